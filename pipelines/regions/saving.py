@@ -7,17 +7,17 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
 from pydicom.uid import GrayscaleSoftcopyPresentationStateStorage
 
 from pipelines.encoding.elements import Item
+from pipelines.encoding.greyscale import greyscale_of
 from pipelines.encoding.source import Source
 from pipelines.errors import InputError
 from pipelines.identity import PRODUCT, VERSION, derived_uid
 from pipelines.imaging.grid import Floats
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.study import Frame, Stack
-from pipelines.regions.annotation import text, values
+from pipelines.regions.annotation import text
 from pipelines.regions.marks import Mark, Shape
 
 _LAYER = "MARKS"
@@ -50,24 +50,8 @@ def write_presentation_state(
         },
         "GraphicLayerSequence": {"GraphicLayer": _LAYER, "GraphicLayerOrder": 1},
         "GraphicAnnotationSequence": [_annotation(mark, stack) for mark in marks],
-        "PresentationLUTShape": "IDENTITY",
     }
-    return save(path, stack, state | _greyscale(next(iter(frames)).instance.header()))
-
-
-def _greyscale(image: Dataset) -> Item:
-    """A viewer ignores the image's own rescale and window once it applies a presentation state."""
-
-    def first(*keywords: str) -> Item | None:
-        found = {
-            keyword: float(value) for keyword in keywords for value in values(image, keyword)[:1]
-        }
-        return found if len(found) == len(keywords) else None
-
-    rescale = first("RescaleSlope", "RescaleIntercept")
-    unit = {"RescaleType": "HU" if text(image, "Modality") == "CT" else "US"}
-    window = {"SoftcopyVOILUTSequence": first("WindowCenter", "WindowWidth")}
-    return window | (rescale | unit if rescale else {})
+    return save(path, stack, state | greyscale_of(next(iter(frames))))
 
 
 def identity_of(marks: Sequence[Mark]) -> object:

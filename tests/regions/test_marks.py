@@ -85,6 +85,21 @@ def test_a_mark_on_an_enhanced_image_finds_its_frame(tmp_path, write):
     assert found.slice_on(AXIAL) == SLICE
 
 
+def test_a_mark_keeps_the_window_of_its_frame_and_an_inverted_image_inverted(tmp_path):
+    def restyle(image):
+        image.PhotometricInterpretation = "MONOCHROME1"
+        for groups in image.PerFrameFunctionalGroupsSequence:
+            depth_mm = groups.PlanePositionSequence[0].ImagePositionPatient[2]
+            groups.FrameVOILUTSequence = [dataset_of(WindowCenter=depth_mm, WindowWidth=77)]
+
+    scene = Scene(tmp_path, enhanced=True)
+    edited(scene.axial.instances[0].path, restyle)
+    saved = pydicom.dcmread(write_presentation_state(scene.path(), scene.axial, [mark(Shape.LINE)]))
+    (window,) = saved.SoftcopyVOILUTSequence
+    assert (window.WindowCenter, window.WindowWidth) == (AXIAL.to_patient([SLICE, 0, 0])[2], 77)
+    assert saved.PresentationLUTShape == "INVERSE"
+
+
 def test_only_a_phantoms_marks_carry_the_phantom_marker(scene, tmp_path):
     patient = Scene(tmp_path, attributes={"SoftwareVersions": "E11"})
     for subject, marked in ((scene, True), (patient, False)):
