@@ -9,9 +9,10 @@ import numpy as np
 from scipy import ndimage
 
 from pipelines.cno import rule
-from pipelines.cno.scan import Flags, Scan, sample, widened, window
+from pipelines.cno.scan import Flags, Scan, sample, window
 from pipelines.imaging.grid import Floats
 from pipelines.imaging.raster import Raster, Values, apply, translation
+from pipelines.regions.neighbours import widened
 
 Box = tuple[slice, ...]
 

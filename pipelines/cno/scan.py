@@ -13,13 +13,12 @@ from scipy import ndimage
 from pipelines.compiled import kernel
 from pipelines.imaging.grid import Floats, Volume
 from pipelines.imaging.raster import Raster, Values, apply
+from pipelines.regions.neighbours import IN_PLANE, widened
 
 Flags = NDArray[np.bool_]
 
 FINE_MM = 1.7
 COARSE_MM = 3.4
-IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-"""Joins a voxel to its four neighbours within the slice."""
 
 _BODY_POINTS = 3000
 _DEEP_MM = 500.0
@@ -147,17 +146,6 @@ def window(raster: Raster, size_mm: float, *, through: bool = True) -> tuple[int
 
 def voxel_ml(raster: Raster) -> float:
     return float(abs(np.linalg.det(raster.to_mm[:3, :3]))) / 1000
-
-
-def widened(flags: Flags, size: tuple[int, ...]) -> Flags:
-    """Dilated within each slice, several times faster than SciPy does it."""
-    for axis in (1, 2):
-        for _ in range(size[axis] // 2):
-            before, flags = flags.swapaxes(0, axis), flags.copy()
-            after = flags.swapaxes(0, axis)
-            after[1:] |= before[:-1]
-            after[:-1] |= before[1:]
-    return flags
 
 
 def fill(flags: Flags) -> Flags:

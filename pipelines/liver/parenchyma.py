@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from pipelines.liver.survey import BONE_HU, IN_PLANE, Survey, Voxels
+from pipelines.liver.survey import BONE_HU, Survey, Voxels
+from pipelines.regions.neighbours import IN_PLANE, widened
 
 _ORGAN_HU = (-5, 170)
 """From severe steatosis to the portal phase."""
@@ -33,7 +34,7 @@ class Tissue:
         """How much of what borders the region, within its slices, is this tissue."""
         if not region.any():
             return 0.0
-        shell = _widened(self._with_its_like(region), 3) & ~_widened(region, 1)
+        shell = widened(self._with_its_like(region), (1, 7, 7)) & ~widened(region, (1, 3, 3))
         shell &= ~self._with_its_like(region)
         return float(self.voxels[shell].mean()) if shell.any() else 0.0
 
@@ -75,7 +76,8 @@ def find_liver(survey: Survey, lesions: Voxels) -> Tissue | None:
 
 def tissue_around(survey: Survey, region: Voxels, lesions: Voxels) -> Tissue | None:
     """Whatever even soft tissue borders the region, for when no liver is recognised."""
-    return _tissue_at(survey, _widened(region, 5) & ~_widened(lesions, 1) & _soft(survey), lesions)
+    border = widened(region, (1, 11, 11)) & ~widened(lesions, (1, 3, 3))
+    return _tissue_at(survey, border & _soft(survey), lesions)
 
 
 def _soft(survey: Survey) -> Voxels:
@@ -83,7 +85,7 @@ def _soft(survey: Survey) -> Voxels:
 
 
 def _tissue_at(survey: Survey, seeds: Voxels, lesions: Voxels) -> Tissue | None:
-    hu, apart, box = survey.smooth_hu, ~_widened(lesions, 2), survey.window(0, 15, 15)
+    hu, apart, box = survey.smooth_hu, ~widened(lesions, (1, 5, 5)), survey.window(0, 15, 15)
     if not seeds.any():
         return None
     level_hu = float(np.median(hu[seeds]))
@@ -93,7 +95,7 @@ def _tissue_at(survey: Survey, seeds: Voxels, lesions: Voxels) -> Tissue | None:
         # Eroding cuts the thin bridges to the body wall and to the neighbouring organs.
         inner = ndimage.uniform_filter(alike.astype(np.float32), box) > 0.9
         parts = ndimage.label(inner)[0]
-        counts = np.bincount(parts[_widened(seeds, 3) & inner], minlength=1)
+        counts = np.bincount(parts[widened(seeds, (1, 7, 7)) & inner], minlength=1)
         inner = (parts == counts.argmax()) & inner
         if not (inner & apart).any():
             return None
@@ -128,7 +130,3 @@ def _is_liver(tissue: Tissue) -> bool:
     flank_mm = np.percentile(left_mm[right.any(axis=0)], 15)
     bone = (survey.hu[broad] > BONE_HU) & survey.trunk & (left_mm < flank_mm)
     return bool(is_one_sided and bone.any())
-
-
-def _widened(voxels: Voxels, steps: int) -> Voxels:
-    return np.asarray(ndimage.maximum_filter(voxels, (1, 2 * steps + 1, 2 * steps + 1)))

@@ -15,7 +15,6 @@ from pipelines.imaging.grid import Floats, Grid, Mask, Volume
 Voxels = NDArray[np.bool_]
 
 BONE_HU = 200
-IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
 
 _VOXEL_MM = (5.0, 3.0, 3.0)
 _REACH_MM = 100
