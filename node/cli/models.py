@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from node.cli.auditing import open_trail
 from node.cli.options import Config, DataDir
 from node.cli.training import trainer_of
 from node.config import Settings, load_settings
@@ -52,7 +53,9 @@ def install(
 ) -> None:
     """Copy a bundle into the service's data folder."""
     settings = load_settings(config, data_dir=data_dir)
+    note = open_trail(settings)
     model = ModelStore(settings.models_dir).install(bundle)
+    note("model installed", f"{model.id} for {model.card.pipeline}")
     print(f"Installed {model.id} in {settings.models_dir}.")
     if activate:
         _activate(settings, model)
@@ -81,13 +84,16 @@ def activate(
 def rollback(pipeline: str, config: Config = None, data_dir: DataDir = None) -> None:
     """Return a pipeline to the model that was active before."""
     settings = load_settings(config, data_dir=data_dir)
+    note = open_trail(settings)
     model_id = ModelStore(settings.models_dir).roll_back(pipeline, trainer_of(pipeline, settings))
+    note("model rolled back", f"{pipeline} now uses {model_id}")
     print(f"{pipeline} now uses {model_id}.")
 
 
 def _activate(settings: Settings, model: InstalledModel) -> None:
-    pipeline = model.card.pipeline
+    pipeline, note = model.card.pipeline, open_trail(settings)
     ModelStore(settings.models_dir).activate(pipeline, model.id, trainer_of(pipeline, settings))
+    note("model activated", f"{pipeline} now uses {model.id}")
     print(f"{pipeline} now uses {model.id}.")
     if model.card.provenance is Provenance.PHANTOM:
         print("It is a phantom model: it scores only phantoms, never a patient.")

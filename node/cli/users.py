@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from sqlalchemy import select
 
+from node.cli.auditing import shell_actor
 from node.cli.options import Config, DataDir
 from node.config import load_settings
 from node.ledger.database import Ledger, open_ledger
@@ -44,7 +45,7 @@ def add(
 ) -> None:
     """Add a user, and print their password."""
     password = _password(from_stdin)
-    accounts.add_user(_ledger(config, data_dir, create=True), _actor(), name, role, password)
+    accounts.add_user(_ledger(config, data_dir, create=True), shell_actor(), name, role, password)
     print("Added." if from_stdin else password)
 
 
@@ -54,14 +55,14 @@ def reset(
 ) -> None:
     """Give a user a new password, print it, and end their logins."""
     password = _password(from_stdin)
-    accounts.set_password(_ledger(config, data_dir), _actor(), name, password)
+    accounts.set_password(_ledger(config, data_dir), shell_actor(), name, password)
     print("Changed." if from_stdin else password)
 
 
 @app.command()
 def remove(name: str, config: Config = None, data_dir: DataDir = None) -> None:
     """Remove a user."""
-    accounts.remove_user(_ledger(config, data_dir), _actor(), name)
+    accounts.remove_user(_ledger(config, data_dir), shell_actor(), name)
     print("Removed.")
 
 
@@ -70,13 +71,13 @@ def token(
     name: str, role: Role = Access.VIEWER, config: Config = None, data_dir: DataDir = None
 ) -> None:
     """Make an API token and print it. It cannot be shown again."""
-    print(accounts.add_token(_ledger(config, data_dir, create=True), _actor(), name, role))
+    print(accounts.add_token(_ledger(config, data_dir, create=True), shell_actor(), name, role))
 
 
 @app.command()
 def revoke(name: str, config: Config = None, data_dir: DataDir = None) -> None:
     """Revoke an API token."""
-    accounts.revoke_token(_ledger(config, data_dir), _actor(), name)
+    accounts.revoke_token(_ledger(config, data_dir), shell_actor(), name)
     print("Revoked.")
 
 
@@ -94,7 +95,3 @@ def _ledger(config: Path | None, data_dir: Path | None, *, create: bool = False)
 
 def _password(from_stdin: bool) -> str:
     return sys.stdin.readline().rstrip("\r\n") if from_stdin else accounts.new_password()
-
-
-def _actor() -> str:
-    return f"shell:{os.environ.get('SUDO_USER') or os.environ.get('USER') or os.getuid()}"

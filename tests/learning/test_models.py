@@ -1,14 +1,18 @@
 import json
+from importlib.resources import files
 
 import pytest
 
 from node.models import SHIPPED, ModelStore
+from node.monitor.audit import AuditFilter, audit_trail
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, save_bundle
 from pipelines.learning.card import Performance, Source
 from pipelines.learning.trainer import Trainer
 from tests.support.learning import coread_here, good_card
+from tests.support.parts import new_ledger
 
+LIVER = files("pipelines.liver") / "phantom_ensemble.bundle"
 PREPROCESSING = {"spacing_mm": [2.0, 2.0]}
 
 
@@ -98,3 +102,31 @@ def test_the_commands_list_and_refuse(store, install, capsys):
     assert coread_here("models", "list", "alt", "--json", *where) is None
     listed = json.loads(capsys.readouterr().out)
     assert [(one["id"], one["active"]) for one in listed] == [(SHIPPED, True), (model_id, False)]
+
+
+def test_the_commands_enter_the_audit_trail_once_there_is_a_ledger(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "ann")
+    where = ("--data-dir", store.root.parent)
+    assert coread_here("models", "install", LIVER, *where) is None
+    assert [path.name for path in store.root.parent.iterdir()] == ["models"]
+
+    ledger, model_id = new_ledger(tmp_path), store.installed("liver")[-1].id
+    assert "has been activated" in coread_here("models", "rollback", "liver", *where)
+    assert coread_here("models", "install", LIVER, "--activate", *where) is None
+    assert coread_here("models", "activate", "liver", "shipped", *where) is None
+    assert coread_here("models", "rollback", "liver", *where) is None
+    with ledger.read() as tx:
+        lines = audit_trail(tx, AuditFilter())
+    assert [(line.actor, line.action, line.detail) for line in reversed(lines)] == [
+        ("shell:ann", "model installed", f"{model_id} for liver"),
+        ("shell:ann", "model activated", f"liver now uses {model_id}"),
+        ("shell:ann", "model activated", "liver now uses shipped"),
+        ("shell:ann", "model rolled back", f"liver now uses {model_id}"),
+    ]
+
+
+def test_a_ledger_that_cannot_be_opened_prevents_the_change(store):
+    model_id, data_dir = store.install(LIVER).id, store.root.parent
+    (data_dir / "ledger.sqlite").write_text("This is no database. " * 10)
+    assert "cannot be opened" in coread_here("models", "activate", model_id, "--data-dir", data_dir)
+    assert store.active("liver") is None

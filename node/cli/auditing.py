@@ -1,0 +1,29 @@
+"""How a command typed in a shell enters the audit trail."""
+
+import os
+from collections.abc import Callable
+
+from node.config import Settings
+from node.monitor.checks import existing_ledger
+
+Note = Callable[[str, str], None]
+"""Takes the action and its detail."""
+
+
+def shell_actor() -> str:
+    return f"shell:{os.environ.get('SUDO_USER') or os.environ.get('USER') or os.getuid()}"
+
+
+def open_trail(settings: Settings) -> Note:
+    """Call it before the change, so that a ledger that cannot be opened prevents it.
+
+    Until the service first runs there is no ledger, and nothing is noted.
+    """
+    ledger = existing_ledger(settings)
+
+    def note(action: str, detail: str) -> None:
+        if ledger:
+            with ledger.write() as tx:
+                tx.note(action, detail, actor=shell_actor())
+
+    return note
