@@ -81,6 +81,10 @@ def slice_png(
     return png.getvalue()
 
 
+def slice_name(ledger: Ledger, series: Series, index: int) -> str:
+    return _stack(ledger, series, index).image_name(index)
+
+
 def save_mark(
     ledger: Ledger, actor: str, series: Series, index: int, ends: list[float], pipeline: str
 ) -> float:
@@ -94,11 +98,11 @@ def save_mark(
     with tempfile.TemporaryDirectory(dir=scratch_dir(settings)) as folder:
         path = write_presentation_state(Path(folder, "mark"), stack, [mark], created=datetime.now())
         content, sop_uid = path.read_bytes(), str(dcmread(path).SOPInstanceUID)
+    where = f"{mark.length_mm:.0f} mm on {stack.image_name(index)} of series {stack.series_number}"
     store_object(ledger, content, Origin("MONITOR", settings.receive.ae_title))
     with ledger.write() as tx:
         commands.ask(tx, actor, series.study_id, pipeline)
         tx.add(MarkRow(study_id=series.study_id, sop_uid=sop_uid))
-        where = f"{mark.length_mm:.0f} mm on slice {index + 1} of series {stack.series_number}"
         tx.note("marked", where, study_id=series.study_id, actor=actor)
     return mark.length_mm
 

@@ -14,6 +14,7 @@ from node.monitor.accounts import first_password_path
 from pipelines.learning.bundle import save_bundle
 from pipelines.registry import load_pipeline
 from tests.support.browser import chromium
+from tests.support.imaging import edit
 from tests.support.monitor import MARKUP
 from tests.support.orthanc import Orthanc
 from tests.support.service import Service, eventually
@@ -157,26 +158,28 @@ def test_a_name_of_markup_is_found_resent_withdrawn_and_erased(page, service, pa
 @pytest.mark.parametrize("tool", ["mouse", "keyboard"])
 def test_a_lesion_is_marked_here(page, service, tmp_path, tool):
     case = Case(tmp_path, f"TOY-{tool}")
+    edit(case.files, InstanceNumber=lambda index: 30 - index)
     page.goto(f"/studies/{sent(service, case, 'volume', outlined=False)}")
     expect(page.locator(".job")).to_contain_text("Waits for a mark")
     page.get_by_role("link", name="Draw the mark").click()
-    expect(page.locator("#place-text")).to_have_text("5 of 8")
+    expect(page.locator("#place-text")).to_have_text("image 26")
     if tool == "mouse":
         box = page.locator("#slice image").bounding_box()
         x, y, mm = box["x"], box["y"], box["width"] / 64
         page.mouse.move(x + 23 * mm, y + 33 * mm)
         page.mouse.wheel(0, -100)
-        expect(page.locator("#place-text")).to_have_text("4 of 8")
+        expect(page.locator("#place-text")).to_have_text("image 27")
         page.mouse.down()
         page.mouse.move(x + 43 * mm, y + 33 * mm)
         page.mouse.up()
     else:
         page.locator("#slice").press("PageUp")
-        expect(page.locator("#place-text")).to_have_text("4 of 8")
+        expect(page.locator("#place-text")).to_have_text("image 27")
         for key in ("Shift+ArrowLeft", "Enter", "Shift+ArrowRight", "Shift+ArrowRight", "Enter"):
             page.keyboard.press(key)
-    expect(page.locator("#length")).to_have_text(re.compile(r"(19\.9|20\.[01]) mm on slice 4"))
+    expect(page.locator("#length")).to_have_text(re.compile(r"(19\.9|20\.[01]) mm on image 27"))
     press(page, "Save and analyse", "Saved a 20 mm mark, and asked for volume")
+    expect(page.get_by_role("main")).to_contain_text("20 mm on image 27 of series 1")
     (job,) = service.settled(case.uid)
     (lesion,) = service.findings(job)["regions"]
     assert lesion["measurements"]["volume_ml"] == pytest.approx(case.mask().volume_ml, rel=0.5)

@@ -104,12 +104,15 @@ def erase(visit: AdminVisit, body: Erase) -> Answer:
 
 @router.get("/studies/{study_id}/slice.png", summary="A slice, in radiological orientation")
 def picture(visit: AdminVisit, study_id: PathId, at: Annotated[Picture, Query()]) -> Response:
-    from node.monitor.marking import Series, slice_png
+    """The `Image-Name` header has the number that a viewer shows, such as `image 17`."""
+    from node.monitor.marking import Series, slice_name, slice_png
 
     window = None if at.black is None or at.white is None else (at.black, at.white)
-    png = slice_png(visit.ledger, Series(study_id, at.revision, at.stack), at.index, window)
+    series = Series(study_id, at.revision, at.stack)
+    png = slice_png(visit.ledger, series, at.index, window)
+    name = slice_name(visit.ledger, series, at.index)
     visit.witness.saw(visit.actor, study_id, "images")
-    return Response(png, media_type="image/png")
+    return Response(png, media_type="image/png", headers={"Image-Name": name})
 
 
 @router.post("/studies/{study_id}/marks", summary="Mark a lesion, and ask for a pipeline")

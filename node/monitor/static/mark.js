@@ -29,12 +29,14 @@
       const response = await fetch(source);
       if (!response.ok) return toast((await response.json()).detail, "bad");
       if (shown) URL.revokeObjectURL(shown.url);
-      shown = { index, source, url: URL.createObjectURL(await response.blob()) };
+      const name = response.headers.get("Image-Name");
+      shown = { index, name, source, url: URL.createObjectURL(await response.blob()) };
     } finally {
       loading = false;
     }
     view.querySelector("image").setAttribute("href", shown.url);
-    document.getElementById("place-text").textContent = `${index + 1} of ${place.max}`;
+    document.getElementById("place-text").textContent = shown.name;
+    place.setAttribute("aria-valuetext", shown.name);
     draw();
     load();
   }
@@ -48,7 +50,7 @@
     view.querySelector(".caliper").setAttribute("d", caliper);
     view.querySelector(".crosshair").setAttribute("d", cross(cursor, 2 * arm));
     const length = line ? Math.hypot(to.x - from.x, to.y - from.y) : 0;
-    const text = length ? `${length.toFixed(1)} mm on slice ${line.index + 1}` : "No line yet.";
+    const text = length ? `${length.toFixed(1)} mm on ${line.name}` : "No line yet.";
     document.getElementById("length").textContent = text;
     document.getElementById("save").disabled = !length || drawing;
     if (!line) return;
@@ -70,7 +72,7 @@
 
   function setDrawing(on) {
     drawing = on && shown !== null;
-    if (drawing) line = { index: shown.index, from: cursor, to: cursor };
+    if (drawing) line = { index: shown.index, name: shown.name, from: cursor, to: cursor };
     draw();
   }
 
