@@ -84,7 +84,8 @@ def classified_findings(
             opinions.append(_in_context(bundle, item, region))
 
     leading = max(opinions, key=_urgency)
-    findings = findings_of(measured, tuple(opinion.region for opinion in opinions), nodules)
+    regions = tuple(_beside_summary(one) if one is leading else one.region for one in opinions)
+    findings = findings_of(measured, regions, nodules)
     subject = f"{leading.region.label}: " * (len(opinions) > 1)
     on_phantoms = " (Phantom model.)" * (bundle.card.provenance is Provenance.PHANTOM)
     return replace(
@@ -114,6 +115,12 @@ def _urgency(opinion: _Opinion) -> tuple[int, float]:
     rank = {"alt": 3, "lipoma": 0}.get(opinion.conclusion or "", 1)
     rank += not opinion.region.probabilities
     return rank, max((item.value for item in opinion.region.probabilities), default=0)
+
+
+def _beside_summary(leading: _Opinion) -> Region:
+    """The summary carries its sentence, so its notes need not."""
+    notes = tuple(note for note in leading.region.notes if note != leading.sentence)
+    return replace(leading.region, notes=notes)
 
 
 def _with_fat_share(region: Region, composition: Composition) -> Region:

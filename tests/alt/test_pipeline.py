@@ -125,6 +125,23 @@ def test_a_lesion_too_small_for_texture_is_still_measured(tmp_path, thigh):
     assert len(findings.key_images) == 2
 
 
+def test_what_the_summary_says_of_a_lesion_is_not_in_its_notes_too(tmp_path, thigh):
+    study = PhantomStudy("P").write(tmp_path, [Image(thigh.volume, Kind.T1)])
+    muscle = Mask(np.ones((4, 5, 5), bool), thigh.volume.grid, (2, 42, 28))
+    context, withheld = "In a published surgical cohort", "The class is withheld"
+
+    def said(**masks):
+        write_rtstruct(tmp_path / "outline.dcm", study.stacks[0], masks)
+        findings = analyse(tmp_path, asked=True)
+        return findings.summary, *(" ".join(region.notes) for region in findings.regions)
+
+    summary, notes = said(Lesion1=thigh.tumour)
+    assert context in summary and context not in notes
+    summary, fatty_notes, muscle_notes = said(Lesion1=thigh.tumour, Lesion2=muscle)
+    assert f"Lesion2: {withheld}" in summary and withheld not in muscle_notes
+    assert context in fatty_notes and context not in summary
+
+
 def test_training_can_measure_outlines_as_if_they_had_been_grown(tmp_path):
     write_phantom(tmp_path, 5, matrix=64)
     study = request_for(tmp_path).study
