@@ -1,5 +1,7 @@
 """Who asked, what a job waits for, and what late input does: beside a real Orthanc."""
 
+from datetime import datetime
+
 from pydicom import dcmread
 
 from node.ledger import commands
@@ -7,6 +9,7 @@ from node.ledger.schema.jobs import JobRow
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.annotations import write_presentation_state
 from pipelines.regions.marks import caliper_across
+from tests.support.imaging import edit
 from tests.support.toy import Case
 
 
@@ -108,6 +111,21 @@ def test_only_changed_input_gives_a_new_result_which_names_the_old(service, pacs
     (rejection,) = pacs.datasets(StudyInstanceUID=case.uid, Modality="KO")
     assert report.SOPInstanceUID in str(newer.PredecessorDocumentsSequence[0])
     assert report.SOPInstanceUID in str(rejection)
+
+
+def test_a_replaced_results_time_is_read_under_the_studys_utc_offset(service, pacs, tmp_path):
+    case, offset = Case(tmp_path, "FAR-EAST"), "+1115"  # No test machine is in this zone.
+    edit(case.files, TimezoneOffsetFromUTC=offset)
+    service.push(case.images, case.outline(), to="COREAD_VOLUME")
+    service.settled(case.uid)
+    (old,) = pacs.datasets(StudyInstanceUID=case.uid, Modality="SR")
+    made = datetime.strptime(old.SeriesDate + old.SeriesTime + offset, "%Y%m%d%H%M%S%z")
+
+    service.push(case.outline(8, hour=13))
+    service.settled(case.uid)
+    reports = pacs.datasets(StudyInstanceUID=case.uid, Modality="SR")
+    (new,) = (one for one in reports if one.SOPInstanceUID != old.SOPInstanceUID)
+    assert f"the earlier result of {made.astimezone():%Y-%m-%d %H:%M};" in new.to_json()
 
 
 def test_a_corrected_patient_gets_a_new_result(service, pacs, tmp_path):
