@@ -21,13 +21,14 @@ from node.monitor.metrics import exposition
 from node.monitor.rendering import LEDGER_DOWN, STATIC_DIR, refusal
 from node.monitor.visit import AnyVisit, Shared
 from node.receive.stow import stow_router
+from node.receive.uploads import Uploads
 from pipelines.errors import InputError
 from pipelines.identity import VERSION
 
 _STATUSES = {InputError: 400, NotFoundError: 404, NeverWorksError: 502, TryAgainError: 503}
 
 
-def create_app(shared: Shared, warmed: threading.Event) -> FastAPI:
+def create_app(shared: Shared, uploads: Uploads, warmed: threading.Event) -> FastAPI:
     app = FastAPI(
         title="coread",
         version=VERSION,
@@ -39,6 +40,8 @@ def create_app(shared: Shared, warmed: threading.Event) -> FastAPI:
     )
     app.state.shared = shared
     app.add_middleware(Gate, ledger=shared.ledger, warmed=warmed)
+    # First, since routes are tried in order and a study may come as a request for each image.
+    app.include_router(stow_router(uploads, _sender))
     app.mount("/static", StaticFiles(directory=STATIC_DIR))
     app.add_api_route("/healthz", _health, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", _metrics, include_in_schema=False)
@@ -47,7 +50,6 @@ def create_app(shared: Shared, warmed: threading.Event) -> FastAPI:
         app.include_router(router, prefix="/api", dependencies=[documented_token])
     for router in pages.routers():
         app.include_router(router, include_in_schema=False)
-    app.include_router(stow_router(shared.ledger, _sender))
     for kind, status in _STATUSES.items():
         app.add_exception_handler(kind, partial(_with_reason, status))
     for fault in (HTTPException, RequestValidationError, OperationalError, OSError, ImportError):

@@ -6,7 +6,7 @@ import socket
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib import import_module
 
 import uvicorn
@@ -23,10 +23,12 @@ from node.monitor.scratch import scratch_dir
 from node.monitor.throttle import Throttle
 from node.monitor.visit import Shared
 from node.monitor.watching import Watcher
+from node.receive.uploads import Uploads
 from pipelines.errors import InputError
 from pipelines.registry import pipeline_names
 
 _MOST_CONNECTIONS = 500
+_CHECK_UPLOADS_EVERY_S = 10
 _LATE_IMPORTS = (
     *("node.monitor.marking", "node.monitor.trial", "node.monitor.shelf"),
     *("node.pacs.dimse_archive", "node.pacs.web_archive"),
@@ -35,15 +37,15 @@ _LATE_IMPORTS = (
 
 class _Server(uvicorn.Server):
     def __init__(
-        self, config: uvicorn.Config, stop: threading.Event, ready: Callable[[], None]
+        self, config: uvicorn.Config, ready: Callable[[], None], wait: Callable[[], None]
     ) -> None:
         super().__init__(config)
-        self._stop, self._ready = stop, ready
+        self._ready, self._wait = ready, wait
 
     async def main_loop(self) -> None:
         """Uvicorn's own wakes ten times a second to see whether it should stop."""
         self._ready()
-        await asyncio.to_thread(self._stop.wait)
+        await asyncio.to_thread(self._wait)
 
 
 def run(
@@ -52,7 +54,7 @@ def run(
     monitor = settings.monitor
     tls = monitor.tls.context() if monitor.tls else None
     shared = Shared(ledger, Witness(ledger), Throttle(ledger.clock), Watcher(ledger))
-    warmed = threading.Event()
+    uploads, warmed = Uploads(ledger), threading.Event()
 
     def announce() -> None:
         log.info("Monitor: %s", monitor.url)
@@ -62,7 +64,12 @@ def run(
         threading.Thread(target=_warm, args=(settings, warmed), daemon=True).start()
         threading.Thread(target=shared.watcher.run, args=(stop,), daemon=True).start()
 
+    def wait() -> None:
+        while not stop.wait(_CHECK_UPLOADS_EVERY_S) and not uploads.broken:
+            pass
+
     with (
+        closing(uploads),
         listen(monitor.host, monitor.port, "The monitor") as listener,
         ThreadPoolExecutor(1) as pool,
     ):
@@ -71,7 +78,7 @@ def run(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         shutil.rmtree(scratch_dir(settings))
         config = uvicorn.Config(
-            create_app(shared, warmed),
+            create_app(shared, uploads, warmed),
             log_config=None,
             access_log=False,  # a search's address holds a patient's name
             proxy_headers=False,
@@ -84,7 +91,9 @@ def run(
         config.ssl = tls
         first_user.result()
         # Off the main thread, uvicorn leaves the supervisor's signal handlers alone.
-        pool.submit(_Server(config, stop, announce).run, [listener]).result()
+        pool.submit(_Server(config, announce, wait).run, [listener]).result()
+        if uploads.broken:  # the next receiver to look recovers its inbox
+            raise RuntimeError("The thread that records arrivals has died")
 
 
 def _warm(settings: Settings, warmed: threading.Event) -> None:

@@ -18,6 +18,9 @@ from pipelines.imaging.scanning import Scan, read_meta
 DICOM_PARTS = 'multipart/related; type="application/dicom"'
 MOST_PARTS = 50_000
 
+Outcomes = list[tuple[StoreRequest | None, Status]]
+"""For each part; one that is not a DICOM file has no request."""
+
 
 class FileSink:
     """Takes a whole DICOM file, and hands its dataset on as C-STORE would."""
@@ -29,10 +32,12 @@ class FileSink:
 
     def write(self, chunk: bytes | memoryview) -> None:
         if self._next is None:
-            self._start += chunk
-            if len(self._start) >= LARGEST_META_BYTES:
-                self._open()
-        elif not isinstance(self._next, Status):
+            missing = LARGEST_META_BYTES - len(self._start)
+            self._start += chunk[:missing]
+            if len(chunk) < missing:
+                return
+            self._next, chunk = self._open(), chunk[missing:]
+        if not isinstance(self._next, Status):
             self._next.write(chunk)
 
     def finish(self) -> Status:
@@ -66,14 +71,14 @@ class PartReader:
     """Stores each part as it is completed. Raises InputError for a malformed body."""
 
     def __init__(self, boundary: bytes, open_sink: Callable[[StoreRequest], Sink]) -> None:
-        self.outcomes: list[tuple[StoreRequest | None, Status]] = []
+        self.outcomes: Outcomes = []
         self._open_sink, self._part = open_sink, FileSink(open_sink)
         self._ended = False
         try:
             self._parser = MultipartParser(
                 boundary,
                 {
-                    "on_part_data": lambda data, start, end: self._part.write(data[start:end]),
+                    "on_part_data": self._write_part,
                     "on_part_end": self._end_part,
                     "on_end": self._end,
                 },
@@ -93,6 +98,10 @@ class PartReader:
 
     def close(self) -> None:
         self._part.abandon()
+        del self._parser  # its callbacks make a cycle, which would keep the sink's buffer alive
+
+    def _write_part(self, data: bytes, start: int, end: int) -> None:
+        self._part.write(memoryview(data)[start:end])
 
     def _end_part(self) -> None:
         if len(self.outcomes) >= MOST_PARTS:

@@ -1,25 +1,21 @@
 """STOW-RS (PS3.18 10.5) into the spool. Whoever mounts the router says who is calling."""
 
 import asyncio
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
-from node.ledger.database import Ledger
-from node.pacs.messages import StoreRequest
-from node.pacs.multipart import PartReader, boundary_of
-from node.pacs.status import SUCCESS, Status
+from node.pacs.multipart import Outcomes, PartReader, boundary_of
+from node.pacs.status import SUCCESS
 from node.pacs.upper_layer import BUFFER_BYTES, ProtocolError
 from node.pacs.web import DICOM_JSON
 from node.pacs.web_store import FAILED, FAILURE_REASON, OTHER_FAILURES, STORED, WARNING_REASON
 from node.receive.admission import origin_of
-from node.receive.intake import Intake
+from node.receive.arrival import Origin
+from node.receive.uploads import Upload, Uploads
 from pipelines.errors import InputError
 from pipelines.registry import pipeline_names
 
@@ -28,13 +24,12 @@ _SLACK_BYTES = 2**20
 """For the parts' headers and file meta information."""
 
 
-def stow_router(ledger: Ledger, who: Callable[..., Any]) -> APIRouter:
+def stow_router(uploads: Uploads, who: Callable[..., Any]) -> APIRouter:
     """`who` is a dependency that refuses strangers and gives the sender's name as text.
 
     `/dicom-web` stands for our plain AE title, and `/dicom-web/<pipeline>` for that pipeline's.
     """
-    settings, router = ledger.settings, APIRouter(prefix=ROOT)
-    places = threading.BoundedSemaphore(settings.receive.max_associations)
+    settings, router = uploads.ledger.settings, APIRouter(prefix=ROOT)
 
     async def store(request: Request, sender: Annotated[str, Depends(who)]) -> JSONResponse:
         pipeline = request.path_params.get("pipeline")
@@ -43,16 +38,10 @@ def stow_router(ledger: Ledger, who: Callable[..., Any]) -> APIRouter:
         if not (boundary := boundary_of(request.headers.get("Content-Type", ""))):
             raise HTTPException(415, "The body must be multipart/related, with a boundary")
         called = settings.ae_title_of(pipeline) if pipeline else settings.receive.ae_title
-        if not places.acquire(blocking=False):
-            raise HTTPException(503, "Too many uploads at once", {"Retry-After": "5"})
-        opened = ExitStack()
-        opened.callback(places.release)
         try:
-            intake = opened.enter_context(await run_in_threadpool(Intake, ledger))
-            push = opened.enter_context(intake.push(origin_of(settings, sender, called)))
-            push.only_study = request.path_params.get("study_uid")
-            parts = opened.enter_context(closing(PartReader(boundary, push.open_sink)))
-            await _read_body(request, parts, ledger)
+            return _answer(
+                await _receive(request, boundary, uploads, origin_of(settings, sender, called))
+            )
         except (InputError, ClientDisconnect) as error:
             raise HTTPException(400, str(error)) from None
         except ProtocolError:
@@ -61,9 +50,6 @@ def stow_router(ledger: Ledger, who: Callable[..., Any]) -> APIRouter:
             raise HTTPException(408, "The body stopped coming") from None
         except OSError:
             raise HTTPException(503, "The spool cannot be written") from None
-        finally:
-            await run_in_threadpool(opened.close)
-        return _answer(parts.outcomes)
 
     for service in ("", "/{pipeline}"):
         for target in ("/studies", "/studies/{study_uid}"):
@@ -71,23 +57,55 @@ def stow_router(ledger: Ledger, who: Callable[..., Any]) -> APIRouter:
     return router
 
 
-async def _read_body(request: Request, parts: PartReader, ledger: Ledger) -> None:
-    limits, chunks = ledger.settings.receive, request.stream()
-    gathered, bytes_left = bytearray(), limits.max_study_mb * 2**20 + _SLACK_BYTES
-    while chunk := await asyncio.wait_for(anext(chunks, b""), limits.idle_timeout_s):
-        gathered += chunk
-        if (bytes_left := bytes_left - len(chunk)) < 0:
-            raise ProtocolError
-        if len(gathered) >= BUFFER_BYTES:
-            await run_in_threadpool(parts.write, bytes(gathered))
-            gathered.clear()
-    await run_in_threadpool(parts.write, bytes(gathered))
+async def _receive(request: Request, boundary: bytes, uploads: Uploads, origin: Origin) -> Outcomes:
+    if (upload := await uploads.take(origin)) is None:
+        raise HTTPException(503, "Too many uploads at once", {"Retry-After": "5"})
+    outcomes: Outcomes = []
+    try:
+        upload.push.only_study = request.path_params.get("study_uid")
+        parts = PartReader(boundary, upload.push.open_sink)
+        try:
+            await _read_body(request, parts, upload)
+        finally:
+            upload.thread.submit(parts.close)
+        if not (outcomes := parts.outcomes):
+            raise InputError("The body has no parts")
+        return outcomes
+    finally:
+        uploads.give_back(upload, more_likely=len(outcomes) == 1)
+
+
+async def _read_body(request: Request, parts: PartReader, upload: Upload) -> None:
+    """Each buffer is read from the network while the one before it is written and synced."""
+    limits, chunks = upload.push.intake.limits, request.stream()
+    bytes_left, ended = limits.max_study_mb * 2**20 + _SLACK_BYTES, False
+
+    async def gather() -> list[bytes]:
+        nonlocal bytes_left, ended
+        gathered, full_at = [], bytes_left - BUFFER_BYTES
+        while bytes_left > full_at and not ended:
+            async with asyncio.timeout(limits.idle_timeout_s):
+                gathered.append(await anext(chunks, b""))
+            ended = not gathered[-1]
+            if (bytes_left := bytes_left - len(gathered[-1])) < 0:
+                raise ProtocolError
+        return gathered
+
+    def write(gathered: list[bytes]) -> None:
+        for chunk in gathered:
+            parts.write(chunk)
+
+    gathered = await gather()
+    while gathered:
+        writing = upload.do(write, gathered)
+        try:
+            gathered = await gather()
+        finally:
+            await writing
     parts.finish()
-    if not parts.outcomes:
-        raise InputError("The body has no parts")
 
 
-def _answer(outcomes: Sequence[tuple[StoreRequest | None, Status]]) -> JSONResponse:
+def _answer(outcomes: Outcomes) -> JSONResponse:
     answer: dict[str, Any] = {}
     for request, status in outcomes:
         item: dict[str, Any] = {}

@@ -17,6 +17,7 @@ from node.ledger.schema.studies import OriginRow
 from node.monitor import accounts, service, throttle
 from node.monitor.app import create_app
 from node.monitor.visit import Shared
+from node.receive.uploads import Uploads
 from pipelines.errors import InputError
 from tests.support.certificates import self_signed
 from tests.support.history import fill_history
@@ -233,7 +234,8 @@ def test_behind_a_proxy_only_it_gets_in_and_is_believed(tmp_path):
     """The peers' addresses are made up, so this one test calls the application directly."""
     ledger = new_ledger(tmp_path, monitor={"host": "0.0.0.0", "proxies": ["192.0.2.0/28"]})
     accounts.add_user(ledger, "test", "ann", Access.ADMIN, PASSWORD)
-    app = create_app(Shared(ledger, None, throttle.Throttle(time.time), None), threading.Event())
+    shared = Shared(ledger, None, throttle.Throttle(time.time), None)
+    app = create_app(shared, Uploads(ledger), threading.Event())
     forwarded = {"X-Forwarded-For": "10.0.0.1, 198.51.100.7", "X-Forwarded-Proto": "https"}
 
     def log_in(peer):

@@ -1,6 +1,7 @@
 import random
+import socket
 import threading
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Annotated
 
 import httpx
@@ -9,13 +10,16 @@ import uvicorn
 from fastapi import FastAPI, Header, HTTPException
 from pydicom import dcmread
 
-from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow
+from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
 from node.pacs.multipart import PartReader
 from node.pacs.peer import Peer
 from node.pacs.sending import send_files
 from node.receive.arrival import Origin
+from node.receive.inbox import unrecorded_files
 from node.receive.intake import Intake
 from node.receive.stow import stow_router
+from node.receive.uploads import Uploads
+from node.spool import Spool
 from pipelines.errors import InputError
 from tests.receive.test_associations import mutated
 from tests.support.objects import encoded, series, written
@@ -44,16 +48,29 @@ def ledger(tmp_path):
     return new_ledger(tmp_path, receive={"max_object_mb": 1})
 
 
-@pytest.fixture
-def url(ledger):
-    app, port = FastAPI(), free_port()
-    app.include_router(stow_router(ledger, who))
+@contextmanager
+def serving(ledger):
+    app, port, uploads = FastAPI(), free_port(), Uploads(ledger)
+    app.include_router(stow_router(uploads, who))
     server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
     (thread := threading.Thread(target=server.run)).start()
     eventually(lambda: server.started)
-    yield f"http://127.0.0.1:{port}/dicom-web"
-    server.should_exit = True
-    thread.join()
+    try:
+        yield f"http://127.0.0.1:{port}/dicom-web"
+    finally:
+        server.should_exit = True
+        thread.join()
+        uploads.close()
+
+
+@pytest.fixture
+def url(ledger):
+    with serving(ledger) as address:
+        yield address
+
+
+def until_recorded(ledger):
+    eventually(lambda: not unrecorded_files(Spool(ledger.settings.spool_dir)))
 
 
 def post(url, content, headers=MULTIPART):
@@ -65,6 +82,7 @@ def test_orthanc_stores_a_study_and_asks_for_a_pipeline(ledger, url, tmp_path):
     with Orthanc(tmp_path / "orthanc") as pacs:
         pacs.call("PUT", "/dicom-web/servers/alt", {"Url": f"{url}/alt/", "HttpHeaders": TOKEN})
         pacs.call("POST", "/dicom-web/servers/alt/stow", {"Resources": pacs.store(*images)})
+    until_recorded(ledger)
     stored = [dcmread(ledger.settings.spool_dir / row.path) for row in rows(ledger, InstanceRow)]
     assert sorted(stored, key=lambda image: image.InstanceNumber) == images
     assert rows(ledger, OriginRow, calling_ae="ROUTER", called_ae="COREAD_ALT")
@@ -73,6 +91,7 @@ def test_orthanc_stores_a_study_and_asks_for_a_pipeline(ledger, url, tmp_path):
 def test_send_speaks_stow(ledger, url, tmp_path):
     folder = written(tmp_path / "in", [*series(2), *series(1, side=1024)])
     report = send_files([folder], Peer(address=url, token="sesame"))
+    until_recorded(ledger)
     assert (report.sent, report.failed, len(rows(ledger, InstanceRow))) == (2, 1, 2)
     assert "A700" in next(iter(report.problems))
 
@@ -91,6 +110,7 @@ def test_each_part_has_its_own_outcome(ledger, url):
     assert [item.get("00081196", {}).get("Value") for item in stored] == [None, [0xB007]]
     assert failed["00081155"]["Value"] == [foreign.SOPInstanceUID]
     assert (failed["00081197"]["Value"], other["00081197"]["Value"]) == ([0xA900], [0xC000])
+    until_recorded(ledger)
     assert len(rows(ledger, InstanceRow)) == len(rows(ledger, QuarantineRow)) == 1
 
 
@@ -105,7 +125,59 @@ def test_bad_requests_store_nothing(ledger, url):
         (409, "studies", body(b"", b"x"), MULTIPART),
     ):
         assert post(f"{url}/{path}", content, headers).status_code == code
-    assert not [path for path in ledger.settings.spool_dir.rglob("*") if path.is_file()]
+    spool = ledger.settings.spool_dir
+    eventually(lambda: {path.suffix for path in spool.rglob("*") if path.is_file()} == {".lock"})
+
+
+def test_a_request_for_each_image_keeps_each_ones_title_and_study(ledger, url):
+    ours, (foreign,) = series(6), series(1)
+    with httpx.Client(base_url=url, headers=MULTIPART, trust_env=False) as web:
+
+        def code(path, image):
+            return web.post(path, content=body(encoded(image))).status_code
+
+        narrow = f"studies/{ours[0].StudyInstanceUID}"
+        assert [code(narrow, image) for image in (*ours, foreign)] == [200] * 6 + [409]
+        assert (code("studies", foreign), code("alt/studies", foreign)) == (200, 200)
+    until_recorded(ledger)
+    assert [study.instance_count for study in rows(ledger, StudyRow)] == [6, 1]
+    titles = {(origin.study_id, origin.called_ae) for origin in rows(ledger, OriginRow)}
+    assert titles == {(1, "COREAD"), (2, "COREAD"), (2, "COREAD_ALT")}
+
+
+def test_a_study_is_let_go_after_its_last_request(tmp_path):
+    ledger = new_ledger(tmp_path, receive={"hold_open_s": 3600}, routing={"settle_s": 0})
+    with serving(ledger) as url:
+        post(f"{url}/studies", body(encoded(*series(1)))).raise_for_status()
+        eventually(lambda: [s for s in rows(ledger, StudyRow) if s.route_at <= ledger.clock()])
+
+
+def test_stopping_records_what_was_acknowledged_and_leaves_no_inbox(ledger):
+    with serving(ledger) as url:
+        for image in series(3):
+            post(f"{url}/studies", body(encoded(image))).raise_for_status()
+    assert len(rows(ledger, InstanceRow)) == 3
+    assert not list(ledger.settings.spool_dir.glob("inbox/*"))
+
+
+def test_a_faulty_spool_refuses_uploads_until_it_is_mended(ledger, url):
+    whole = body(encoded(*series(1)))
+    ledger.settings.spool_dir.touch()
+    assert post(f"{url}/studies", whole).status_code == 503
+    ledger.settings.spool_dir.unlink()
+    assert post(f"{url}/studies", whole).status_code == 200
+
+
+def test_a_stalled_upload_keeps_its_place_until_it_ends(tmp_path):
+    ledger, whole = new_ledger(tmp_path, receive={"max_associations": 1}), body(b"x")
+    head = "".join(f"{name}: {value}\r\n" for name, value in MULTIPART.items())
+    with serving(ledger) as url:
+        with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as stalled:
+            start = "POST /dicom-web/studies HTTP/1.1\r\nHost: here\r\nContent-Length: 9\r\n"
+            stalled.sendall(f"{start}{head}\r\n".encode())
+            eventually(lambda: list(ledger.settings.spool_dir.glob("inbox/*")))
+            eventually(lambda: post(f"{url}/studies", whole).status_code == 503)
+        eventually(lambda: post(f"{url}/studies", whole).status_code == 409)
 
 
 def test_fuzzed_bodies_raise_only_input_errors(ledger):

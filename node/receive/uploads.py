@@ -1,0 +1,81 @@
+"""The monitor's way into the spool, which gives HTTP requests what an association has."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from node.ledger.database import Ledger
+from node.receive.arrival import Origin
+from node.receive.intake import Intake
+
+_LINGER_S = 0.05
+_LONGEST_SHARED_S = 1.0
+"""A push keeps its studies from settling, so an endless run of requests must not be one push."""
+
+
+class Upload:
+    """A push, with a thread that does its work in order while the event loop reads on."""
+
+    def __init__(self, intake: Intake, origin: Origin) -> None:
+        self._opened = ExitStack()
+        self.push = self._opened.enter_context(intake.push(origin))
+        self.started_at = time.monotonic()
+        self.thread = ThreadPoolExecutor(1, "upload")
+
+    def do(self, work: Callable[..., None], *arguments: object) -> asyncio.Future[None]:
+        return asyncio.wrap_future(self.thread.submit(work, *arguments))
+
+    def end(self) -> None:
+        self.thread.submit(self._opened.close)
+        self.thread.shutdown(wait=False)
+
+
+class Uploads:
+    """All but `close` is for the event loop's thread."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._intake: Intake | None = None
+        self._opening = asyncio.Lock()
+        self._busy: set[Upload] = set()
+        self._lingering: dict[Upload, asyncio.TimerHandle] = {}
+
+    @property
+    def broken(self) -> bool:
+        return self._intake is not None and not self._intake.recorder.alive
+
+    async def take(self, origin: Origin) -> Upload | None:
+        """None if too many are under way. Raises OSError if the spool cannot be written."""
+        async with self._opening:
+            # Not at the start, since the pages must be there to report a faulty spool.
+            self._intake = self._intake or await asyncio.to_thread(Intake, self.ledger)
+        if len(self._busy) >= self.ledger.settings.receive.max_associations:
+            return None
+        if upload := next((one for one in self._lingering if one.push.origin == origin), None):
+            self._lingering.pop(upload).cancel()
+        self._busy.add(upload := upload or Upload(self._intake, origin))
+        return upload
+
+    def give_back(self, upload: Upload, *, more_likely: bool) -> None:
+        """Ending a push costs several commits, too many to pay for each image of a study."""
+        self._busy.remove(upload)
+        if more_likely and time.monotonic() < upload.started_at + _LONGEST_SHARED_S:
+            upload.thread.submit(upload.push.prepare)
+            timer = asyncio.get_running_loop().call_later(_LINGER_S, self._end_lingering, upload)
+            self._lingering[upload] = timer
+        else:
+            upload.end()
+
+    def close(self) -> None:
+        """Once the server has stopped. Returns when the ledger has what was acknowledged."""
+        for upload in (*self._busy, *self._lingering):
+            upload.end()
+            upload.thread.shutdown()
+        if self._intake:
+            self._intake.__exit__()
+
+    def _end_lingering(self, upload: Upload) -> None:
+        del self._lingering[upload]
+        upload.end()
