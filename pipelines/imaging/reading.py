@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from stat import S_ISDIR
 from typing import TYPE_CHECKING
 
 from pipelines.errors import InputError
@@ -74,9 +75,9 @@ def _with_studies(reading: Reading) -> Reading:
 def find_files(paths: Paths) -> Iterator[Path]:
     """Each file once, in a fixed order. Links are followed, but not round a loop."""
     seen: set[str] = set()
-    for path in map(Path, paths):
-        if not path.is_dir():
-            path.stat()  # A path that the caller named must exist.
+    for named in paths:
+        path = named if isinstance(named, Path) else Path(named)
+        if not S_ISDIR(path.stat().st_mode):  # A path that the caller named must exist.
             if (name := str(path.absolute())) not in seen:
                 seen.add(name)
                 yield path

@@ -10,7 +10,7 @@ import mmap
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from struct import Struct
@@ -31,11 +31,13 @@ _UNDEFINED = 0xFFFFFFFF
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
 _SHORT_VRS = frozenset(b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split())
+_VRS = _SHORT_VRS | _LONG_VRS
 _EXPLICIT_HEAD = {order: Struct(f"{order}HH2sH").unpack_from for order in "<>"}
 _IMPLICIT_HEAD = {order: Struct(f"{order}HHI").unpack_from for order in "<>"}
 _LENGTH = {order: Struct(f"{order}I").unpack_from for order in "<>"}
 _ITEM_COST = 10
 _LONGEST_VALUE = 2**20
+_WORTH_MAPPING_BYTES = 2**18
 _CUT_SHORT = "The file is cut short or damaged"
 
 
@@ -74,7 +76,7 @@ def scan_bytes(content: bytes, scan: Scan) -> None:
 
 def _scan_dataset(data: Buffer, start: int, scan: Scan) -> None:
     # Some writers name one syntax and use the other.
-    explicit = data[start + 4 : start + 6] in _SHORT_VRS | _LONG_VRS
+    explicit = data[start + 4 : start + 6] in _VRS
     order = ">" if scan.syntax == BIG_ENDIAN else "<"
     scan.syntax = scan.syntax or (EXPLICIT if explicit else IMPLICIT)
     _Walk(data, scan).dataset(start, len(data), explicit, order, scan.raw, "", 0)
@@ -94,11 +96,17 @@ def opened(path: Path, scan: Scan) -> Iterator[tuple[Buffer, int]]:
         scan.stamp = stamp_of(descriptor)
         if scan.stamp[0] < 8:
             raise InputError("Not a DICOM file" if scan.stamp[0] else "The file is empty")
-        data = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        source = _content(descriptor, scan.stamp[0])
     finally:
         os.close(descriptor)
-    with data:
+    with source as data:
         yield _dataset_of(data, scan)
+
+
+def _content(descriptor: int, size: int) -> AbstractContextManager[Buffer]:
+    if size < _WORTH_MAPPING_BYTES:
+        return nullcontext(os.pread(descriptor, size, 0))
+    return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
 
 
 def stamp_of(descriptor: int) -> tuple[int, int]:

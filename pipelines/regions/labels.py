@@ -8,6 +8,7 @@ from functools import cache
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from pipelines.identity import PRODUCT
+from pipelines.imaging.scanning import Buffer
 from pipelines.registry import pipeline_names
 
 _LONGEST_LABEL = 1024
@@ -65,14 +66,23 @@ def pipelines_named(label: str) -> frozenset[str]:
     return frozenset(name.lower() for name in _ask().findall(label[:_LONGEST_LABEL]))
 
 
+def may_hold_ask(content: Buffer, start: int) -> bool:
+    """In a file's bytes, where any letter may stand before and after a value."""
+    return re.compile(_ask_words().encode(), re.IGNORECASE).search(content, start) is not None
+
+
 def without_ask(label: str) -> str:
     return " ".join(_ask().sub(" ", label[:_LONGEST_LABEL]).split()).strip(" ,;:-")
 
 
 @cache
 def _ask() -> re.Pattern[str]:
+    return re.compile(_word(_ask_words()), re.IGNORECASE)
+
+
+def _ask_words() -> str:
     names = "|".join(map(re.escape, sorted(pipeline_names(), key=len, reverse=True)))
-    return re.compile(rf"(?<![a-z]){PRODUCT}[\s_:-]+({names})(?![a-z])", re.IGNORECASE)
+    return rf"{PRODUCT}[\s_:-]+({names})"
 
 
 def _any(patterns: tuple[str, ...], *texts: str) -> bool:

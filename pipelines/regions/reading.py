@@ -40,12 +40,12 @@ def read_annotations(study: Study) -> dict[Instance, Annotation]:
 @lru_cache(maxsize=64)
 def _read(instance: Instance, size_bytes: int, modified_ns: int) -> Annotation:
     reader, limit_mb = _READERS[instance.sop_class_uid]
-    if reader is read_report and not (size_bytes and may_hold_marks(instance)):
-        return Annotation()
-    if size_bytes > limit_mb * 1e6:
-        return Annotation(problem=f"A {name_of(instance)} is over the limit of {limit_mb} MB")
     try:
         with reading(instance):
+            if reader is read_report and not may_hold_marks(instance):
+                return Annotation()
+            if size_bytes > limit_mb * 1e6:
+                raise InputError(f"A {name_of(instance)} is over the limit of {limit_mb} MB")
             return reader(instance, instance.header())
     except InputError as error:
         return Annotation(problem=str(error))

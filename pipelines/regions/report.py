@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from mmap import ACCESS_READ, mmap
 
 import numpy as np
 from pydicom import Dataset
 
 from pipelines.encoding import concepts
 from pipelines.errors import InputError
-from pipelines.identity import PRODUCT
+from pipelines.imaging.scanning import Scan, opened
 from pipelines.imaging.study import Instance
 from pipelines.regions.annotation import (
     MAX_GRAPHICS,
@@ -27,7 +25,7 @@ from pipelines.regions.annotation import (
     text,
     values,
 )
-from pipelines.regions.labels import pipelines_named
+from pipelines.regions.labels import may_hold_ask, pipelines_named
 from pipelines.regions.marks import Shape
 from pipelines.regions.strokes import Stroke, assemble, stroke_of
 
@@ -35,19 +33,15 @@ _AREA = ("42798000", "G-A166")
 # Cornerstone ends its tracking identifier with the name of the tool.
 _NOT_MARKS = ("Angle", "CobbAngle", "Calibration", "CalibrationLine", "KeyImage")
 
-# Coordinates, the start of an ask, or the deflated transfer syntax, which hides both.
-_WORTH_READING = re.compile(
-    rb"SCOORD|1\.2\.840\.10008\.1\.2\.1\.99|(?i:%b[\s_:-]+[a-z])" % PRODUCT.encode()
-)
-
 _Place = tuple[str, int | None, str]
 """An image and its frame number, or else a frame of reference."""
 
 
 def may_hold_marks(instance: Instance) -> bool:
     """A glance at the bytes, since a report of thousands of numbers takes seconds to parse."""
-    with instance.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
-        return _WORTH_READING.search(data) is not None
+    # Past the file meta information, where the spool notes a called title such as COREAD_SKIN.
+    with opened(instance.path, Scan()) as (data, start):
+        return data.find(b"SCOORD", start) >= 0 or may_hold_ask(data, start)
 
 
 def read_report(instance: Instance, header: Dataset) -> Annotation:
