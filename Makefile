@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# pip compiles nothing here, so with this set every start of Python would compile all its imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test check benchmark
 
 install: .venv/.installed
