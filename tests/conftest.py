@@ -3,6 +3,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from node.work.threads import use_one_thread
+
+# Tests already run side by side, and a library's idle threads spin on the cores that others need.
+use_one_thread()
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -4,6 +4,9 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
+from threadpoolctl import threadpool_info
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -14,3 +17,9 @@ def output(*words, **variables):
 def test_make_lets_python_keep_its_bytecode():
     probe = "probe: ; @echo $${PYTHONDONTWRITEBYTECODE-unset}"
     assert output("make", "-s", "--eval", probe, "probe", PYTHONDONTWRITEBYTECODE="1") == "unset\n"
+
+
+def test_linear_algebra_has_one_thread():
+    np.linalg.inv(np.eye(2))
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    assert {pool["num_threads"] for pool in pools} == {1}
