@@ -39,6 +39,7 @@ def collect(
 
     from node.collect.cohort import ACCESSION_COLUMNS, SHEET_NAME, Collection, claimed_folder
     from node.collect.keys import KEY_NAME, Key
+    from node.collect.processes import parallel_map
     from node.collect.source import open_source
     from node.config import load_settings
     from node.pacs.peer import Peer
@@ -59,12 +60,13 @@ def collect(
     scratch = settings.data_dir / "collecting" / secret.token("scratch", str(out.resolve()))
     console = Console(stderr=True)
     with (
+        parallel_map() as each,
         claimed_folder(out, secret),
         open_source(settings, peer, scratch, _listening(move_to)) as source,
         Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
     ):
         task = progress.add_task("Collecting", total=len(rows))
-        summary = collection.run(source, lambda: progress.advance(task))
+        summary = collection.run(source, each, lambda: progress.advance(task))
 
     print(f"{summary.studies} studies are in {out}, and listed in {out / SHEET_NAME}.")
     for reason, count in summary.left_out.most_common():

@@ -6,11 +6,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 
 from node.collect.keys import Key
+from node.collect.processes import Map
 from node.collect.pseudonyms import Pseudonymiser
 from node.collect.source import Source
 from node.errors import NeverWorksError, TryAgainError
@@ -23,6 +27,7 @@ ACCESSION_COLUMNS = ("accession_number", "accession", "accession no", "acc", "ac
 SHEET_NAME = "cases.csv"
 FAILURES_IN_A_ROW = 5
 """After so many, the PACS is taken to be down."""
+_ROW_ERRORS = (TryAgainError, NeverWorksError, InputError)
 _PERSONAL_COLUMN = re.compile(
     r"(patient|pat|pt|first|last|family|given|full|sur|fore)?names?|mrn|dob|.*birth.*|.*address"
     r"|(patient|pat|pt|hospital|nhs|medicalrecord)(id|no|number)?|.*phone.*|e?mail|ssn|initials"
@@ -39,6 +44,9 @@ class Case:
     telling_columns: list[str]
     """Those in which this case's row names its patient."""
     left_out: dict[str, int]
+
+
+_Export = Callable[..., Future[Case]]
 
 
 @dataclass(frozen=True)
@@ -76,22 +84,20 @@ class Collection:
         self._accessions = table.text(self._column)
         self._cells = {name: table.text(name) for name in table.columns if name}
 
-    def run(self, source: Source, advance: Callable[[], object] = lambda: None) -> Summary:
+    def run(self, source: Source, each: Map, advance: Callable[[], object]) -> Summary:
         """Fetch what earlier runs did not, and write the sheet."""
         cases: dict[int, Case] = {}
-        problems, failures = [], 0
-        for row, accession in enumerate(self._accessions):
-            try:
-                if case := self._earlier(accession):
-                    cases[row] = case
-                elif failures >= FAILURES_IN_A_ROW:
-                    raise TryAgainError("Not tried, as the PACS keeps failing.")
-                else:
-                    cases[row], failures = self._fetch(source, accession), 0
-            except (TryAgainError, NeverWorksError, InputError) as error:
-                failures += isinstance(error, TryAgainError)
-                problems.append((int(self._table.lines[row]), str(error)))
-            advance()
+        problems: list[tuple[int, str]] = []
+        with ThreadPoolExecutor(1) as exporter:
+            export = partial(exporter.submit, self._export, each)
+            # By staying a row ahead, one case is fetched while the one before it is exported.
+            ahead = pairwise(chain(self._begin_all(source, export), [Future[Case]()]))
+            for row, (outcome, _) in enumerate(ahead):
+                try:
+                    cases[row] = outcome.result()
+                except _ROW_ERRORS as error:
+                    problems.append((int(self._table.lines[row]), str(error)))
+                advance()
         distinct = {study: case for case in cases.values() for study in case.studies[:1]}.values()
         return Summary(
             studies=sum(len(case.studies) for case in distinct),
@@ -109,7 +115,28 @@ class Collection:
         case = Case(**json.loads(path.read_bytes()))
         return case if all((self._out / study).is_dir() for study in case.studies) else None
 
-    def _fetch(self, source: Source, accession: str) -> Case:
+    def _begin_all(self, source: Source, export: _Export) -> Iterator[Future[Case]]:
+        """For each row, once its studies are fetched. `export` starts the rest."""
+        begun: dict[str, Future[Case]] = {}
+        failures = 0
+        for accession in self._accessions:
+            outcome = Future[Case]()
+            try:
+                if accession in begun:
+                    outcome = begun[accession]
+                elif case := self._earlier(accession):
+                    outcome.set_result(case)
+                elif failures >= FAILURES_IN_A_ROW:
+                    raise TryAgainError("Not tried, as the PACS keeps failing.")
+                else:
+                    outcome = begun[accession] = self._begin(source, accession, export)
+                    failures = 0
+            except _ROW_ERRORS as error:
+                failures += isinstance(error, TryAgainError)
+                outcome.set_exception(error)
+            yield outcome
+
+    def _begin(self, source: Source, accession: str, export: _Export) -> Future[Case]:
         if not accession:
             raise InputError("The accession number is empty.")
         found = source.archive.find_studies(accession_number=accession)
@@ -118,13 +145,26 @@ class Collection:
             raise InputError(f"No study has that accession number.{hint}")
         if len({self._key.patient(study.patient, study.uid) for study in found}) > 1:
             raise InputError("Studies of different patients have that accession number.")
+        with ExitStack() as erasing:
+            files = {one.uid: erasing.enter_context(source.study_files(one.uid)) for one in found}
+            return export(accession, found, files, erasing.pop_all())
+
+    def _export(
+        self,
+        each: Map,
+        accession: str,
+        found: Sequence[FoundStudy],
+        files: dict[str, list[Path]],
+        erasing: ExitStack,
+    ) -> Case:
         studies, left_out = [], Counter[str]()
-        for study in sorted(found, key=lambda study: study.uid):
-            pseudonymiser = Pseudonymiser(self._key, study.patient, study.uid)
-            with source.study_files(study.uid) as files:
-                export = pseudonymiser.export(files, self._out / pseudonymiser.study_id)
-            studies += [pseudonymiser.study_id] * bool(export.objects)
-            left_out += export.left_out
+        with erasing:
+            for study in sorted(found, key=lambda study: study.uid):
+                pseudonymiser = Pseudonymiser(self._key, study.patient, study.uid)
+                folder = self._out / pseudonymiser.study_id
+                export = pseudonymiser.export(files[study.uid], folder, each)
+                studies += [pseudonymiser.study_id] * bool(export.objects)
+                left_out += export.left_out
         if not studies:
             raise InputError("The study has no CT or MR scan and no outline.")
         case = Case(studies, pseudonymiser.patient_id, self._telling(accession, found), left_out)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import BytesIO
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from pydicom.values import convert_SQ
 
 from node.collect import allowed
 from node.collect.keys import Key
+from node.collect.processes import Map
 from node.pacs.upper_layer import DECODING_ERRORS
 from node.spool import write_durably
 from pipelines.identity import IMPLEMENTATION_CLASS_UID, PRODUCT, is_result_uid
@@ -47,6 +48,19 @@ class Export:
     """How many files, by reason."""
 
 
+@contextmanager
+def _values_unlogged() -> Iterator[None]:
+    """pydicom quotes a value when it warns that the value is malformed."""
+    logger = logging.getLogger("pydicom")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
 class Pseudonymiser:
     """For one study. `patient` is as the archive or the ledger knows them, issuer included."""
 
@@ -56,24 +70,18 @@ class Pseudonymiser:
         self._shift = key.date_shift(self.patient_id)
         self._telling = re.compile(_DATES_AND_IDS)
 
-    def export(self, files: Iterable[Path], folder: Path) -> Export:
+    def export(self, files: Iterable[Path], folder: Path, each: Map = map) -> Export:
         """Write the study's scans and outlines. The folder appears only once it is whole."""
         draft = folder.with_name(f".{folder.name}.part")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700, parents=True)
-        objects, left_out = 0, Counter[str]()
-        with _values_unlogged():
-            for path in files:
-                if reason := self._export_file(path, draft):
-                    left_out[reason] += 1
-                else:
-                    objects += 1
-        if objects:
+        reasons = list(each(partial(self._export_file, folder=draft), files))
+        if objects := reasons.count(None):
             shutil.rmtree(folder, ignore_errors=True)
             draft.rename(folder)
         else:
             draft.rmdir()
-        return Export(objects, left_out)
+        return Export(objects, Counter(filter(None, reasons)))
 
     def pseudonymise(self, source: Dataset) -> Dataset:
         self._telling = self._words_to_scrub(source)
@@ -91,6 +99,7 @@ class Pseudonymiser:
         dataset.file_meta.ImplementationClassUID = UID(IMPLEMENTATION_CLASS_UID)
         return dataset
 
+    @_values_unlogged()
     def _export_file(self, path: Path, folder: Path) -> str | None:
         try:
             scan_file(path, Scan())  # proves it whole and within the limits
@@ -213,16 +222,3 @@ def _csa_with_b_value_only(header: bytes) -> bytes | None:
     value = number[0].ljust(35) + b"\0"
     tag = struct.pack("<64si4s3i4i", b"B_value", 1, b"IS", 6, 1, 77, 36, 36, 77, 36)
     return b"SV10\4\3\2\1" + struct.pack("<2I", 1, 77) + tag + value
-
-
-@contextmanager
-def _values_unlogged() -> Iterator[None]:
-    """pydicom quotes a value when it warns that the value is malformed."""
-    logger = logging.getLogger("pydicom")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)

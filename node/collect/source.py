@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlalchemy import delete, func, select
 
@@ -31,7 +32,11 @@ class Source:
 
     @contextmanager
     def study_files(self, study_uid: str) -> Iterator[list[Path]]:
-        """They are erased after the block."""
+        """They are erased after the block, which may outlast later ones and end on any thread."""
+        with TemporaryDirectory(dir=self._ledger.settings.data_dir) as name:
+            yield self._take(study_uid, Path(name, "study"))
+
+    def _take(self, study_uid: str, folder: Path) -> list[Path]:
         ledger, spool = self._ledger, Spool(self._ledger.settings.spool_dir)
         try:
             for series in self.archive.find_series(study_uid):
@@ -41,8 +46,10 @@ class Source:
                 if tx.scalar(select(func.count(QuarantineRow.id))):
                     raise NeverWorksError("The PACS sent a damaged object.")
                 stored = select(InstanceRow.path).join(StudyRow).where(StudyRow.uid == study_uid)
-                paths = list(map(spool.path, tx.scalars(stored)))
-            yield paths
+                paths = [folder / Path(path).name for path in tx.scalars(stored)]
+            if paths:
+                spool.study_dir(study_uid).rename(folder)
+            return paths
         finally:
             with ledger.write() as tx:
                 tx.execute(delete(StudyRow))

@@ -1,13 +1,17 @@
 import csv
+import socket
+import subprocess
 
+import psutil
 import pytest
 from pydicom import dcmread
 
 from pipelines.imaging.reading import read_study
-from tests.support.cli import coread
+from tests.support.cli import COREAD, coread
 from tests.support.objects import series
 from tests.support.orthanc import Orthanc
 from tests.support.ports import free_port
+from tests.support.service import eventually
 
 TABLE = """Sarcoma cases 2024
 
@@ -67,6 +71,45 @@ def test_collects_what_it_can_says_why_not_and_resumes(pacs, tmp_path):
 
     done = collect(tmp_path, TABLE, "--from", pacs.address, "--key", "another.key")
     assert "begun with another key" in done.stderr
+
+
+def test_repeated_and_useless_rows_keep_their_lines_and_leave_no_original(pacs, tmp_path):
+    pacs.store(*series(2, AccessionNumber="BURNED", BurnedInAnnotation="YES"))
+    table = "accession,label\n007,a\n007,b\nBURNED,c\nNONE,d\nACC-2,e\nBURNED,f\n"
+    done = collect(tmp_path, table, "--from", pacs.address, "--data-dir", "data")
+    assert done.stdout.startswith("2 studies")
+    assert [line.split(": ")[:2] for line in done.stderr.splitlines()] == [
+        ["list.csv, line 4", "The study has no CT or MR scan and no outline."],
+        ["list.csv, line 5", "No study has that accession number."],
+        ["list.csv, line 7", "The study has no CT or MR scan and no outline."],
+    ]
+    first, again, last = sheet(tmp_path)
+    assert (first["label"], again["label"], last["label"]) == ("a", "b", "e")
+    assert first["study"] == again["study"] != last["study"]
+    assert not list((tmp_path / "data" / "collecting").iterdir())
+
+
+def test_a_killed_run_leaves_no_process_and_can_be_resumed(pacs, tmp_path):
+    (tmp_path / "list.csv").write_text(table := "accession\n007\n")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(120)
+        words = ("list.csv", "--out", "cohort", "--from", f"P@127.0.0.1:{silent.getsockname()[1]}")
+        with (
+            subprocess.Popen([*COREAD, "collect", *words], cwd=tmp_path) as run,
+            silent.accept()[0],
+        ):
+            children = psutil.Process(run.pid).children()
+            run.kill()
+    assert children
+    eventually(lambda: not any(map(_lives, children)))
+    collect(tmp_path, table, "--from", pacs.address, check=True)
+
+
+def _lives(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_a_pacs_without_c_get_moves_to_a_port_of_its_own(pacs, tmp_path):
