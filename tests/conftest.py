@@ -13,6 +13,30 @@ settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+# Files that compute alternate with files that mostly wait, so that neither leaves a core idle.
+SLOW_FILES = (
+    "tests/test_install.py",
+    "tests/service/test_faults.py",
+    "tests/alt/test_site_model.py",
+    "tests/service/test_unruly_jobs.py",
+    "tests/skin/test_training.py",
+    "tests/service/test_real_studies.py",
+    "tests/habitat/test_training.py",
+    "tests/monitor/test_browser.py",
+    "tests/texture/test_against_pyradiomics.py",
+    "tests/service/test_several_machines.py",
+    "tests/texture/test_features_command.py",
+    "tests/receive/test_durability.py",
+    "tests/learning/test_bart.py",
+    "tests/test_deploy.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, or the last of them would run alone."""
+    places = {name: place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
+
 
 @pytest.fixture(scope="session")
 def data():
