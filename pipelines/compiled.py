@@ -4,8 +4,18 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own sets up the whole compiler first, which is a fifth of a command's time."""
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 def kernel(function: Function) -> Function:
@@ -15,10 +25,11 @@ def kernel(function: Function) -> Function:
     kernel of another module.
     """
     compiler = numba.njit(
-        cache=True,
         nogil=True,
         fastmath={"contract", "reassoc"},
         error_model="numpy",
         no_cfunc_wrapper=True,
     )
-    return cast(Function, compiler(function))
+    compiled = compiler(function)
+    compiled._cache = _QuickCache(function)
+    return cast(Function, compiled)
