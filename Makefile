@@ -30,4 +30,4 @@ test: check
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --durations 15
 
 benchmark: .venv/.test-tools
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks --write

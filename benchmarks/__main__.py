@@ -1,43 +1,46 @@
-"""`python -m benchmarks [TOPIC...]` prints the table of timings, each topic in its own process."""
+"""Prints the tables of timings, running each topic in its own process."""
 
+import argparse
 import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import Row
-
-HEADER = "| What | Through | coread | Peer | Speed-up | Target | Peak MB |\n|" + "---|" * 7
+from benchmarks.tables import HEADER, PAGE, table_line, with_table
 
 
 def topics() -> list[str]:
     modules = sorted(Path(__file__).parent.glob("[a-z]*.py"))
-    return [module.stem for module in modules if "\ndef run(" in module.read_text()]
+    return [module.stem for module in modules if "\ndef run(" in module.read_text("utf-8")]
 
 
-def table_line(row: Row) -> str:
-    cells = [
-        row.what,
-        row.interface,
-        f"{row.ours:.3g} {row.unit}",
-        "" if row.peer is None else f"{row.peer_name}: {row.peer:.3g} {row.unit}",
-        "" if row.peer is None else f"{row.peer / row.ours:.1f}×",
-        row.target,
-        "" if row.peak_mb is None else f"{row.peak_mb:.0f}",
-    ]
-    return f"| {' | '.join(cells)} |"
+def measure(topic: str, *, write: bool) -> None:
+    """A topic that fails keeps its old table."""
+    if write:
+        with_table(PAGE.read_text("utf-8"), topic, [])  # so that a missing marker fails at once
+    print(f"\n### {topic}\n\n{HEADER}", flush=True)
+    lines = []
+    for row in import_module(f"benchmarks.{topic}").run():
+        lines.append(table_line(row))
+        print(lines[-1], flush=True)
+    if write:
+        PAGE.write_text(with_table(PAGE.read_text("utf-8"), topic, lines), "utf-8")
 
 
-def main() -> int:
-    chosen = sys.argv[1:] or topics()
-    if len(chosen) > 1:
-        runs = [subprocess.run([sys.executable, "-m", "benchmarks", name]) for name in chosen]
-        return max(abs(run.returncode) for run in runs)
-    print(f"\n### {chosen[0]}\n\n{HEADER}", flush=True)
-    for row in import_module(f"benchmarks.{chosen[0]}").run():
-        print(table_line(row), flush=True)
-    return 0
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("topic", nargs="*", help=f"{', '.join(topics())} (default: all)")
+    parser.add_argument("--write", action="store_true", help=f"put them in docs/{PAGE.name} too")
+    options = parser.parse_args()
+    chosen = options.topic or topics()
+    if unknown := sorted(set(chosen) - set(topics())):
+        parser.error(f"no topic is named {', '.join(unknown)}")
+    if len(chosen) == 1:
+        return measure(chosen[0], write=options.write)
+    words = [sys.executable, "-m", "benchmarks", *["--write"] * options.write]
+    if failed := [topic for topic in chosen if subprocess.run([*words, topic]).returncode]:
+        sys.exit(f"Failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

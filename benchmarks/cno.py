@@ -28,9 +28,7 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         for stations, target in ((1, ""), (10, "under 20 s and 1 GB")):
             folder = Path(name) / str(stations)
-            for number in (0, 1):
-                scans = (_station(at, number) for at in range(stations))
-                study_of(SEED, number).write(folder, [Image(scan, Kind.STIR) for scan in scans])
+            write_pair(folder, SEED, stations=stations)
             out = Path(name) / f"out-{stations}"
             elapsed, peak_mb = command("analyze", folder, "--pipeline", "cno", "--out", out)
             (entry,) = json.loads((out / "findings.json").read_text())
@@ -48,13 +46,19 @@ def run() -> Iterator[Row]:
             )
 
 
-def _station(at: int, number: int) -> Volume:
+def write_pair(folder: Path, seed: int, *, stations: int) -> None:
+    for number in (0, 1):
+        scans = (_station(seed, at, number) for at in range(stations))
+        study_of(seed, number).write(folder, [Image(scan, Kind.STIR) for scan in scans])
+
+
+def _station(seed: int, at: int, number: int) -> Volume:
     """Each station shows other, adult-sized legs. They are drawn coarsely, to save time."""
     oedema = (NEW,) if number and not at else ()
-    visit = Visit(seed=SEED + 2 * at + number, oedema=oedema, growth=1.4, noise=0.02)
+    visit = Visit(seed=seed + 2 * at + number, oedema=oedema, growth=1.4, noise=0.02)
     steps_mm = np.array([[0, 3.3, 0], [0, 0, -2.2], [2.2, 0, 0]])
     grid = Grid.from_steps((SLICES, 192, 192), steps_mm, [-210, -81, 210 + 40 * (at % 3)])
-    coarse = scan_legs(SEED + at, visit, grid, thickness_mm=3).values
+    coarse = scan_legs(seed + at, visit, grid, thickness_mm=3).values
     values = with_rician_noise(
         coarse.repeat(2, 1).repeat(2, 2), 12, np.random.default_rng(visit.seed)
     )

@@ -30,8 +30,7 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         for volume_ml in (100, 1000):
             folder = Path(name) / str(volume_ml)
-            usual_ml = sum(draw_anatomy(_SEED).volumes_ml().values())
-            anatomy = draw_anatomy(_SEED, scale=(volume_ml / usual_ml) ** (1 / 3))
+            anatomy = _anatomy(_SEED, volume_ml)
             first = folder / "first"
             write_outlined(first, PhantomStudy("PHANTOM", started=BASELINE), anatomy, _PROTOCOL)
             yield from _whole(f"Habitats of a {volume_ml} mL phantom", [first], "under 3 s")
@@ -39,6 +38,17 @@ def run() -> Iterator[Row]:
         write_outlined(folder / "later", later, treated(anatomy), _PROTOCOL)
         yield from _whole("The same and its prior", [first, folder / "later"], "")
         yield from _labelling(first, anatomy)
+
+
+def write_pair(folder: Path, seed: int, *, volume_ml: float) -> None:
+    anatomy = _anatomy(seed, volume_ml)
+    for started, tumour in ((BASELINE, anatomy), (FOLLOW_UP, treated(anatomy))):
+        write_outlined(folder, PhantomStudy(f"PHANTOM-{seed}", started=started), tumour, _PROTOCOL)
+
+
+def _anatomy(seed: int, volume_ml: float) -> Anatomy:
+    usual_ml = sum(draw_anatomy(seed).volumes_ml().values())
+    return draw_anatomy(seed, scale=(volume_ml / usual_ml) ** (1 / 3))
 
 
 def _whole(what: str, folders: list[Path], target: str) -> Iterator[Row]:
@@ -79,6 +89,6 @@ def _labelling(folder: Path, anatomy: Anatomy) -> Iterator[Row]:
             ours=ours_s,
             peer_name="scikit-learn and SciPy",
             peer=seconds(peer, repeats=1, warm=False),
-            target="10×",
+            target="≥ 10×",
             peak_mb=peak.mb,
         )

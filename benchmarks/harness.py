@@ -73,13 +73,13 @@ def peak_memory(pid: int | None = None) -> Iterator[Peak]:
         watcher.join()
 
 
-def command(*arguments: object) -> tuple[float, float]:
+def command(*arguments: object, statuses: tuple[int, ...] = (0,)) -> tuple[float, float]:
     """Run `coread` once; its wall seconds and peak megabytes."""
     start = time.perf_counter()
     words = [sys.executable, "-m", "node", *map(str, arguments)]
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
     with peak_memory(process.pid) as peak:
-        if process.wait():
+        if process.wait() not in statuses:
             raise subprocess.CalledProcessError(process.returncode, words)
         elapsed = time.perf_counter() - start
     return elapsed, peak.mb

@@ -1,6 +1,7 @@
 """Fitting, loading and applying BART, beside stochtree's own model class; and the commands."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -34,8 +35,7 @@ def run() -> Iterator[Row]:
         wall, peak_mb = command("score", "alt", TABLE, "--model", bundle, "--out", f"{name}/s.csv")
         yield Row(what="score alt, 114 cases", interface="CLI", ours=wall, peak_mb=peak_mb)
         saved.write_text(fit_reference(Bart(), values, is_alt).to_json())
-        yield _predicting(bundle, saved, values[:1], target="under 0.1 s")
-        yield _predicting(bundle, saved, many)
+        yield from _predicting(bundle, saved, {"under 0.1 s": values[:1], "": many})
 
         once = ("--folds", 5, "--repeats", 1, "--top", "", "--shuffles", 0, "--subsamples", 0)
         wall, peak_mb = command("evaluate", "alt", TABLE, "--out", name, *once)
@@ -56,17 +56,21 @@ def _fitting(values: Any, is_alt: Any) -> Row:
     )
 
 
-def _predicting(bundle: Path, saved: Path, rows: Any, *, target: str = "") -> Row:
-    def theirs() -> None:
-        model = BARTModel()
-        model.from_json(saved.read_text())
-        model.predict(rows, terms="y_hat", scale="probability")
+def _predicting(bundle: Path, saved: Path, rows_by_target: dict[str, Any]) -> Iterator[Row]:
+    """The peer takes so long to load that one loading is counted in each row."""
 
-    return Row(
-        what=f"Load a model and predict {len(rows)} case(s)",
-        interface="Python",
-        ours=seconds(lambda: RadiomicModel.of(load_bundle(bundle)).draws(rows), warm=False),
-        peer_name=PEER,
-        peer=seconds(theirs, repeats=1, warm=False),
-        target=target,
-    )
+    def ours(rows: Any) -> None:
+        RadiomicModel.of(load_bundle(bundle)).draws(rows)
+
+    model = BARTModel()
+    loading_s = seconds(lambda: model.from_json(saved.read_text()), repeats=1, warm=False)
+    for target, rows in rows_by_target.items():
+        theirs = partial(model.predict, rows, terms="y_hat", scale="probability")
+        yield Row(
+            what=f"Load a model and predict {len(rows)} case(s)",
+            interface="Python",
+            ours=seconds(partial(ours, rows), warm=False),
+            peer_name=PEER,
+            peer=loading_s + seconds(theirs, repeats=1, warm=False),
+            target=target,
+        )

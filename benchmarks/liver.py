@@ -51,7 +51,7 @@ def features(volume: Volume, diameter_mm: float) -> Row:
             unit="ms",
             peer_name="scikit-image and NumPy",
             peer=1000 * seconds(theirs) / len(masks),
-            target="10x",
+            target="≥ 10×",
             peak_mb=peak.mb,
         )
 

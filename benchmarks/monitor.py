@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.harness import Row, peak_memory, seconds
+from benchmarks.harness import Row, command, peak_memory, seconds
 from node.ledger.schema.monitor import Access
 from node.monitor.accounts import add_token
 from tests.support.history import USUAL_STATES, fill_history
@@ -69,6 +69,10 @@ def _site(jobs: int, remark: str, states: dict[str, int]) -> Iterator[Row]:
                     target=TARGET,
                     peak_mb=peak.mb,
                 )
+            # It exits with 1, since only the monitor is running.
+            ours, peak_mb = command("status", "--config", service.config, statuses=(0, 1))
+            what = f"`coread status`, {jobs:,} jobs"
+            yield Row(what=what, interface="CLI", ours=ours, peak_mb=peak_mb)
             if remark:
                 yield _idle(service)
 

@@ -17,17 +17,18 @@ from pipelines.imaging.resampling import resample
 from pipelines.phantoms.writing import FileWriter, dataset_of
 from tests.support.itk import to_image
 
+CT_SLICE = min((DATA / "liver-ct" / "HCC_007").iterdir())
+
 
 def run() -> Iterator[Row]:
-    ct = next((DATA / "liver-ct" / "HCC_007").iterdir())
     with tempfile.TemporaryDirectory() as name:
-        folder = _lengthened(ct, Path(name) / "usual", 500, stride=1)
+        folder = lengthened(CT_SLICE, Path(name) / "usual", 500, stride=1)
         yield _load("Load 500 CT slices of 512 × 512", folder, "no slower than the peer")
-        folder = _lengthened(ct, Path(name) / "archived", 100, stride=1)
+        folder = lengthened(CT_SLICE, Path(name) / "archived", 100, stride=1)
         for path in folder.iterdir():
             subprocess.run(["dcmcjpeg", path, path], check=True)
         yield _load("Load 100 JPEG lossless CT slices", folder)
-        folder = _lengthened(ct, Path(name) / "long", 5000, stride=4)
+        folder = lengthened(CT_SLICE, Path(name) / "long", 5000, stride=4)
         yield _load("Load 5,000 CT slices of 128 × 128", folder)
         yield _row(
             "Read the headers of 5,000 images",
@@ -39,7 +40,7 @@ def run() -> Iterator[Row]:
     yield _resampling()
 
 
-def _lengthened(source: Path, folder: Path, slices: int, *, stride: int) -> Path:
+def lengthened(source: Path, folder: Path, slices: int, *, stride: int) -> Path:
     """A long series with a real scanner's header and pixels, its files named out of order."""
     folder.mkdir()
     dataset = dcmread(source)
