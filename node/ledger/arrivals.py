@@ -1,12 +1,14 @@
 """Moves received objects from an inbox into their study, and keeps the study's quiet period."""
 
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, delete, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from node.config import Settings
@@ -28,12 +30,29 @@ class Recorded:
     """When the study would be routed if nothing held it."""
 
 
+class _Stored(NamedTuple):
+    """A row of `instances`. Mapped objects would cost as much as receiving their images."""
+
+    study_id: int
+    sop_uid: str
+    series_uid: str
+    digest: str
+    path: str
+    size_bytes: int
+    received_at: float
+
+
+_OF_BATCH = (InstanceRow.study_id == bindparam("study"), InstanceRow.sop_uid.in_(bindparam("uids")))
+_HELD = select(*(getattr(InstanceRow, name) for name in _Stored._fields)).where(*_OF_BATCH)
+_DROP = delete(InstanceRow).where(*_OF_BATCH)
+
+
 def open_study(tx: Transaction, study_uid: str) -> StudyRow:
     """Lock a study, creating it if it is new."""
-    dialect = sqlite if tx.get_bind().dialect.name == "sqlite" else postgresql
     query = select(StudyRow).filter_by(uid=study_uid).with_for_update()
     while (study := tx.scalar(query)) is None:
         new = {"uid": study_uid, "first_received_at": tx.now, "last_received_at": tx.now}
+        dialect = sqlite if tx.get_bind().dialect.name == "sqlite" else postgresql
         tx.execute(dialect.insert(StudyRow).values(new).on_conflict_do_nothing())
     return study
 
@@ -45,42 +64,19 @@ def record_arrivals(
 
     The study is not routed for `hold_s`, as more of it is on the way.
     """
-    spool = Spool(settings.spool_dir)
     study = open_study(tx, arrivals[0].study_uid)
-    folder = spool.study_dir(study.uid)
-    make_dir_durably(folder)
-    of_batch = InstanceRow.sop_uid.in_([arrival.sop_uid for arrival in arrivals])
-    instances = {
-        row.sop_uid: row
-        for row in tx.scalars(select(InstanceRow).filter_by(study_id=study.id).where(of_batch))
-    }
+    actions = _store(tx, Spool(settings.spool_dir), study, arrivals)
+    changed = any(action != "received again" for action in actions)
     tally: Counter[tuple[str, Origin]] = Counter()
-    pushers: set[Origin] = set()
-    changed = False
-    for arrival in arrivals:
-        origin, known = arrival.envelope.origin, instances.get(arrival.sop_uid)
-        path = folder / f"{arrival.digest}.dcm"
-        if known is None:
-            action = "received"
-        elif known.digest == arrival.digest:
-            action = "received again"
-            _link(arrival.path, path)  # restores a file that was lost
-        elif arrival.recovered and known.received_at > arrival.envelope.received_at:
-            action = "received again"  # and overtaken since
-        else:
-            action = "replaced"
-        if action != "received again":
-            _link(arrival.path, path)
-            instances[arrival.sop_uid] = _store(tx, study, known, arrival, spool.relative(path))
-            changed = True
+    pushed = []
+    for arrival, action in zip(arrivals, actions, strict=True):
         if _was_fetched(arrival, study, settings):
             action = "fetched" if action == "received" else action
         else:
-            pushers.add(origin)
-            study.urgent |= arrival.urgent
-        tally[action, origin] += 1
-    sync_dir(folder)
-
+            pushed.append(arrival)
+        tally[action, arrival.envelope.origin] += 1
+    pushers = {arrival.envelope.origin for arrival in pushed}
+    study.urgent |= any(arrival.urgent for arrival in pushed)
     changed |= _add_origins(tx, study, pushers)
     study.pushed |= bool(pushers)
     if changed:
@@ -126,27 +122,53 @@ def quarantine(tx: Transaction, spool: Spool, arrival: Arrival) -> None:
     tx.note("quarantined", f"From {sender}. {row.reason}", study_id=study_id)
 
 
-def _link(source: Path, path: Path) -> None:
+def _link(source: Path, path: Path | str) -> None:
     # The inbox keeps its name for the file until the ledger has committed.
     with contextlib.suppress(FileExistsError):
-        path.hardlink_to(source)
+        os.link(source, path)
 
 
 def _store(
-    tx: Transaction, study: StudyRow, row: InstanceRow | None, arrival: Arrival, path: str
-) -> InstanceRow:
-    # Replaced content may be a corrected patient.
-    _describe(study, arrival, anew=bool(row) or not study.instance_count)
-    if row is None:
-        row = InstanceRow(study_id=study.id, sop_uid=arrival.sop_uid, size_bytes=0)
-        tx.add(row)
-        study.instance_count += 1
-    study.size_bytes += arrival.size_bytes - row.size_bytes
-    if arrival.modality and arrival.modality not in (modalities := study.modalities.split()):
-        study.modalities = " ".join(sorted([*modalities, arrival.modality]))
-    row.series_uid, row.digest, row.path = arrival.series_uid, arrival.digest, path
-    row.size_bytes, row.received_at = arrival.size_bytes, arrival.envelope.received_at
-    return row
+    tx: Transaction, spool: Spool, study: StudyRow, arrivals: Sequence[Arrival]
+) -> list[str]:
+    """Put the files in the study's folder and the ledger, and say what became of each."""
+    folder = spool.study_dir(study.uid)
+    make_dir_durably(folder)
+    relative, study_id = spool.relative(folder), study.id
+    batch = {"study": study_id, "uids": [arrival.sop_uid for arrival in arrivals]}
+    before = {row.sop_uid: _Stored(*row) for row in tx.connection().execute(_HELD, batch)}
+    new: dict[str, _Stored] = {}
+    actions, described, modalities = [], None, set(study.modalities.split())
+    for arrival in arrivals:
+        uid, name, at = arrival.sop_uid, f"{arrival.digest}.dcm", arrival.envelope.received_at
+        known = new.get(uid) or before.get(uid)
+        same = known and known.digest == arrival.digest
+        overtaken = known and arrival.recovered and known.received_at > at
+        if same or not overtaken:
+            _link(arrival.path, f"{folder}/{name}")  # the same again restores a file that was lost
+        if same or overtaken:
+            actions.append("received again")
+            continue
+        actions.append("replaced" if known else "received")
+        if known or arrival.visit is not described:
+            # Replaced content may be a corrected patient.
+            _describe(study, arrival, anew=bool(known) or not (new or study.instance_count))
+            described = arrival.visit
+        modalities.add(arrival.modality)
+        path, size_bytes = f"{relative}/{name}", arrival.size_bytes
+        new[uid] = _Stored(study_id, uid, arrival.series_uid, arrival.digest, path, size_bytes, at)
+    sync_dir(folder)
+
+    replaced = [row for uid, row in before.items() if uid in new]
+    if replaced:
+        tx.connection().execute(_DROP, batch | {"uids": [row.sop_uid for row in replaced]})
+    if new:
+        tx.connection().execute(insert(InstanceRow), [row._asdict() for row in new.values()])
+    study.instance_count += len(new) - len(replaced)
+    study.size_bytes += sum(row.size_bytes for row in new.values())
+    study.size_bytes -= sum(row.size_bytes for row in replaced)
+    study.modalities = " ".join(sorted(modalities - {""}))
+    return actions
 
 
 def _describe(study: StudyRow, arrival: Arrival, *, anew: bool) -> None:

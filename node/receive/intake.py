@@ -100,6 +100,7 @@ class Intake:
         with self.ledger.read() as tx:
             study.objects = study.size_bytes = 0
             if row := tx.scalar(select(StudyRow).filter_by(uid=study.uid)):
+                self.recorder.hold_at_once()
                 known = tx.get(InstanceRow, (row.id, arrival.sop_uid))
                 study.objects = row.instance_count - bool(known)
                 study.size_bytes = row.size_bytes - (known.size_bytes if known else 0)

@@ -67,10 +67,14 @@ class Recorder:
         with self._changed:
             if (study := self._open.get(uid)) is None:
                 study = self._open[uid] = OpenStudy(uid)
-                self._hurried = True
             study.senders.add(sender)
             study.active_at = time.monotonic()
             return study
+
+    def hold_at_once(self) -> None:
+        """Record the next object without gathering more, since its study is about to settle."""
+        with self._changed:
+            self._hurried = True
 
     def leave(self, sender: object) -> None:
         with self._changed:
