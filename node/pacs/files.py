@@ -7,7 +7,7 @@ from typing import Self
 
 from pipelines.errors import InputError
 from pipelines.imaging.attributes import Attributes
-from pipelines.imaging.scanning import Scan, read_meta, scan_file
+from pipelines.imaging.scanning import Scan, scan_file
 
 LARGEST_META_BYTES = 64 * 1024
 _DIRECTORY = "1.2.840.10008.1.3.10"
@@ -41,9 +41,7 @@ class DicomFile:
             raise NotAnObjectError("A DICOMDIR index")
         if not all(map(is_usable_uid, (sop_class_uid, sop_uid, scan.syntax))):
             raise InputError("No usable SOP Class UID, SOP Instance UID or transfer syntax")
-        with path.open("rb") as file:
-            start = read_meta(file.read(LARGEST_META_BYTES), Scan())
-        return cls(path, sop_class_uid, sop_uid, scan.syntax, start)
+        return cls(path, sop_class_uid, sop_uid, scan.syntax, scan.dataset_start)
 
 
 def is_usable_uid(uid: str) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, Protocol
+from functools import cached_property
+from io import BufferedIOBase
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import DIMSEMessage
@@ -102,7 +105,9 @@ class StreamingMessages(DIMSEServiceProvider):
         else:
             raise ProtocolError("it sent data without a command")
 
-    def store(self, context_id: int, request: StoreRequest, dataset: IO[bytes]) -> Status | None:
+    def store(
+        self, context_id: int, request: StoreRequest, dataset: BufferedIOBase
+    ) -> Status | None:
         """Send the rest of a file as it is. None if the association ended without an answer."""
         self._stores_sent = self._stores_sent % 0xFFFF + 1
         command = _encode_command(
@@ -114,28 +119,41 @@ class StreamingMessages(DIMSEServiceProvider):
             (_INSTANCE, _uid(request.sop_uid)),
         )
         self._store_status, upper_layer = None, self._direct.dul
-        batch = bytearray(_pdu(context_id, _IS_COMMAND | _IS_LAST, command))
         try:
-            for pdu in self._data_pdus(context_id, dataset):
-                batch += pdu
-                if len(batch) >= _SENT_AT_ONCE_BYTES:
-                    upper_layer.socket.connection.sendall(batch)
-                    batch.clear()
-            upper_layer.socket.connection.sendall(batch)
+            upper_layer.socket.connection.sendall(_pdu(context_id, _IS_COMMAND | _IS_LAST, command))
+            for pdus in self._data_pdus(context_id, dataset):
+                upper_layer.socket.connection.sendall(pdus)
         except OSError as error:
             upper_layer.trouble = "it fell silent" if isinstance(error, TimeoutError) else ""
             upper_layer.kill_dul()
         upper_layer.read_until(lambda: bool(self._store_status) or not upper_layer.established)
         return self._store_status
 
-    def _data_pdus(self, context_id: int, dataset: IO[bytes]) -> Iterator[bytes]:
+    def _data_pdus(self, context_id: int, dataset: BufferedIOBase) -> Iterator[memoryview]:
+        """Several at a time, read straight into their places in one buffer."""
         largest = min(self.maximum_pdu_size or _SENT_AT_ONCE_BYTES, _SENT_AT_ONCE_BYTES)
         size = max(largest - PDV_HEADER.size, 256) // 2 * 2
-        chunk = dataset.read(size)
-        while following := dataset.read(size):
-            yield _pdu(context_id, 0, chunk)
-            chunk = following
-        yield _pdu(context_id, _IS_LAST, chunk + bytes(len(chunk) % 2))
+        first = dataset.tell()
+        left = dataset.seek(0, os.SEEK_END) - first
+        dataset.seek(first)
+        buffer, filled, control = self._outgoing, 0, 0
+        while not control:
+            count, start = min(left, size), filled + PDU_HEADER.size + PDV_HEADER.size
+            if dataset.readinto(buffer[start : start + count]) < count:
+                raise OSError("the file shrank while it was being sent")
+            left -= count
+            control = 0 if left else _IS_LAST
+            buffer[start + count] = 0  # sent only if the length is odd
+            count += count % 2
+            buffer[filled:start] = _pdu_header(context_id, control, count)
+            filled = start + count
+            if control or filled >= _SENT_AT_ONCE_BYTES:
+                yield buffer[:filled]
+                filled = 0
+
+    @cached_property
+    def _outgoing(self) -> memoryview:
+        return memoryview(bytearray(3 * _SENT_AT_ONCE_BYTES))
 
     def _receive_command(self, context_id: int) -> None:
         command, self._command = bytes(self._command), bytearray()
@@ -195,8 +213,12 @@ class StreamingMessages(DIMSEServiceProvider):
 
 
 def _pdu(context_id: int, control: int, fragment: bytes) -> bytes:
-    value_header = PDV_HEADER.pack(len(fragment) + 2, context_id, control)
-    return PDU_HEADER.pack(P_DATA, len(value_header) + len(fragment)) + value_header + fragment
+    return _pdu_header(context_id, control, len(fragment)) + fragment
+
+
+def _pdu_header(context_id: int, control: int, fragment_bytes: int) -> bytes:
+    value_header = PDV_HEADER.pack(fragment_bytes + 2, context_id, control)
+    return PDU_HEADER.pack(P_DATA, len(value_header) + fragment_bytes) + value_header
 
 
 def _encode_command(*elements: tuple[int, bytes]) -> bytes:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from io import BytesIO
-from typing import IO, Protocol
+from io import BufferedIOBase, BytesIO
+from typing import Protocol
 
 from pydicom import dcmread
 from pydicom.errors import InvalidDicomError
@@ -97,13 +97,13 @@ class DimseStore:
         return status
 
 
-def _as_stored(file: DicomFile) -> IO[bytes]:
+def _as_stored(file: DicomFile) -> BufferedIOBase:
     opened = file.path.open("rb")
     opened.seek(file.dataset_start)
     return opened
 
 
-def _converted(file: DicomFile, syntax: str) -> IO[bytes] | None:
+def _converted(file: DicomFile, syntax: str) -> BufferedIOBase | None:
     if file.transfer_syntax == ExplicitVRBigEndian:
         return None  # pydicom would leave the pixels' bytes in the old order
     try:

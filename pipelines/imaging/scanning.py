@@ -54,6 +54,8 @@ class Scan:
     """Each frame's functional groups."""
     syntax: str = ""
     stamp: tuple[int, int] = (0, 0)
+    dataset_start: int = 0
+    """In the file, past its meta information."""
     pixel_tag: int = 0
     pixel_span: tuple[int, int] | None = None
     """Where the pixel data starts and ends in what `opened` gives."""
@@ -83,7 +85,7 @@ def _scan_dataset(data: Buffer, start: int, scan: Scan) -> None:
 
 
 def _dataset_of(data: Buffer, scan: Scan) -> tuple[Buffer, int]:
-    start = read_meta(data, scan)
+    start = scan.dataset_start = read_meta(data, scan)
     return (_inflated(data, start), 0) if scan.syntax == DEFLATED else (data, start)
 
 
