@@ -23,7 +23,7 @@ from node.monitor.scratch import scratch_dir
 from node.receive.arrival import Origin
 from node.receive.intake import store_object
 from node.results.drawing.slices import Orientation, default_window, direction_letters
-from node.route.stored import load_study
+from node.route.stored import forget_studies, load_study
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Volume
 from pipelines.imaging.study import Stack
@@ -131,6 +131,7 @@ def remove_marks(ledger: Ledger, actor: str, study_id: int) -> None:
 def forget_images() -> None:
     _stacks.cache_clear()
     _loaded.cache_clear()
+    forget_studies()
 
 
 def _stack(ledger: Ledger, series: Series, index: int) -> Stack:

@@ -1,6 +1,6 @@
 """Finds the patient's latest earlier comparable study, in our spool or on the PACS."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import select
@@ -14,7 +14,7 @@ from node.logs import describe, log_failure
 from node.pacs.archive import Archive, archive_for
 from node.route.comparing import none_comparable, patient_conflict, why_no_search, why_not_prior
 from node.route.completing import ANNOTATION_MODALITIES, fetch_missing
-from node.route.stored import StoredStudy, load_request, load_study
+from node.route.stored import StoredStudy, load_study, request_on
 from pipelines.contract import Need, NoPrior
 from pipelines.imaging.study import Patient, Study
 from pipelines.registry import load_pipeline
@@ -103,9 +103,7 @@ def _search(
         candidates = [candidate for candidate in candidates if candidate.uid == wanted_uid]
         if not candidates:
             return NoPrior("The study chosen for comparison is not an earlier one of this patient.")
-    request = replace(
-        load_request(ledger, stored, job.pipeline, asked=job.asked).request, prior=None
-    )
+    request = request_on(ledger.settings, study, job.pipeline, asked=job.asked)
     passed_over = []
     tries_left = ledger.settings.routing.priors_tried
     for candidate in candidates:

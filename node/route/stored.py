@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import select
 
+from node.config import Settings
 from node.ledger.database import Ledger
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, OriginRow, PriorRow, StudyRow
@@ -33,24 +34,32 @@ class StoredRequest:
 
 
 def load_study(ledger: Ledger, study_id: int) -> StoredStudy:
-    spool = ledger.settings.spool_dir
     with ledger.read() as tx:
         row = tx.get_one(StudyRow, study_id)
-        files = select(InstanceRow.path, InstanceRow.digest).where(InstanceRow.study_id == study_id)
-        digests = {spool / path: digest for path, digest in tx.execute(files.order_by("path"))}
-    study = _read(tuple(digests), ledger.settings.series_kinds, row.uid, row.issuer)
+        query = select(InstanceRow.path, InstanceRow.digest).where(InstanceRow.study_id == study_id)
+        files = tuple(sorted(map(tuple, tx.connection().execute(query))))
+    settings = ledger.settings
+    study, digests = _read(settings.spool_dir, files, settings.series_kinds, row.uid, row.issuer)
     return StoredStudy(row, study, digests)
 
 
-# A comparison reads both studies several times over, and a spooled file never changes.
+# A comparison needs both studies three times over, and a spooled file never changes.
 @lru_cache(maxsize=16)
-def _read(files: tuple[Path, ...], kinds: tuple[KindOverride, ...], uid: str, issuer: str) -> Study:
-    study = read_study(files, overrides=kinds)
+def _read(
+    spool: Path,
+    files: tuple[tuple[str, str], ...],
+    kinds: tuple[KindOverride, ...],
+    uid: str,
+    issuer: str,
+) -> tuple[Study, dict[Path, str]]:
+    digests = {spool / path: digest for path, digest in files}
+    study = read_study(digests, overrides=kinds)
     patient = replace(study.patient, issuer=study.patient.issuer or issuer)
-    return replace(study, uid=uid, patient=patient)
+    return replace(study, uid=uid, patient=patient), digests
 
 
 def forget_studies() -> None:
+    """Let go of the headers that `load_study` keeps, once the work in hand is done."""
     _read.cache_clear()
 
 
@@ -67,12 +76,16 @@ def load_wants(ledger: Ledger, stored: StoredStudy) -> list[Want]:
     )
 
 
+def request_on(settings: Settings, study: Study, pipeline: str, *, asked: bool) -> Request[Any]:
+    model = ModelStore(settings.models_dir).active(pipeline)
+    return Request(study, settings.for_pipeline(pipeline), asked, model)
+
+
 def load_request(
     ledger: Ledger, stored: StoredStudy, pipeline: str, *, asked: bool
 ) -> StoredRequest:
-    settings = ledger.settings
-    model = ModelStore(settings.models_dir).active(pipeline)
-    request = Request(stored.study, settings.for_pipeline(pipeline), asked, model)
+    """With the prior, if the search for one has ended."""
+    request = request_on(ledger.settings, stored.study, pipeline, asked=asked)
     with ledger.read() as tx:
         search = tx.get(PriorRow, (stored.row.id, pipeline))
         if search is None or search.revision != stored.row.revision:

@@ -18,6 +18,7 @@ from node.logs import log, log_failure
 from node.pacs.archive import archive_for
 from node.route.router import route_study
 from node.route.seeking import seek
+from node.route.stored import forget_studies
 from node.work.broker import Broker
 from node.work.retention import apply_retention
 from node.work.sweeper import PUBLISHABLE, publish_due, sweep
@@ -45,19 +46,19 @@ class _Lane:
     def __init__(self, threads: int, finished: Callable[[], None]) -> None:
         self._threads, self._finished = threads, finished
         self._pool = ThreadPoolExecutor(threads)
-        self._busy: set[Hashable] = set()
+        self.busy: set[Hashable] = set()
 
     def start(self, key: Hashable, task: Callable[[], None]) -> None:
         """Do nothing if it is under way or no thread is free; it will still be due next time."""
-        if key not in self._busy and len(self._busy) < self._threads:
-            self._busy.add(key)
+        if key not in self.busy and len(self.busy) < self._threads:
+            self.busy.add(key)
             self._pool.submit(task).add_done_callback(partial(self._done, key))
 
     def _done(self, key: Hashable, future: Future[None]) -> None:
         if error := future.exception():
             log_failure(f"The scheduler's task {key}", error)
             time.sleep(1)  # it is still due, and must not spin
-        self._busy.discard(key)
+        self.busy.discard(key)
         self._finished()
 
 
@@ -90,6 +91,8 @@ class Scheduler:
             self._poll_for_waiting(now)
         if time.monotonic() >= self._sweep_at:
             self._sweep_at = time.monotonic() + _SWEEP_S
+            if not (route or self._routing.busy or self._priors.busy):
+                forget_studies()
             self._chores.start("sweep", partial(self._with_broker, sweep))
         if time.monotonic() >= self._retention_at:
             self._retention_at = time.monotonic() + _RETENTION_S
@@ -98,7 +101,8 @@ class Scheduler:
 
     def _route_settled(self, now: float) -> None:
         settled = select(StudyRow.id).where(StudyRow.route_at <= now, _ROUTABLE)
-        first = settled.order_by(StudyRow.urgent.desc(), StudyRow.route_at).limit(4)
+        # By arrival, so that one whose prior has just been found does not queue a second time.
+        first = settled.order_by(StudyRow.urgent.desc(), StudyRow.last_received_at).limit(4)
         with self._ledger.read() as tx:
             study_ids = tx.scalars(first, {"now": now}).all()
         for study_id in study_ids:
