@@ -21,6 +21,7 @@ from node.ledger.schema.studies import StudyRow
 log = logging.getLogger(__name__)
 
 IDLE_POLL_S, BUSY_POLL_S = 0.5, 0.03
+_BEHIND_S = 2
 _STOP_GRACE_S = 3
 _WEBHOOK, _BUSY = ("webhook", ""), ("busy", "")
 
@@ -110,10 +111,14 @@ def _what_is_due() -> Executable:
         JobRow.state.in_([literal(JobState.QUEUED.value), literal(JobState.RUNNING.value)]),
         JobRow.pipeline.not_in(outbox.paused(Pausable.PIPELINE)),
     )
+    # Behind a queue nobody counts the milliseconds, and fuller batches cost the PACS less.
+    behind = exists().where(
+        JobRow.state == literal(JobState.QUEUED.value), JobRow.published_at < now - _BEHIND_S
+    )
     # A short job could come and go between two idle polls.
     settling = exists().where(StudyRow.route_at <= soon, StudyRow.route_at > now - 60)
     return union_all(
         deliveries,
         select(*map(literal, _WEBHOOK)).where(notifications),
-        select(*map(literal, _BUSY)).where(working | settling),
+        select(*map(literal, _BUSY)).where(working | settling, ~behind),
     )

@@ -3,13 +3,13 @@
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 
 from node.section import Section
-from pipelines.imaging.threads import THREADS
+from pipelines.imaging.threads import CORES
 
 
 class WorkSettings(Section):
     broker_url: SecretStr | None = None
     """`redis://...`; None uses the embedded broker in the data folder."""
-    workers: PositiveInt = Field(default_factory=lambda: min(THREADS, 4))
+    workers: PositiveInt = Field(default_factory=lambda: min(CORES, 4))
     pipelines: tuple[str, ...] = ()
     """The queues that this machine's workers take; empty means all."""
     attempts: PositiveInt = 3

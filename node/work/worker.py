@@ -8,10 +8,10 @@ import resource
 import signal
 import threading
 from collections.abc import Callable
-from importlib import import_module
+from functools import partial
 
 from celery.worker import state
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from node.config import Settings
 from node.ledger.database import Ledger
@@ -20,7 +20,11 @@ from node.ledger.schema.jobs import JobRow, JobState
 from node.logs import log_failure
 from node.work.broker import TASK_NAME, celery_app, queue_of
 from node.work.job import run_job
+from pipelines.imaging.threads import sharing_cores
 from pipelines.registry import load_pipeline, pipeline_names
+
+_ANNOUNCED = (JobRow.state == JobState.QUEUED) & JobRow.published_at.is_not(None)
+_IN_HAND = _ANNOUNCED | (JobRow.state == JobState.RUNNING)
 
 
 def run(
@@ -33,15 +37,21 @@ def run(
     if ceiling == resource.RLIM_INFINITY or limit < ceiling:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, ceiling))
     names = list(settings.work.pipelines) or pipeline_names()
-    cold = ["", *names]
+    cold: list[tuple[str, Callable[[], None]]] = [("the result writers", _warm_writers)]
+    cold += ((name, partial(_warm, name)) for name in names)
     app = celery_app(settings)
 
     def warm_while_idle() -> None:
-        while cold and state.should_stop is None and not _work_waits(ledger, names):
-            _warm(cold.pop(0))
+        while cold and state.should_stop is None and not _count(ledger, names, _ANNOUNCED, 1):
+            what, warm = cold.pop(0)
+            try:
+                warm()
+            except Exception as error:  # noqa: BLE001 - a broken pipeline must fail only its own jobs
+                log_failure(f"Preparing {what}", error)
 
     def task(job_id: int) -> None:
-        run_job(ledger, job_id, holder_name())
+        with sharing_cores(_count(ledger, names, _IN_HAND, settings.work.workers)):
+            run_job(ledger, job_id, holder_name())
         warm_while_idle()
 
     app.task(name=TASK_NAME)(task)
@@ -60,16 +70,17 @@ def run(
     ).start()
 
 
-def _work_waits(ledger: Ledger, pipelines: list[str]) -> bool:
-    queued = select(JobRow.id).filter_by(state=JobState.QUEUED)
-    sent = queued.where(JobRow.pipeline.in_(pipelines), JobRow.published_at.is_not(None))
+def _count(ledger: Ledger, pipelines: list[str], which: ColumnElement[bool], most: int) -> int:
+    jobs = select(JobRow.id).where(which, JobRow.pipeline.in_(pipelines))
     with ledger.read() as tx:
-        return tx.scalar(sent.limit(1)) is not None
+        return len(tx.scalars(jobs.limit(most)).all())
 
 
 def _warm(pipeline: str) -> None:
-    """The empty name stands for the result writers."""
-    try:
-        (load_pipeline(pipeline) if pipeline else import_module("node.results.encode")).warm()
-    except Exception as error:  # noqa: BLE001 - a broken pipeline must fail only its own jobs
-        log_failure(f"Preparing {pipeline or 'the result writers'}", error)
+    load_pipeline(pipeline).warm()
+
+
+def _warm_writers() -> None:
+    from node.results.encode import warm
+
+    warm()

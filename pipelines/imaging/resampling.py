@@ -12,7 +12,7 @@ from pipelines.compiled import kernel
 from pipelines.errors import InputError
 from pipelines.imaging import limits
 from pipelines.imaging.grid import Floats, Grid, Mask, Volume
-from pipelines.imaging.threads import THREADS, in_threads
+from pipelines.imaging.threads import in_threads, thread_count
 
 _TOLERANCE_MM = 0.02
 _SURELY = 0.25
@@ -139,7 +139,7 @@ def _sampled(
     if out.size < _WORTH_THREADS:
         fill(slice(None))
     else:
-        depth = -(-len(out) // (4 * THREADS))
+        depth = -(-len(out) // (4 * thread_count()))
         in_threads(fill, (slice(at, at + depth) for at in range(0, len(out), depth)))
     return out
 

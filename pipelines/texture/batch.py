@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Mask, Volume
-from pipelines.imaging.threads import THREADS
+from pipelines.imaging.threads import thread_count
 from pipelines.tables import PHANTOM_COLUMN, Table, read_table, write_table
 from pipelines.texture.image_files import is_image_file, read_image, read_label
 from pipelines.texture.names import FEATURE_NAMES
@@ -35,7 +35,7 @@ def write_features(cases: Path, out: Path, report: Callable[[Outcome], None]) ->
     replaced = set(map(table.find, added))
     kept = [index for index, name in enumerate(table.columns) if name not in replaced]
     marked = table.phantom_rows()
-    pool = ThreadPoolExecutor(THREADS)
+    pool = ThreadPoolExecutor(thread_count())
 
     def rows() -> Iterator[list[object]]:
         for row, outcome in enumerate(pool.map(extractor.outcome, range(len(table)))):

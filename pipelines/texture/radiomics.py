@@ -9,6 +9,7 @@ import numpy as np
 from pipelines.errors import InputError
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Floats, Grid, Mask, Volume
+from pipelines.imaging.threads import thread_count
 from pipelines.texture import names
 from pipelines.texture.cooccurrence import cooccurrence_features
 from pipelines.texture.filters import laplacian_of_gaussian, wavelet_bands
@@ -43,7 +44,7 @@ def extract_features(volume: Volume, mask: Mask) -> dict[str, float]:
         return {f"{prefix}_{name}": value for name, value in found.items()}
 
     with ThreadPoolExecutor(2) as pool:
-        each = pool.map if len(region.voxels) > _WORTH_THREADS else map
+        each = pool.map if len(region.voxels) > _WORTH_THREADS and thread_count() > 1 else map
         described = each(describe, _filtered(image, lesion))
         shape = shape_features(lesion.voxels, spacing_mm)
         features = {f"original_shape_{name}": value for name, value in shape.items()}
