@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,17 @@ from node.analysis import Analysis, Selection
 from node.config import Settings
 from node.logs import describe, log_failure
 from node.models import ModelStore
+from node.processes import parallel_map
 from node.route.comparing import none_comparable, why_no_search, why_not_prior
 from node.route.rules import Want, wanted_pipelines
 from pipelines.contract import Need, Prior, Request, Waiting
+from pipelines.imaging.splitting import grouped
 from pipelines.imaging.study import Study
+from pipelines.imaging.threads import sharing_cores
 from pipelines.learning.bundle import Bundle
 from pipelines.registry import AnyPipeline, load_pipeline
+
+Entry = dict[str, Any]
 
 
 def analyse_studies(
@@ -28,13 +34,36 @@ def analyse_studies(
     *,
     pipeline: str | None = None,
     model: Bundle | None = None,
-) -> Iterator[dict[str, Any]]:
+    processes: int = 1,
+) -> Iterator[Entry]:
     """Write each job's results and yield its entry; `findings.json` is written last.
 
     A study that can serve as a later one's prior gets no job of that pipeline itself.
+    More than one process means forking, so the caller must have started no thread.
     """
     out.mkdir(parents=True, exist_ok=True)
     latest_first = sorted(studies, key=lambda study: study.started or datetime.min, reverse=True)
+    patients = grouped(latest_first, lambda study: study.patient.id)
+    processes = min(processes, len(patients))
+    work = partial(_analyse_patient, settings, out, pipeline, model, processes)
+    entries = []
+    with parallel_map(processes) as each:
+        for of_patient in each(work, patients):
+            entries += of_patient
+            yield from of_patient
+    places = {study.uid: place for place, study in enumerate(latest_first)}
+    entries.sort(key=lambda entry: places[entry["study_uid"]])
+    (out / "findings.json").write_text(json.dumps(entries, indent=1), encoding="utf-8")
+
+
+def _analyse_patient(
+    settings: Settings,
+    out: Path,
+    pipeline: str | None,
+    model: Bundle | None,
+    processes: int,
+    latest_first: Sequence[Study],
+) -> list[Entry]:
     entries = []
     priors: set[tuple[str, str]] = set()
     for study in latest_first:
@@ -45,10 +74,12 @@ def analyse_studies(
             given = model if model and model.card.pipeline == want.pipeline else None
             active = given or ModelStore(settings.models_dir).active(want.pipeline)
             request = Request(study, settings.for_pipeline(want.pipeline), want.asked, active)
-            done = _analyse(settings, load_pipeline(want.pipeline), request, latest_first, priors)
+            with sharing_cores(processes):
+                done = _analyse(
+                    settings, load_pipeline(want.pipeline), request, latest_first, priors
+                )
             entries.append(done.entry | {"files": _write(done, out)})
-            yield entries[-1]
-    (out / "findings.json").write_text(json.dumps(entries, indent=1), encoding="utf-8")
+    return entries
 
 
 def _analyse(
@@ -79,8 +110,6 @@ def _select_with_prior(
     study = request.study
     comparable, passed_over = [], []
     for earlier in latest_first[latest_first.index(study) + 1 :]:
-        if earlier.patient.id != study.patient.id:
-            continue
         if reason := why_no_search(study) or why_not_prior(pipeline, request, earlier):
             passed_over.append(reason)
         else:

@@ -47,12 +47,33 @@ def test_the_latest_study_is_reported_against_the_one_before(analyze, tmp_path):
     assert (entry["study_uid"], entry["prior_study_uid"]) == (cases[1].uid, cases[2].uid)
 
 
+def test_patients_analysed_side_by_side_give_the_same_findings(analyze, tmp_path):
+    for patient, years in (("A", (2020, 2026)), ("B", (2021, 2024)), ("C", (2025,))):
+        for year in years:
+            Case(tmp_path / "in" / f"{patient}{year}", patient, year=year)
+    found = []
+    for workers in (1, 3):
+        (config := tmp_path / "coread.toml").write_text(f"[work]\nworkers = {workers}")
+        found.append(analyze(tmp_path / "in", "--pipeline", "follow", "--config", config)[1])
+    assert [bool(entry["prior_study_uid"]) for entry in found[0]] == [True, False, True]
+    assert found[0] == found[1]
+
+
 def test_one_failure_costs_no_other_study(analyze, tmp_path):
     for description in ("raise", "fine"):
         Case(tmp_path / "in" / description, description, description=description).outline()
     done, findings = analyze(tmp_path / "in", "--pipeline", "unruly", check=False)
     assert done.returncode == 1
     assert sorted(entry["status"] for entry in findings) == ["done", "failed"]
+
+
+def test_a_process_that_dies_ends_the_command_with_the_cause(analyze, tmp_path):
+    for description in ("die", "fine"):
+        Case(tmp_path / "in" / description, description, description=description).outline()
+    (config := tmp_path / "coread.toml").write_text("[work]\nworkers = 2")
+    done, _ = analyze(tmp_path / "in", "--pipeline", "unruly", "--config", config, check=False)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert "killed" in done.stderr
 
 
 @pytest.mark.parametrize(

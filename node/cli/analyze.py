@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from node.cli.options import Config, DataDir
+from node.work.threads import use_one_thread
 from pipelines.errors import InputError
 
 app = typer.Typer(add_completion=False)
@@ -26,6 +27,7 @@ def analyze(
     data_dir: DataDir = None,
 ) -> None:
     """Route and analyse DICOM files as the service would, with no service."""
+    use_one_thread()
     from node.config import load_settings
     from node.offline import analyse_studies
     from node.route.rules import wanted_pipelines, why_unwanted
@@ -46,7 +48,9 @@ def analyze(
         print(f"Left out {skipped.paths[0]}{more}: {skipped.reason}", file=sys.stderr)
     if not studies:
         raise InputError("No DICOM study was found")
-    for entry in analyse_studies(settings, studies, out, pipeline=pipeline, model=bundle):
+    for entry in analyse_studies(
+        settings, studies, out, pipeline=pipeline, model=bundle, processes=settings.work.workers
+    ):
         print(f"{entry['pipeline']}: {entry['status']}. {entry['reason'] or entry['summary']}")
         failed |= entry["status"] == "failed"
     for study in studies:

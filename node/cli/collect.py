@@ -39,10 +39,10 @@ def collect(
 
     from node.collect.cohort import ACCESSION_COLUMNS, SHEET_NAME, Collection, claimed_folder
     from node.collect.keys import KEY_NAME, Key
-    from node.collect.processes import parallel_map
     from node.collect.source import open_source
     from node.config import load_settings
     from node.pacs.peer import Peer
+    from node.processes import PROCESSES, parallel_map
     from pipelines.tables import read_table
 
     settings = load_settings(config, data_dir=data_dir)
@@ -60,7 +60,7 @@ def collect(
     scratch = settings.data_dir / "collecting" / secret.token("scratch", str(out.resolve()))
     console = Console(stderr=True)
     with (
-        parallel_map() as each,
+        parallel_map(PROCESSES, chunksize=8) as each,
         claimed_folder(out, secret),
         open_source(settings, peer, scratch, _listening(move_to)) as source,
         Progress(console=console, transient=True, disable=not console.is_terminal) as progress,

@@ -6,19 +6,18 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 
 from node.collect.keys import Key
-from node.collect.processes import Map
 from node.collect.pseudonyms import Pseudonymiser
 from node.collect.source import Source
 from node.errors import NeverWorksError, TryAgainError
 from node.pacs.archive import FoundStudy
+from node.processes import Map
 from node.spool import write_durably
 from pipelines.errors import InputError
 from pipelines.tables import Table, normal_word, write_table
@@ -44,9 +43,6 @@ class Case:
     telling_columns: list[str]
     """Those in which this case's row names its patient."""
     left_out: dict[str, int]
-
-
-_Export = Callable[..., Future[Case]]
 
 
 @dataclass(frozen=True)
@@ -89,9 +85,8 @@ class Collection:
         cases: dict[int, Case] = {}
         problems: list[tuple[int, str]] = []
         with ThreadPoolExecutor(1) as exporter:
-            export = partial(exporter.submit, self._export, each)
             # By staying a row ahead, one case is fetched while the one before it is exported.
-            ahead = pairwise(chain(self._begin_all(source, export), [Future[Case]()]))
+            ahead = pairwise(chain(self._begin_all(source, exporter, each), [Future[Case]()]))
             for row, (outcome, _) in enumerate(ahead):
                 try:
                     cases[row] = outcome.result()
@@ -115,8 +110,8 @@ class Collection:
         case = Case(**json.loads(path.read_bytes()))
         return case if all((self._out / study).is_dir() for study in case.studies) else None
 
-    def _begin_all(self, source: Source, export: _Export) -> Iterator[Future[Case]]:
-        """For each row, once its studies are fetched. `export` starts the rest."""
+    def _begin_all(self, source: Source, exporter: Executor, each: Map) -> Iterator[Future[Case]]:
+        """For each row, once its studies are fetched. `exporter` does the rest."""
         begun: dict[str, Future[Case]] = {}
         failures = 0
         for accession in self._accessions:
@@ -129,14 +124,14 @@ class Collection:
                 elif failures >= FAILURES_IN_A_ROW:
                     raise TryAgainError("Not tried, as the PACS keeps failing.")
                 else:
-                    outcome = begun[accession] = self._begin(source, accession, export)
+                    outcome = begun[accession] = self._begin(source, accession, exporter, each)
                     failures = 0
             except _ROW_ERRORS as error:
                 failures += isinstance(error, TryAgainError)
                 outcome.set_exception(error)
             yield outcome
 
-    def _begin(self, source: Source, accession: str, export: _Export) -> Future[Case]:
+    def _begin(self, source: Source, accession: str, exporter: Executor, each: Map) -> Future[Case]:
         if not accession:
             raise InputError("The accession number is empty.")
         found = source.archive.find_studies(accession_number=accession)
@@ -147,7 +142,7 @@ class Collection:
             raise InputError("Studies of different patients have that accession number.")
         with ExitStack() as erasing:
             files = {one.uid: erasing.enter_context(source.study_files(one.uid)) for one in found}
-            return export(accession, found, files, erasing.pop_all())
+            return exporter.submit(self._export, each, accession, found, files, erasing.pop_all())
 
     def _export(
         self,

@@ -25,8 +25,8 @@ from pydicom.values import convert_SQ
 
 from node.collect import allowed
 from node.collect.keys import Key
-from node.collect.processes import Map
 from node.pacs.upper_layer import DECODING_ERRORS
+from node.processes import Map
 from node.spool import write_durably
 from pipelines.identity import IMPLEMENTATION_CLASS_UID, PRODUCT, is_result_uid
 from pipelines.imaging.scanning import Scan, scan_file

@@ -1,15 +1,15 @@
 """The `[work]` and `[retention]` tables."""
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import PositiveFloat, PositiveInt, SecretStr
 
+from node.processes import PROCESSES
 from node.section import Section
-from pipelines.imaging.threads import CORES
 
 
 class WorkSettings(Section):
     broker_url: SecretStr | None = None
     """`redis://...`; None uses the embedded broker in the data folder."""
-    workers: PositiveInt = Field(default_factory=lambda: min(CORES, 4))
+    workers: PositiveInt = PROCESSES
     pipelines: tuple[str, ...] = ()
     """The queues that this machine's workers take; empty means all."""
     attempts: PositiveInt = 3

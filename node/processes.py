@@ -1,4 +1,4 @@
-"""Processes that pseudonymise, since in threads pydicom and the fetch would take turns."""
+"""Spreads a command's work over processes, where threads would take turns."""
 
 import multiprocessing
 import os
@@ -11,23 +11,28 @@ from functools import partial
 from typing import Any
 
 from pipelines.errors import InputError
+from pipelines.imaging.threads import CORES
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
-_MOST_PROCESSES = 4
-"""More would only wait for the PACS."""
+PROCESSES = min(CORES, 4)
+"""By default. More would run short of memory, or only wait for the PACS."""
 
 
 @contextmanager
-def parallel_map() -> Iterator[Map]:
+def parallel_map(processes: int, *, chunksize: int = 1) -> Iterator[Map]:
     """It forks, to share the imports, so enter it before any thread, lock or socket exists."""
-    count, context = min(os.cpu_count() or 1, _MOST_PROCESSES), multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(count, context, initializer=_follow_parent) as pool:
+    if processes <= 1:
+        yield map
+        return
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _follow_parent)
+    try:
         pool.submit(int)  # the first task forks them all
-        try:
-            yield partial(pool.map, chunksize=8)
-        except BrokenExecutor:
-            raise InputError("A process was killed, perhaps for memory; run it again") from None
+        yield partial(pool.map, chunksize=chunksize)
+    except BrokenExecutor:
+        raise InputError("A process was killed, perhaps for memory; run it again") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _follow_parent() -> None:
