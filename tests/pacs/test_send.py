@@ -1,4 +1,6 @@
 import subprocess
+from itertools import product
+from random import Random
 
 import pytest
 from pydicom import dcmread
@@ -14,6 +16,7 @@ from tests.support.objects import series, written
 from tests.support.ports import free_port
 from tests.support.recorder import Recorder
 from tests.support.service import eventually
+from tests.support.wire import dataset_bytes
 
 
 def test_dcmtk_gets_every_syntax_untouched_in_small_pdus(tmp_path):
@@ -36,6 +39,20 @@ def test_dcmtk_gets_every_syntax_untouched_in_small_pdus(tmp_path):
     assert [image.PixelData for image in stored] == [image.PixelData for image in images]
     for ours, theirs in zip(images, stored, strict=True):
         assert ours.file_meta.TransferSyntaxUID == theirs.file_meta.TransferSyntaxUID
+
+
+@pytest.mark.parametrize("largest_pdu", [0, 4096, 100_001])
+def test_objects_that_end_around_a_pdu_or_a_buffer_arrive_whole(largest_pdu, tmp_path):
+    images = series(16, side=1, SOPInstanceUID="1.2.3")
+    header_bytes = len(dataset_bytes(images[0])) - len(images[0].PixelData)
+    pdu_bytes = ((largest_pdu or 2**18) - 6) // 2 * 2
+    ends = product((pdu_bytes, 3 * pdu_bytes, 2**18, 2**20), (-2, 0, 2, 600))
+    for image, (end, past) in zip(images, ends, strict=True):
+        image.InstanceNumber, image.ImagePositionPatient = 1, [0, 0, 0]
+        image.PixelData = Random(end).randbytes(end + past - header_bytes)
+    with Recorder(largest_pdu=largest_pdu) as pacs:
+        send_files([written(tmp_path, images)], Peer(address=pacs.address))
+    assert [one.content for one in pacs.received] == list(map(dataset_bytes, images))
 
 
 def test_what_the_peer_cannot_take_is_converted_or_reported(tmp_path):

@@ -5,14 +5,17 @@ from copy import deepcopy
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydicom import Dataset, dcmread
 from pydicom.data import get_charset_files
 
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
+from node.pacs.multipart import FileSink
 from node.receive import recorder
 from node.receive.arrival import Origin
-from node.receive.intake import store_object
+from node.receive.intake import Intake, store_object
 from pipelines.errors import InputError
 from pipelines.identity import result_uid
 from tests.support.dcmtk import storescu
@@ -97,6 +100,24 @@ def test_a_new_ae_title_a_late_image_or_a_correction_routes_it_again(ledger):
     assert dcmread(ledger.settings.spool_dir / before.path) == images[0], "a job may be reading it"
 
 
+@given(st.lists(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 3)), min_size=1), min_size=1))
+@settings(max_examples=8)
+def test_the_last_content_of_each_uid_stands_however_the_batches_fall(tmp_path_factory, batches):
+    ledger, images, last = new_ledger(tmp_path_factory.mktemp("batches")), series(), {}
+    for batch in batches:
+        with Intake(ledger) as intake, intake.push(Origin("PACS", "COREAD")) as sender:
+            for number, length in batch:
+                images[number].ImageComments = last[images[number].SOPInstanceUID] = "ab" * length
+                file = FileSink(sender.open_sink)
+                file.write(encoded(images[number]))
+                assert file.finish().code == 0
+    (study,) = rows(ledger, StudyRow)
+    paths = {row.sop_uid: ledger.settings.spool_dir / row.path for row in rows(ledger, InstanceRow)}
+    assert {uid: dcmread(path).ImageComments for uid, path in paths.items()} == last
+    assert study.instance_count == len(last)
+    assert study.size_bytes == sum(row.size_bytes for row in rows(ledger, InstanceRow))
+
+
 def test_what_the_first_object_leaves_empty_is_filled_in(ledger):
     mark, image = series(2)
     mark.StudyDescription = ""
@@ -162,6 +183,17 @@ def test_a_study_does_not_settle_while_its_association_is_sending(tmp_path, monk
         assert sender.status() == 0
         sender.release()
     assert rows(ledger, StudyRow)[0].route_at <= time.time()
+
+
+def test_more_of_a_settling_study_holds_it_without_waiting_for_a_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "_GATHER_S", 3600)
+    ledger = new_ledger(tmp_path, routing={"settle_s": 0})
+    first, second = series(2)
+    pushed(ledger, [first])
+    with receiving(ledger) as port, Wire(port) as sender:
+        sender.store(second)
+        (study,) = eventually(lambda: rows(ledger, StudyRow, instance_count=2), timeout=60)
+        assert study.route_at >= study.last_received_at + 5
 
 
 def test_an_association_that_idles_for_ever_does_not_hold_its_study(tmp_path):

@@ -43,6 +43,7 @@ class Recorder:
         syntaxes=(ExplicitVRLittleEndian, ImplicitVRLittleEndian),
         status=0x0000,
         on_commitment=None,
+        largest_pdu=0,
     ):
         self.port, self.status, self.offered = free_port(), status, []
         self.address = f"{ae_title}@127.0.0.1:{self.port}"
@@ -50,7 +51,7 @@ class Recorder:
         self._flowing = threading.Event()
         self._flowing.set()
         self._ae = AE(ae_title)
-        self._ae.maximum_pdu_size = 0
+        self._ae.maximum_pdu_size = largest_pdu
         classes = {context.abstract_syntax for context in AllStoragePresentationContexts}
         for sop_class in sorted((classes | {Verification}) - set(rejected_classes)):
             self._ae.add_supported_context(sop_class, list(syntaxes))
