@@ -17,14 +17,16 @@ from node.pacs.sending import send_files
 from node.receive.arrival import Origin
 from node.receive.inbox import unrecorded_files
 from node.receive.intake import Intake
+from node.receive.recorder import Recorder
 from node.receive.stow import stow_router
 from node.receive.uploads import Uploads
 from node.spool import Spool
 from pipelines.errors import InputError
 from tests.receive.test_associations import mutated
+from tests.support.monitor import monitoring, stow
 from tests.support.objects import encoded, series, written
 from tests.support.orthanc import Orthanc
-from tests.support.parts import new_ledger, rows
+from tests.support.parts import new_ledger, receiving, rows
 from tests.support.ports import free_port
 from tests.support.service import eventually
 
@@ -158,6 +160,16 @@ def test_stopping_records_what_was_acknowledged_and_leaves_no_inbox(ledger):
             post(f"{url}/studies", body(encoded(image))).raise_for_status()
     assert len(rows(ledger, InstanceRow)) == 3
     assert not list(ledger.settings.spool_dir.glob("inbox/*"))
+
+
+def test_a_monitor_whose_recorder_died_fails_and_its_objects_are_recovered(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="has died"):
+        patch.setattr(Recorder, "_run", lambda _: None)
+        with monitoring(tmp_path) as monitor:
+            files = written(tmp_path / "in", series(2)).iterdir()
+            assert stow(monitor.with_token(), files).status_code == 200
+    with receiving(monitor.ledger):
+        assert len(rows(monitor.ledger, InstanceRow)) == 2
 
 
 def test_a_faulty_spool_refuses_uploads_until_it_is_mended(ledger, url):
