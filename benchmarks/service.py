@@ -1,6 +1,5 @@
 """The service as a whole: start-up, idling, and the cost around an analysis."""
 
-import os
 import statistics
 import tempfile
 import time
@@ -12,6 +11,7 @@ from pydicom import dcmread
 from pydicom.uid import generate_uid
 
 from benchmarks.harness import DATA, Row, command, peak_memory
+from pipelines.imaging.threads import CORES
 from tests.support.recorder import Recorder
 from tests.support.service import Service, broker, eventually
 
@@ -31,9 +31,9 @@ def run() -> Iterator[Row]:
                 yield from lone_studies(folder / kind, kind, work)
 
 
-def whole_service(folder: Path, pacs: Recorder, work: dict, settle_s: float = SETTLE_S) -> Service:
-    work = work | {"workers": os.cpu_count()}
-    return Service(folder, only=(), send_to=pacs.address, work=work, routing={"settle_s": settle_s})
+def whole_service(folder: Path, pacs: str, work: dict, settle_s: float = SETTLE_S) -> Service:
+    work = work | {"workers": CORES}
+    return Service(folder, only=(), send_to=pacs, work=work, routing={"settle_s": settle_s})
 
 
 def busy_share(service: Service, seconds: float) -> float:
@@ -74,7 +74,7 @@ def lone_studies(folder: Path, kind: str, work: dict) -> Iterator[Row]:
         return arrivals[0] - settled_at, job.finished_at - job.started_at
 
     pacs = Recorder(status=lambda _: arrivals.append(time.time()) or 0)
-    with pacs, whole_service(folder / "service", pacs, work) as service:
+    with pacs, whole_service(folder / "service", pacs.address, work) as service:
         until_idle(service)
         with peak_memory(service.process.pid) as peak:
             turnaround(0)

@@ -86,7 +86,7 @@ def _rows(folder: Path, interface: str, patients: Sequence[Patient]) -> Iterator
         return arrivals[-1] - start - SETTLE_S
 
     pacs = Recorder(status=lambda _: arrivals.append(time.perf_counter()) or 0)
-    with pacs, whole_service(folder, pacs, {}) as service:
+    with pacs, whole_service(folder, pacs.address, {}) as service:
         send = _by_http(service, folder) if interface == "HTTP" else partial(_by_dicom, service)
         priors = [prior for patient in patients for prior in patient.priors]
         for prior in priors:
