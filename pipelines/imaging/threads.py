@@ -21,7 +21,7 @@ def thread_count() -> int:
 @contextmanager
 def sharing_cores(analyses: int) -> Iterator[None]:
     """While that many run side by side, more threads would only get in each other's way."""
-    token = _sharers.set(max(analyses, 1))
+    token = _sharers.set(_sharers.get() * max(analyses, 1))
     try:
         yield
     finally:

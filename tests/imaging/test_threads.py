@@ -5,7 +5,7 @@ from pipelines.imaging.threads import CORES, in_threads, sharing_cores, thread_c
 
 def test_analyses_that_fill_the_cores_start_no_threads():
     alone, used = thread_count(), set()
-    with sharing_cores(CORES):
+    with sharing_cores(CORES), sharing_cores(1):
         in_threads(lambda _: used.add(threading.current_thread()), range(20))
     assert used == {threading.current_thread()}
     assert thread_count() == alone == min(CORES, 8)
