@@ -89,6 +89,10 @@ class DirectAssociation(Association):
         elif self.dul.established:
             self.acse.send_abort(0)
         self.kill()
+        # An association is full of cycles, so its megabytes would wait for the collector.
+        self.open_sink, self.after_store = None, lambda: None
+        self.dul.socket.free_buffer()
+        self.dimse.free_buffer()
 
     def _abort_blocking(self, block: bool = True) -> None:
         self.close()

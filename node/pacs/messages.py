@@ -6,7 +6,6 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from io import BufferedIOBase
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -68,6 +67,7 @@ class StreamingMessages(DIMSEServiceProvider):
         self._message_bytes = 0
         self._store_status: Status | None = None
         self._stores_sent = 0
+        self._outgoing = bytearray()
 
     def get_msg(self, block: bool = False) -> Any:
         if block:
@@ -82,6 +82,9 @@ class StreamingMessages(DIMSEServiceProvider):
         if sink := self._sink:
             self._sink = None
             sink.abandon()
+
+    def free_buffer(self) -> None:
+        self._outgoing = bytearray()
 
     def receive_fragment(self, context_id: int, control: int, chunks: Iterable[memoryview]) -> None:
         if control & _IS_COMMAND:
@@ -136,7 +139,8 @@ class StreamingMessages(DIMSEServiceProvider):
         first = dataset.tell()
         left = dataset.seek(0, os.SEEK_END) - first
         dataset.seek(first)
-        buffer, filled, control = self._outgoing, 0, 0
+        self._outgoing = self._outgoing or bytearray(3 * _SENT_AT_ONCE_BYTES)
+        buffer, filled, control = memoryview(self._outgoing), 0, 0
         while not control:
             count, start = min(left, size), filled + PDU_HEADER.size + PDV_HEADER.size
             if dataset.readinto(buffer[start : start + count]) < count:
@@ -150,10 +154,6 @@ class StreamingMessages(DIMSEServiceProvider):
             if control or filled >= _SENT_AT_ONCE_BYTES:
                 yield buffer[:filled]
                 filled = 0
-
-    @cached_property
-    def _outgoing(self) -> memoryview:
-        return memoryview(bytearray(3 * _SENT_AT_ONCE_BYTES))
 
     def _receive_command(self, context_id: int) -> None:
         command, self._command = bytes(self._command), bytearray()

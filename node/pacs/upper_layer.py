@@ -107,6 +107,9 @@ class BufferedSocket(AssociationSocket):
         except OSError:
             self.event_queue.put(_CLOSED)
 
+    def free_buffer(self) -> None:
+        self._buffer, self._start, self._end = memoryview(b""), 0, 0
+
     def _fill(self) -> None:
         if self._end == len(self._buffer) < BUFFER_BYTES:
             self._buffer = memoryview(bytearray(BUFFER_BYTES))

@@ -1,10 +1,12 @@
 """Who gets in, what they may send, and that nobody blocks anybody."""
 
+import gc
 import random
 import shutil
 import socket
 import struct
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -237,3 +239,18 @@ def test_real_files_of_every_kind_arrive_byte_for_byte(ledger, data):
 def _content(path):
     content = path.read_bytes()[DicomFile.read(path).dataset_start :]
     return hash(content + bytes(len(content) % 2))
+
+
+def test_an_association_gives_its_buffers_back_as_it_ends(ledger):
+    images = series(1, side=128)
+    gc.disable()  # a service collects rarely
+    tracemalloc.start()
+    try:
+        with receiving(ledger) as port:
+            statuses = {status for _ in range(30) for status in push(port, images)}
+        held_bytes = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert statuses == {0}
+    assert held_bytes < 15 * 2**20
