@@ -1,0 +1,50 @@
+"""A data folder from each release that changed a stored format. Never write one again.
+
+Each holds a phantom whose ALT results await the destination `pacs`, eight acknowledged images that
+the ledger lacks, and an installed model.
+"""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+from pydicom import dcmread
+
+from node.ledger.schema.jobs import FindingsRow, ResultRow
+from node.ledger.schema.studies import QuarantineRow, StudyRow
+from node.models import SHIPPED, ModelStore
+from node.route.stored import load_study
+from tests.support.parts import delivering, new_ledger, receiving, rows
+from tests.support.recorder import Recorder
+from tests.support.service import eventually
+
+
+@pytest.fixture(params=["0.1.0"])
+def folder(request, tmp_path):
+    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def test_every_image_is_there_the_unrecorded_ones_too(folder):
+    with receiving(ledger := new_ledger(folder)):
+        stored = [load_study(ledger, row.id).study for row in rows(ledger, StudyRow)]
+    shapes = {study.patient.id: study.stacks[0].load().values.shape for study in stored}
+    assert shapes == {"DONE": (8, 32, 32), "UNRECORDED": (8, 32, 32)}
+    assert rows(ledger, QuarantineRow) == []
+
+
+def test_results_that_were_waiting_go_out_unchanged(folder):
+    with Recorder() as pacs:
+        ledger = new_ledger(folder, destinations=[{"name": "pacs", "address": pacs.address}])
+        files = [ledger.settings.spool_dir / row.path for row in rows(ledger, ResultRow)]
+        with delivering(ledger):
+            eventually(lambda: len(pacs.received) == 3)
+    assert [one.dataset for one in pacs.received] == list(map(dcmread, files))
+    (findings,) = rows(ledger, FindingsRow)
+    assert findings.entry["regions"][0]["measurements"]["volume_ml"] == 3.648
+
+
+def test_the_installed_model_opens(folder):
+    installed = ModelStore(new_ledger(folder).settings.models_dir).installed("alt")
+    assert [one.card.provenance for one in installed if one.id != SHIPPED] == ["public-data"]
