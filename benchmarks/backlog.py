@@ -14,13 +14,14 @@ from pathlib import Path
 
 from pydicom import dcmread
 from pydicom.uid import generate_uid
-from sqlalchemy import update
+from sqlalchemy import func, select, update
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import DATA, Row, command, peak_memory
 from benchmarks.service import SETTLE_S, until_idle, whole_service
 from node.config import Settings
-from node.ledger.schema.jobs import JobRow
+from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
+from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
 from node.offline import analyse_studies
 from pipelines.imaging.reading import read_studies
@@ -32,6 +33,10 @@ from tests.support.service import Service
 
 FIRST_SEED = 9000
 PATIENTS = 100
+_PROGRESS = select(
+    select(func.count()).where(JobRow.asked, JobRow.finished_at.is_not(None)).scalar_subquery(),
+    select(func.count()).where(DeliveryRow.state == DeliveryState.PENDING).scalar_subquery(),
+)
 
 
 @dataclass(frozen=True)
@@ -136,11 +141,18 @@ def worked_off(folder: Path, patients: Sequence[Patient], *, while_arriving: boo
                 start = time.time()
                 with service.ledger.write() as tx:
                     tx.execute(update(StudyRow).values(route_at=tx.now))
-            for patient in patients:
-                service.settled([*patient.studies][-1])
+            while _unfinished(service, len(patients)):
+                time.sleep(0.2)
             elapsed = time.time() - start
         assert len(service.rows(JobRow, state="done", asked=True, is_current=True)) == len(patients)
+        assert len(service.rows(DeliveryRow, state="delivered")) == len(service.rows(ResultRow))
     return Run(elapsed, peak.mb, senders_cpu_s)
+
+
+def _unfinished(service: Service, jobs: int) -> bool:
+    with service.ledger.engine.connect() as connection:
+        ended, unsent = connection.execute(_PROGRESS).one()
+    return ended < jobs or unsent > 0
 
 
 @contextmanager
