@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# pip compiles nothing here, so with this set every start of Python would compile all its imports.
+# pip compiles none of the test tools, so with this set each test would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test check benchmark
@@ -11,6 +11,8 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable .
+# On every core, where pip would use one.
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib node pipelines
 	touch $@
 
 .venv/.test-tools: .venv/.installed scripts/install-test-tools.sh
