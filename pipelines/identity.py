@@ -3,7 +3,7 @@
 import hashlib
 
 PRODUCT = "coread"
-VERSION = "0.1.0"
+VERSION = "0.1.1"
 
 # A UUID-derived arc (PS3.5 B.2), so it needs no registration.
 UID_ROOT = "2.25.42779802570653242126944461509234533"
