@@ -38,7 +38,7 @@ class Bart:
 
             return StochtreePosterior(self, values, positive, seed)
         if find_spec("pymc_bart") is None:
-            raise InputError("pymc-bart needs Python 3.12 or newer and: pip install 'coread[pymc]'")
+            raise InputError("pymc-bart needs Python 3.12 or newer, and coread's `pymc` extra")
         from pipelines.learning.pymc_sampler import PymcPosterior
 
         return PymcPosterior(self, values, positive, seed)

@@ -58,7 +58,7 @@ def _export_inception(weights: Path | None) -> bytes:
         import timm
         import torch
     except ImportError:
-        raise InputError("Inception-v3 needs the training extra: install coread[train]") from None
+        raise InputError("Inception-v3 needs coread's `train` extra") from None
     source = {"file": str(weights)} if weights else None
     model = timm.create_model(
         NETWORK, pretrained=True, num_classes=0, pretrained_cfg_overlay=source
