@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-debian=(chromium dcmtk dicom3tools docker-compose gcc git openssl orthanc orthanc-dicomweb
+debian=(chromium curl dcmtk dicom3tools docker-compose gcc git openssl orthanc orthanc-dicomweb
         pixelmed-apps postgresql prometheus redis-server strace systemd)
 if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${debian[@]}" 2>&1 | sort -u)" != installed ]; then
     as_root=$([ "$(id -u)" = 0 ] || echo sudo)
