@@ -6,11 +6,14 @@ from datetime import datetime
 from typing import Any
 
 from node.config import Settings
+from node.models import ModelStore
 from node.results.context import ResultContext, ResultObject, ResultReference
 from node.results.kinds import DEFAULT_KINDS
 from pipelines.contract import Declined, Findings, Prior, Ready, Request, Waiting
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
+from pipelines.imaging.study import Study
+from pipelines.learning.bundle import Bundle
 from pipelines.registry import AnyPipeline
 
 Selection = Ready[Any] | Waiting | Declined
@@ -21,6 +24,14 @@ class Analysis:
     entry: dict[str, Any]
     """The job's entry in `findings.json`."""
     objects: tuple[ResultObject, ...]
+
+
+def request_on(
+    settings: Settings, study: Study, pipeline: str, *, asked: bool, model: Bundle | None = None
+) -> Request[Any]:
+    """With the pipeline's active model, unless another is given."""
+    model = model or ModelStore(settings.models_dir).active(pipeline)
+    return Request(study, settings.for_pipeline(pipeline), asked, model)
 
 
 def select(pipeline: AnyPipeline, request: Request[Any]) -> Selection:

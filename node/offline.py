@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from node import analysis
-from node.analysis import Analysis, Selection
+from node.analysis import Analysis, Selection, request_on
 from node.config import Settings
 from node.logs import describe, log_failure
-from node.models import ModelStore
 from node.processes import parallel_map
 from node.route.comparing import none_comparable, why_no_search, why_not_prior
 from node.route.rules import Want, wanted_pipelines
@@ -72,8 +71,7 @@ def _analyse_patient(
             if (want.pipeline, study.uid) in priors:
                 continue
             given = model if model and model.card.pipeline == want.pipeline else None
-            active = given or ModelStore(settings.models_dir).active(want.pipeline)
-            request = Request(study, settings.for_pipeline(want.pipeline), want.asked, active)
+            request = request_on(settings, study, want.pipeline, asked=want.asked, model=given)
             with sharing_cores(processes):
                 done = _analyse(
                     settings, load_pipeline(want.pipeline), request, latest_first, priors

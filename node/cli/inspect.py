@@ -137,23 +137,21 @@ def _skipped_lines(skipped: Iterable[Skipped]) -> Iterator[str]:
 
 
 def _pipeline_lines(settings: Settings, study: Study) -> Iterator[str]:
-    from node.analysis import select
-    from node.models import ModelStore
+    from node.analysis import request_on, select
     from node.route.rules import wanted_pipelines, why_unwanted
-    from pipelines.contract import Request
     from pipelines.registry import load_pipeline, pipeline_names
 
     wants = {want.pipeline: want for want in wanted_pipelines(settings, study)}
     if not wants:
         yield f"  {why_unwanted(settings, study)}"
     for name in pipeline_names():
-        want, model = wants.get(name), ModelStore(settings.models_dir).active(name)
+        want = wants.get(name)
         yield f"  Pipeline {name}: " + (f"wanted, as {want.because}" if want else "not asked for")
         cases = {"as it arrived": want.asked} if want else {}
         if not (want and want.asked):
             cases[f"if sent to {settings.ae_title_of(name)}"] = True
         for when, asked in cases.items():
-            request = Request(study, settings.for_pipeline(name), asked, model)
+            request = request_on(settings, study, name, asked=asked)
             selection = select(load_pipeline(name), request)
             yield f"      {when}: {_verdict(selection, asked)}"
         for choice in selection.choices:

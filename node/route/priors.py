@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import select
 
+from node.analysis import request_on
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
 from node.ledger.placing import current_job
@@ -14,7 +15,7 @@ from node.logs import describe, log_failure
 from node.pacs.archive import Archive, archive_for
 from node.route.comparing import none_comparable, patient_conflict, why_no_search, why_not_prior
 from node.route.completing import ANNOTATION_MODALITIES, fetch_missing
-from node.route.stored import StoredStudy, load_study, request_on
+from node.route.stored import StoredStudy, load_study
 from pipelines.contract import Need, NoPrior
 from pipelines.imaging.study import Patient, Study
 from pipelines.registry import load_pipeline

@@ -7,11 +7,10 @@ from typing import Any
 
 from sqlalchemy import select
 
-from node.config import Settings
+from node.analysis import request_on
 from node.ledger.database import Ledger
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, OriginRow, PriorRow, StudyRow
-from node.models import ModelStore
 from node.route.rules import Want, wanted_pipelines
 from pipelines.contract import NoPrior, Prior, Request
 from pipelines.imaging.overrides import KindOverride
@@ -74,11 +73,6 @@ def load_wants(ledger: Ledger, stored: StoredStudy) -> list[Want]:
         called={origin.called_ae for origin in origins},
         asked=asked,
     )
-
-
-def request_on(settings: Settings, study: Study, pipeline: str, *, asked: bool) -> Request[Any]:
-    model = ModelStore(settings.models_dir).active(pipeline)
-    return Request(study, settings.for_pipeline(pipeline), asked, model)
 
 
 def load_request(
