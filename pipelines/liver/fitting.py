@@ -72,7 +72,6 @@ def train_bundle(cohort: Cohort, task: Task[LiverOptions], texture: PlanarSettin
     scheme = f"{options.rounds} bootstrap rounds over patients"
     ensemble = VotingEnsemble(design=options, families=sample.families, random_state=task.seed)
     committee = ensemble.fit(sample.values, sample.labels, groups=sample.patients).committee_
-    used = np.unique(np.concatenate([seat.columns for seat in committee.seats]))
     card = Card(
         pipeline=NAME,
         name="liver-ensemble",
@@ -91,7 +90,7 @@ def train_bundle(cohort: Cohort, task: Task[LiverOptions], texture: PlanarSettin
         preprocessing=preprocessing_of(texture),
         parameters={
             **options.model_dump(mode="json", include=set(Design.model_fields)),
-            "features": [texture.names[column] for column in used],
+            "features": [texture.names[column] for column in committee.columns],
         },
         sources=(Source(what="The feature families and the two ensembles", citation=_PAPER),),
         limits=(

@@ -141,5 +141,5 @@ def _round(
         for voting in VOTINGS:
             committee = ensemble.committee(voting)
             probabilities[architecture, voting] = committee.probabilities(sample.values[test])
-        used[architecture] = np.unique(np.concatenate([seat.columns for seat in committee.seats]))
+        used[architecture] = committee.columns
     return Round(test, probabilities, used)

@@ -59,6 +59,11 @@ class Committee:
     meanings: Floats
     """(voted, true): what regions turned out to be in validation, when a vote went to a class."""
 
+    @property
+    def columns(self) -> NDArray[np.intp]:
+        """The features that any member sees."""
+        return np.unique(np.concatenate([seat.columns for seat in self.seats]))
+
     def opinions(self, rows: Floats) -> Floats:
         """(members, rows, classes): each member's probabilities. It votes for its highest."""
         scaled = self.scaling(rows)
