@@ -11,7 +11,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba's own sets up the whole compiler first, which is a fifth of a command's time."""
+    """Numba's own sets up the whole compiler first, which is a tenth of a command's time."""
 
     def load_overload(self, sig: object, target_context: object) -> object:
         rtsys.initialize(target_context)

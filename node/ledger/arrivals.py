@@ -31,7 +31,7 @@ class Recorded:
 
 
 class _Stored(NamedTuple):
-    """A row of `instances`. Mapped objects would cost as much as receiving their images."""
+    """A row of `instances`. A mapped object for each image would be far slower to make."""
 
     study_id: int
     sop_uid: str
@@ -158,17 +158,21 @@ def _store(
         path, size_bytes = f"{relative}/{name}", arrival.size_bytes
         new[uid] = _Stored(study_id, uid, arrival.series_uid, arrival.digest, path, size_bytes, at)
     sync_dir(folder)
-
-    replaced = [row for uid, row in before.items() if uid in new]
-    if replaced:
-        tx.connection().execute(_DROP, batch | {"uids": [row.sop_uid for row in replaced]})
-    if new:
-        tx.connection().execute(insert(InstanceRow), [row._asdict() for row in new.values()])
-    study.instance_count += len(new) - len(replaced)
-    study.size_bytes += sum(row.size_bytes for row in new.values())
-    study.size_bytes -= sum(row.size_bytes for row in replaced)
     study.modalities = " ".join(sorted(modalities - {""}))
+    _write_rows(tx, study, new.values(), [row for uid, row in before.items() if uid in new])
     return actions
+
+
+def _write_rows(
+    tx: Transaction, study: StudyRow, new: Collection[_Stored], replaced: Collection[_Stored]
+) -> None:
+    if replaced:
+        uids = [row.sop_uid for row in replaced]
+        tx.connection().execute(_DROP, {"study": study.id, "uids": uids})
+    if new:
+        tx.connection().execute(insert(InstanceRow), [row._asdict() for row in new])
+    study.instance_count += len(new) - len(replaced)
+    study.size_bytes += sum(row.size_bytes for row in new) - sum(row.size_bytes for row in replaced)
 
 
 def _describe(study: StudyRow, arrival: Arrival, *, anew: bool) -> None:
