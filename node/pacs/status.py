@@ -31,7 +31,9 @@ class Status:
 
     @property
     def may_pass(self) -> bool:
-        """Whether the same request may succeed later."""
+        """Whether the same request may succeed later. Many systems answer Cxxx to any trouble."""
+        if self.code >> 12 == 0xC:
+            return self.code != SYNTAX_NOT_SUPPORTED
         return self.code >> 8 == 0xA7 or self.code in (PROCESSING_FAILURE, RESOURCE_LIMITATION)
 
     def __str__(self) -> str:

@@ -1,8 +1,11 @@
 """A worker's side of one job: claim it, analyse, store the results, commit."""
 
+import errno
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
+
+from sqlalchemy.exc import OperationalError
 
 from node import analysis
 from node.analysis import Analysis, Selection
@@ -21,6 +24,10 @@ from pipelines.contract import Declined, Need, Request, Waiting
 from pipelines.encoding.source import Source
 from pipelines.registry import load_pipeline
 
+_PASSING_ERRNOS = frozenset(
+    (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE)
+)
+
 
 def run_job(ledger: Ledger, job_id: int, holder: str) -> None:
     job = leases.claim(ledger, job_id, holder)
@@ -34,7 +41,12 @@ def run_job(ledger: Ledger, job_id: int, holder: str) -> None:
         leases.fail(ledger, job, f"It needed more than the limit of {limit} MB.", final=True)
     except Exception as error:  # noqa: BLE001 - whatever it is, the job must say why
         log_failure(f"Job {job.id}", error)
-        leases.fail(ledger, job, describe(error))
+        if isinstance(error, OSError) and error.errno in _PASSING_ERRNOS:
+            leases.hold_back(ledger, job, f"The disk cannot be used: {error.strerror}.")
+        elif isinstance(error, OperationalError):
+            leases.hold_back(ledger, job, "The ledger could not be used.")
+        else:
+            leases.fail(ledger, job, describe(error))
     finally:
         forget_studies()  # a worker's memory is for the next analysis
 

@@ -20,7 +20,11 @@ def store_results(
         reference, encoded = result.reference, BytesIO()
         result.dataset.save_as(encoded)
         path = spool.study_dir(study_uid) / "results" / f"{reference.sop_uid}.dcm"
-        write_durably(path, encoded.getvalue())
+        try:
+            write_durably(path, encoded.getvalue())
+        except OSError:
+            discard_results(settings, rows)  # or each attempt would fill a full disk further
+            raise
         rows.append(
             ResultRow(
                 job_id=job_id,
