@@ -14,7 +14,7 @@ from pathlib import Path
 
 from node.collect.keys import Key
 from node.collect.pseudonyms import Pseudonymiser
-from node.collect.source import Source
+from node.collect.source import Fetched, Source
 from node.errors import NeverWorksError, TryAgainError
 from node.pacs.archive import FoundStudy
 from node.processes import Map
@@ -149,7 +149,7 @@ class Collection:
         each: Map,
         accession: str,
         found: Sequence[FoundStudy],
-        files: dict[str, list[Path]],
+        files: dict[str, Fetched],
         erasing: ExitStack,
     ) -> Case:
         studies, left_out = [], Counter[str]()
@@ -157,9 +157,9 @@ class Collection:
             for study in sorted(found, key=lambda study: study.uid):
                 pseudonymiser = Pseudonymiser(self._key, study.patient, study.uid)
                 folder = self._out / pseudonymiser.study_id
-                export = pseudonymiser.export(files[study.uid], folder, each)
+                export = pseudonymiser.export(files[study.uid].paths, folder, each)
                 studies += [pseudonymiser.study_id] * bool(export.objects)
-                left_out += export.left_out
+                left_out += export.left_out + files[study.uid].left_out
         if not studies:
             raise InputError("The study has no CT or MR scan and no outline.")
         case = Case(studies, pseudonymiser.patient_id, self._telling(accession, found), left_out)

@@ -1,8 +1,10 @@
 """Takes whole studies from the PACS into a scratch spool that no running service sees."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +14,7 @@ from node.config import Settings
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger, open_ledger
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
-from node.pacs.archive import Archive, archive_at
+from node.pacs.archive import Archive, LeftOut, archive_at
 from node.pacs.peer import Peer
 from node.receive.admission import is_loopback
 from node.receive.fetching import fetch
@@ -26,22 +28,33 @@ from pipelines.identity import is_result_uid
 _MODALITIES = frozenset(("CT", "MR", "SEG", "RTSTRUCT", "PR", "SR", ""))
 
 
+@dataclass(frozen=True)
+class Fetched:
+    """A study's files, as the PACS sent them."""
+
+    paths: list[Path]
+    left_out: Counter[str]
+    """How many objects did not come, by reason."""
+
+
 class Source:
     def __init__(self, ledger: Ledger, archive: Archive) -> None:
         self._ledger, self.archive = ledger, archive
 
     @contextmanager
-    def study_files(self, study_uid: str) -> Iterator[list[Path]]:
+    def study_files(self, study_uid: str) -> Iterator[Fetched]:
         """They are erased after the block, which may outlast later ones and end on any thread."""
         with TemporaryDirectory(dir=self._ledger.settings.data_dir) as name:
             yield self._take(study_uid, Path(name, "study"))
 
-    def _take(self, study_uid: str, folder: Path) -> list[Path]:
+    def _take(self, study_uid: str, folder: Path) -> Fetched:
+        left_out = Counter[str]()
         ledger, spool = self._ledger, Spool(self._ledger.settings.spool_dir)
         try:
             for series in self.archive.find_series(study_uid):
                 if series.modality in _MODALITIES and not is_result_uid(series.uid):
-                    self._fetch(study_uid, series.uid)
+                    for name, count in self._fetch(study_uid, series.uid).items():
+                        left_out[f"C-GET cannot fetch the class {name}"] += count
             with ledger.read() as tx:
                 if tx.scalar(select(func.count(QuarantineRow.id))):
                     raise NeverWorksError("The PACS sent a damaged object.")
@@ -49,16 +62,16 @@ class Source:
                 paths = [folder / Path(path).name for path in tx.scalars(stored)]
             if paths:
                 spool.study_dir(study_uid).rename(folder)
-            return paths
+            return Fetched(paths, left_out)
         finally:
             with ledger.write() as tx:
                 tx.execute(delete(StudyRow))
                 tx.execute(delete(QuarantineRow))
                 spool.erase_study(study_uid)
 
-    def _fetch(self, study_uid: str, series_uid: str) -> None:
+    def _fetch(self, study_uid: str, series_uid: str) -> LeftOut:
         try:
-            fetch(self._ledger, self.archive, study_uid, series_uid)
+            return fetch(self._ledger, self.archive, study_uid, series_uid)
         except (TryAgainError, NeverWorksError) as error:
             if self.archive.peer.is_web or self.archive.peer.retrieve != "get":
                 raise

@@ -77,9 +77,9 @@ class _Images:
             open_source(settings, pacs, self._scratch / "fetched", None)
         )
         self._failures += 1
-        with self._source.study_files(study.uid) as files:
+        with self._source.study_files(study.uid) as fetched:
             self._failures = 0
-            return pseudonymiser.export(files, folder)
+            return pseudonymiser.export(fetched.paths, folder)
 
 
 def _zipped(ledger: Ledger, cases: Cases) -> Iterator[bytes]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from node.errors import NeverWorksError
+from node.errors import NeverWorksError, TryAgainError
 from node.pacs.files import is_usable_uid
 from node.pacs.peer import Peer
 from pipelines.imaging.attributes import Attributes
@@ -63,6 +64,14 @@ class Wanted:
     """Empty means the whole series."""
 
 
+LeftOut = Counter[str]
+"""How many objects could not be fetched, by the name of their SOP class. No analysis reads them."""
+
+
+class CappedError(TryAgainError):
+    """The PACS has more matches than it is willing to list."""
+
+
 class Archive(ABC):
     """Methods raise TryAgainError or NeverWorksError; an empty list means that none exists."""
 
@@ -73,7 +82,7 @@ class Archive(ABC):
     def echo(self) -> None: ...
 
     @abstractmethod
-    def get(self, wanted: Wanted, open_sink: Callable[[StoreRequest], Sink]) -> None:
+    def get(self, wanted: Wanted, open_sink: Callable[[StoreRequest], Sink]) -> LeftOut:
         """Fetch objects over a connection of our own."""
 
     def move(self, wanted: Wanted) -> None:

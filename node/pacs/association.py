@@ -10,6 +10,7 @@ from pydicom.uid import UID
 from pynetdicom import _config
 from pynetdicom.ae import ApplicationEntity
 from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import DimseServiceType
 from pynetdicom.pdu_primitives import SCP_SCU_RoleSelectionNegotiation
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import AddressInformation
@@ -71,10 +72,14 @@ class DirectAssociation(Association):
 
     def serve_next(self) -> bool:
         """Answer the peer's next request with the bound handlers; False once it has finished."""
-        context_id, message = self.dimse.get_msg(block=True)
+        context_id, message = self.dimse.next_message(block=True)
         if message:
-            self._serve_request(message, context_id)
+            self.serve(context_id, message)
         return self.usable
+
+    def serve(self, context_id: int, request: DimseServiceType) -> None:
+        """Answer one request with the bound handlers."""
+        self._serve_request(request, context_id)
 
     def accepts(self, sop_class_uid: str) -> bool:
         return any(context.abstract_syntax == sop_class_uid for context in self.accepted_contexts)

@@ -11,6 +11,8 @@ VERIFICATION = "1.2.840.10008.1.1"
 STORAGE_COMMITMENT = "1.2.840.10008.1.20.1"
 FIND, MOVE, GET = (f"1.2.840.10008.5.1.4.1.2.2.{number}" for number in (1, 2, 3))
 LABEL_MAP_SEGMENTATION = "1.2.840.10008.5.1.4.1.1.66.7"
+SIEMENS_NON_IMAGE = "1.3.12.2.1107.5.9.1"
+PHILIPS_MR_NON_IMAGES = tuple(f"1.3.46.670589.11.0.0.12.{number}" for number in (1, 2, 4))
 UNCOMPRESSED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 
 # In the order in which we prefer them: explicit VR keeps private tags readable, and a sender
@@ -72,6 +74,13 @@ RETRIEVED_OTHERS = (
     uid.Comprehensive3DSRStorage,
     uid.KeyObjectSelectionDocumentStorage,
     uid.XRayRadiationDoseSRStorage,
+    # No analysis reads these, but they share a modality, or a series, with what one does.
+    uid.MRSpectroscopyStorage,
+    uid.EnhancedMRColorImageStorage,
+    uid.RealWorldValueMappingStorage,
+    uid.SurfaceSegmentationStorage,
+    SIEMENS_NON_IMAGE,
+    *PHILIPS_MR_NON_IMAGES,
 )
 
 

@@ -2,14 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from pydicom import DataElement, Dataset, config
 from pydicom.datadict import dictionary_VR, keyword_for_tag
+from pydicom.uid import UID
 from pynetdicom.presentation import PresentationContext, build_context
 
 from node.errors import NeverWorksError, TryAgainError
-from node.pacs.archive import RETRIEVAL_PATIENCE, Archive, Wanted, unique_keys
+from node.pacs.archive import RETRIEVAL_PATIENCE, Archive, CappedError, LeftOut, Wanted, unique_keys
 from node.pacs.association import DirectAssociation, associate
 from node.pacs.classes import (
     FIND,
@@ -26,9 +28,13 @@ from node.pacs.status import SUCCESS
 from pipelines.imaging.attributes import Attributes
 
 _PENDING = (0xFF00, 0xFF01)
-_UNKNOWN_MOVE_DESTINATION = 0xA801
+_CANCELLED, _UNKNOWN_MOVE_DESTINATION = 0xFE00, 0xA801
 _LASTING_FAILURES = (0x0122, 0x0124, 0x0211, 0xA900, _UNKNOWN_MOVE_DESTINATION)
 _UIDS_PER_REQUEST = 200
+
+
+class _RetrievalFailedError(TryAgainError):
+    """The PACS answered, and did not send all that was asked for."""
 
 
 class DimseArchive(Archive):
@@ -36,7 +42,31 @@ class DimseArchive(Archive):
         with self._associate(VERIFICATION, "C-ECHO") as association:
             self._check(association, association.send_c_echo(), "C-ECHO")
 
-    def get(self, wanted: Wanted, open_sink: Callable[[StoreRequest], Sink]) -> None:
+    def get(self, wanted: Wanted, open_sink: Callable[[StoreRequest], Sink]) -> LeftOut:
+        try:
+            self._get(wanted, open_sink)
+        except _RetrievalFailedError:
+            # Only a class that we did not offer is passed over; any other object may be needed.
+            classes = self._classes_of(wanted)
+            offered = ("", *RETRIEVED_IMAGES, *RETRIEVED_OTHERS)
+            rest = tuple(uid for uid, name in classes.items() if name in offered)
+            if len(rest) == len(classes):
+                raise
+            if rest:  # a PACS may stop at the first object that it cannot send
+                self._get(replace(wanted, sop_uids=rest), open_sink)
+            return LeftOut(UID(name).name for name in classes.values() if name not in offered)
+        return LeftOut()
+
+    def _classes_of(self, wanted: Wanted) -> dict[str, str]:
+        """By SOP Instance UID. A class is empty if the PACS does not say."""
+        keys, only = unique_keys(wanted.study_uid, wanted.series_uid), set(wanted.sop_uids)
+        with suppress(NeverWorksError):
+            found = self._find("IMAGE", keys, ("SOPClassUID",))
+            classes = {one.code("SOPInstanceUID"): one.code("SOPClassUID") for one in found}
+            return {uid: name for uid, name in classes.items() if uid in only or not only}
+        return {}
+
+    def _get(self, wanted: Wanted, open_sink: Callable[[StoreRequest], Sink]) -> None:
         contexts = [
             *(build_context(name, list(UNCOMPRESSED)) for name in RETRIEVED_IMAGES),
             *(build_context(name, list(UNCOMPRESSED)) for name in RETRIEVED_OTHERS),
@@ -93,12 +123,16 @@ class DimseArchive(Archive):
             raise association.ended(self.peer)
         if code == SUCCESS and not failed:
             return
+        if (name, code) == ("C-FIND", _CANCELLED):
+            raise CappedError(f"{self.peer.address} cut its answer short. Raise its find limit.")
         message = f"{self.peer.address} answered {name} with status {code:04X}"
         if failed:
             message += f", and could not send {failed} of the objects"
         if name == "C-MOVE":
             message += f". It must know where {self.own_ae_title} listens, and be an allowed sender"
-        raise (NeverWorksError if code in _LASTING_FAILURES else TryAgainError)(f"{message}.")
+        if code in _LASTING_FAILURES:
+            raise NeverWorksError(f"{message}.")
+        raise (_RetrievalFailedError if name == "C-GET" else TryAgainError)(f"{message}.")
 
 
 def _identifier(level: str, values: Mapping[str, str]) -> Dataset:

@@ -70,6 +70,15 @@ class StreamingMessages(DIMSEServiceProvider):
         self._outgoing = bytearray()
 
     def get_msg(self, block: bool = False) -> Any:
+        """The answer that pynetdicom awaits. A request that crossed ours is served meanwhile."""
+        while True:
+            context_id, message = self.next_message(block=block)
+            if not message or message.MessageIDBeingRespondedTo is not None:
+                return context_id, message
+            self._direct.serve(context_id, message)
+
+    def next_message(self, *, block: bool) -> Any:
+        """A context id and a request or answer; two Nones if there is none."""
         if block:
             self._direct.dul.read_until(self.has_news)
         return (None, None) if self.msg_queue.empty() else self.msg_queue.get_nowait()
@@ -231,9 +240,10 @@ def _decode_command(command: bytes) -> dict[int, bytes]:
     while at + _ELEMENT.size <= len(command):
         group, element, length = _ELEMENT.unpack_from(command, at)
         at += _ELEMENT.size + length
-        if group or at > len(command):
+        if at > len(command):
             raise ProtocolError("it sent a malformed command")
-        fields[element] = command[at - length : at]
+        if not group:  # Orthanc adds (0008,0058) to a failure, which belongs in its dataset
+            fields[element] = command[at - length : at]
     return fields
 
 

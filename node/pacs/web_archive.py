@@ -1,15 +1,26 @@
 """QIDO-RS and WADO-RS (PS3.18 10.6, 10.4)."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from datetime import date, timedelta
 from urllib.parse import quote
 
 import httpx
 from pydicom.tag import Tag
 
 from node.errors import NeverWorksError, TryAgainError
-from node.pacs.archive import RETRIEVAL_PATIENCE, Archive, Wanted, unique_keys
+from node.pacs.archive import (
+    MOST_MATCHES,
+    RETRIEVAL_PATIENCE,
+    UNIQUE_KEYS,
+    Archive,
+    CappedError,
+    LeftOut,
+    Wanted,
+    unique_keys,
+)
 from node.pacs.messages import Sink, StoreRequest
 from node.pacs.multipart import DICOM_PARTS, PartReader, boundary_of
 from node.pacs.upper_layer import ProtocolError
@@ -18,6 +29,11 @@ from pipelines.errors import InputError
 from pipelines.imaging.attributes import Attributes
 
 PAGE_MATCHES = 200
+_SMALLEST_CAP = 2
+"""A server may cut an answer short without a word, so one of this many matches is checked."""
+_COUNT_KEYS = {"SERIES": "NumberOfStudyRelatedSeries", "IMAGE": "NumberOfSeriesRelatedInstances"}
+_PARENTS = {"SERIES": "STUDY", "IMAGE": "SERIES"}
+_EVER = (date(1800, 1, 1), date(2999, 12, 31))
 _RESOURCES = {"STUDY": "studies", "SERIES": "series", "IMAGE": "instances"}
 _NAME_GROUPS = ("Alphabetic", "Ideographic", "Phonetic")
 
@@ -27,7 +43,7 @@ class WebArchive(Archive):
         with dicomweb(self.peer) as client:
             self._page(client, "studies?StudyInstanceUID=2.25.0&limit=1")
 
-    def get(self, wanted: Wanted, open_sink: Callable[[StoreRequest], Sink]) -> None:
+    def get(self, wanted: Wanted, open_sink: Callable[[StoreRequest], Sink]) -> LeftOut:
         series = _path(unique_keys(wanted.study_uid, wanted.series_uid))
         paths = [
             _path(unique_keys(wanted.study_uid, wanted.series_uid, uid)) for uid in wanted.sop_uids
@@ -41,6 +57,7 @@ class WebArchive(Archive):
                 with client.stream("GET", path.rstrip("/"), headers=accept) as response:
                     check_response(response, self.peer.address)
                     self._read_parts(response, open_sink)
+        return LeftOut()
 
     def _read_parts(
         self, response: httpx.Response, open_sink: Callable[[StoreRequest], Sink]
@@ -63,26 +80,78 @@ class WebArchive(Archive):
     def _query(
         self, level: str, matching: Mapping[str, str], keys: Sequence[str]
     ) -> Iterator[Attributes]:
-        tags = {keyword: f"{Tag(keyword):08X}" for keyword in keys}
+        tags = {keyword: _tag(keyword) for keyword in keys}
         fields = "&".join(f"includefield={tag}" for tag in tags.values())
-        if level == "STUDY":
-            searches = [f"studies?{query}&{fields}" for query in _spellings(matching)]
-        else:
-            searches = [f"{_path(matching)}{_RESOURCES[level]}?{fields}"]
         with dicomweb(self.peer) as client:
-            for search in searches:
-                yield from (_attributes(match, tags) for match in self._matches(client, search))
+            if level == "STUDY":
+                searches = (f"studies?{query}&{fields}" for query in _spellings(matching))
+                matches = [one for search in searches for one in self._studies(client, search)]
+            else:
+                matches = self._children(client, level, matching, fields)
+        return (_attributes(match, tags) for match in matches)
 
-    def _matches(self, client: httpx.Client, search: str) -> Iterator[object]:
-        offset, previous = 0, None
-        while True:
-            page, capped = self._page(client, f"{search}&limit={PAGE_MATCHES}&offset={offset}")
-            if page and page == previous:
-                raise NeverWorksError(f"{self.peer.address} does not page its matches.")
-            yield from page
-            if not page or not (capped or len(page) == PAGE_MATCHES):
-                return
-            offset, previous = offset + len(page), page
+    def _studies(self, client: httpx.Client, search: str) -> list[object]:
+        """Asks again by date, until each answer is shorter than one that may have been capped."""
+        found = self._matches(client, search)
+        cap = len(found)
+        spans = [(_EVER, found)] if cap >= _SMALLEST_CAP else []
+        by_uid = {_value(match, "StudyInstanceUID"): match for match in found}
+        while spans and len(by_uid) <= MOST_MATCHES:
+            (first, last), matches = spans.pop()
+            days = sorted(day for day in map(_study_date, matches) if day and first <= day <= last)
+            if not days or first == last:
+                continue
+            middle, day = days[len(days) // 2], timedelta(days=1)
+            for span in ((first, middle - day), (middle, middle), (middle + day, last)):
+                if span[0] <= span[1]:
+                    dated = f"{search}&StudyDate={span[0]:%Y%m%d}-{span[1]:%Y%m%d}"
+                    part = self._matches(client, dated)
+                    by_uid |= {_value(match, "StudyInstanceUID"): match for match in part}
+                    if len(part) >= cap:
+                        spans.append((span, part))
+        return list(by_uid.values())
+
+    def _children(
+        self, client: httpx.Client, level: str, uids: Mapping[str, str], fields: str
+    ) -> list[object]:
+        """A study's series or a series' instances: as many as the server itself counts."""
+        matches = self._matches(client, f"{_path(uids)}{_RESOURCES[level]}?{fields}")
+        if len(matches) < _SMALLEST_CAP:
+            return matches
+        *above, (key, uid) = uids.items()
+        search = f"{_path(dict(above))}{_RESOURCES[_PARENTS[level]]}?{key}={uid}"
+        parents, _ = self._page(client, f"{search}&includefield={_tag(_COUNT_KEYS[level])}")
+        counts = (_value(one, _COUNT_KEYS[level]) for one in parents if _value(one, key) == uid)
+        count = next((int(text) for text in counts if text.isdecimal()), 0)
+        if count <= len(matches):
+            return matches
+        # A limit on searching does not bind WADO-RS.
+        objects, _ = self._page(client, f"{_path(uids)}metadata")
+        listed = {_value(one, UNIQUE_KEYS[level]): one for one in objects}
+        if level == "SERIES":
+            sizes = Counter(_value(one, UNIQUE_KEYS[level]) for one in objects)
+            for series_uid, one in listed.items():
+                if isinstance(one, dict):
+                    one[_tag(_COUNT_KEYS["IMAGE"])] = {"Value": [sizes[series_uid]]}
+        return list(listed.values())
+
+    def _matches(self, client: httpx.Client, search: str) -> list[object]:
+        """A short page need not be the last, since a server's own limit may be under ours."""
+        matches: list[object] = []
+        previous, more = None, False
+        while len(matches) <= MOST_MATCHES:
+            page, capped = self._page(
+                client, f"{search}&limit={PAGE_MATCHES}&offset={len(matches)}"
+            )
+            if page == previous:  # it ignores the offset
+                if more:
+                    raise CappedError(f"{self.peer.address} does not page its matches.")
+                break
+            matches += page
+            previous, more = page, capped or len(page) == PAGE_MATCHES
+            if not page or (len(page) < _SMALLEST_CAP and not more):
+                break
+        return matches
 
     def _page(self, client: httpx.Client, search: str) -> tuple[list[object], bool]:
         """The matches, and whether the server says that there are more."""
@@ -105,6 +174,21 @@ def _spellings(matching: Mapping[str, str]) -> list[str]:
 def _path(uids: Mapping[str, str]) -> str:
     levels = zip(_RESOURCES.values(), uids.values(), strict=False)
     return "".join(f"{resource}/{uid}/" for resource, uid in levels)
+
+
+def _tag(keyword: str) -> str:
+    return f"{Tag(keyword):08X}"
+
+
+def _value(match: object, keyword: str) -> str:
+    return "".join(map(_text, json_values(match, _tag(keyword))[:1]))
+
+
+def _study_date(match: object) -> date | None:
+    try:
+        return date.fromisoformat(_value(match, "StudyDate"))
+    except ValueError:
+        return None
 
 
 def _attributes(match: object, tags: Mapping[str, str]) -> Attributes:

@@ -1,6 +1,7 @@
 """Answers a sender that asks whether we have its objects, and takes the destinations' answers."""
 
 import threading
+from collections import deque
 from dataclasses import replace
 
 from pydicom.filereader import read_file_meta_info
@@ -22,6 +23,7 @@ from node.receive.arrival import Origin
 from node.receive.intake import Intake
 
 _RETRY_PAUSES_S = (0, 1, 5, 30, 120)
+_MOST_UNANSWERED_REQUESTS = 64
 _REPORTS_UNDER_WAY = threading.BoundedSemaphore(64)
 
 
@@ -30,7 +32,7 @@ class CommitmentDesk:
 
     def __init__(self, intake: Intake, origin: Origin, stopping: threading.Event) -> None:
         self._intake, self._origin, self._stopping = intake, origin, stopping
-        self._request: Commitment | None = None
+        self._requests = deque[Commitment]()
 
     def take_report(self, event: Event) -> tuple[int, None]:
         return take_report(event, self._intake.ledger)
@@ -38,22 +40,25 @@ class CommitmentDesk:
     def take_request(self, event: Event) -> tuple[int, None]:
         if event.action_type != REQUEST_ACTION:
             return status.NO_SUCH_ACTION, None
+        if len(self._requests) >= _MOST_UNANSWERED_REQUESTS:
+            return status.RESOURCE_LIMITATION, None
         try:
-            self._request = Commitment.decode(event.action_information)
+            self._requests.append(Commitment.decode(event.action_information))
         except DECODING_ERRORS:
             return status.INVALID_ARGUMENT, None
         return status.SUCCESS, None
 
     def answer(self, association: DirectAssociation) -> None:
-        """Report on the request just taken: on a new association if we know where, else here."""
-        request, self._request = self._request, None
-        if request is None:
-            return
-        report = self._check(request)
+        """Report on each request taken. More may come while we await the reply to a report."""
+        while self._requests:
+            self._report(association, self._check(self._requests.popleft()))
+
+    def _report(self, association: DirectAssociation, report: Commitment) -> None:
+        """On a new association if we know where, else here."""
         peer = self._requester()
         if peer and _REPORTS_UNDER_WAY.acquire(blocking=False):
             threading.Thread(target=self._call_back, args=(peer, report), daemon=True).start()
-        elif not _send(association, report):
+        elif not (association.usable and _send(association, report)):
             self._note("it did not wait for it, and has no reports_to address")
 
     def _check(self, request: Commitment) -> Commitment:

@@ -9,19 +9,21 @@ from sqlalchemy import exists, select
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.arrivals import open_study
 from node.ledger.database import Ledger
+from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
-from node.pacs.archive import RETRIEVAL_PATIENCE, Archive, Wanted
+from node.pacs.archive import RETRIEVAL_PATIENCE, Archive, LeftOut, Wanted
 from node.receive.arrival import Origin
 from node.receive.inbox import unrecorded_files
 from node.receive.intake import Intake
 from node.spool import Spool
+from pipelines.wording import counted
 
 _RECORDING_TIMEOUT_S = 60
 
 
 def fetch(
     ledger: Ledger, archive: Archive, study_uid: str, series_uid: str, sop_uids: Sequence[str] = ()
-) -> None:
+) -> LeftOut:
     """Returns once the objects are in the ledger. With no `sop_uids`, the whole series."""
     wanted, peer = Wanted(study_uid, series_uid, tuple(sop_uids)), archive.peer
     if peer.is_web or peer.retrieve == "get":
@@ -29,31 +31,42 @@ def fetch(
     if peer.retrieve == "move":
         return fetch_by_move(ledger, archive, wanted)
     try:
-        fetch_by_get(ledger, archive, wanted)
+        return fetch_by_get(ledger, archive, wanted)
     except NoRoomError:
         raise
     except (TryAgainError, NeverWorksError) as first:
         # A PACS without C-GET may say so in any way, even by hanging up.
         try:
-            fetch_by_move(ledger, archive, wanted)
+            return fetch_by_move(ledger, archive, wanted)
         except (TryAgainError, NeverWorksError) as second:
             lasting = isinstance(first, NeverWorksError) and isinstance(second, NeverWorksError)
             reasons = " ".join(dict.fromkeys(map(str, (first, second))))
             raise (NeverWorksError if lasting else TryAgainError)(reasons) from None
 
 
+def note_left_out(ledger: Ledger, study_uid: str, left_out: LeftOut) -> None:
+    """Put on the study's timeline, once, what a fetch passed over."""
+    for name, count in left_out.items():
+        detail = f"{counted(count, 'object')} that C-GET cannot fetch, of the class {name}."
+        with ledger.write() as tx:
+            study_id = tx.scalar(select(StudyRow.id).filter_by(uid=study_uid))
+            noted = select(EventRow.id).filter_by(study_id=study_id, detail=detail)
+            if study_id and not tx.scalar(noted.limit(1)):
+                tx.note("left out", detail, study_id=study_id)
+
+
 class NoRoomError(TryAgainError):
     """It was we who refused an object."""
 
 
-def fetch_by_get(ledger: Ledger, archive: Archive, wanted: Wanted) -> None:
+def fetch_by_get(ledger: Ledger, archive: Archive, wanted: Wanted) -> LeftOut:
     peer, own_title = archive.peer, ledger.settings.receive.ae_title
     origin = Origin(peer.ae_title or "WADO-RS", own_title, peer.patient_domain, fetched=True)
     try:
         with Intake(ledger) as intake:
             with intake.push(origin) as push:
                 try:
-                    archive.get(wanted, push.open_sink)
+                    left_out = archive.get(wanted, push.open_sink)
                 finally:
                     if push.refusal:
                         raise NoRoomError(f"An object was refused. {push.refusal.comment}.")
@@ -61,11 +74,12 @@ def fetch_by_get(ledger: Ledger, archive: Archive, wanted: Wanted) -> None:
                 raise NoRoomError("The ledger cannot be written.")
     except OSError as error:
         raise NoRoomError(f"The spool cannot be written: {error.strerror}.") from None
-    if not push.objects:
+    if not (push.objects or left_out):
         raise NeverWorksError(f"{peer.address} sent none of the objects.")
+    return left_out
 
 
-def fetch_by_move(ledger: Ledger, archive: Archive, wanted: Wanted) -> None:
+def fetch_by_move(ledger: Ledger, archive: Archive, wanted: Wanted) -> LeftOut:
     """A receiver must be listening, on this spool."""
     with _expecting(ledger, wanted.study_uid, archive.peer.timeout_s * RETRIEVAL_PATIENCE):
         archive.move(wanted)
@@ -84,6 +98,7 @@ def fetch_by_move(ledger: Ledger, archive: Archive, wanted: Wanted) -> None:
                 f"{archive.peer.address} reported a C-MOVE as done, but nothing usable came. "
                 f"Check the address that it has for {archive.own_ae_title}."
             )
+    return LeftOut()
 
 
 @contextmanager

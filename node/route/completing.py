@@ -7,8 +7,8 @@ from sqlalchemy import select
 
 from node.ledger.database import Ledger
 from node.ledger.schema.studies import InstanceRow, StudyRow
-from node.pacs.archive import Archive
-from node.receive.fetching import fetch
+from node.pacs.archive import Archive, CappedError, LeftOut
+from node.receive.fetching import fetch, note_left_out
 from pipelines.identity import is_result_uid
 
 ANNOTATION_MODALITIES = frozenset({"PR", "SR", "SEG", "RTSTRUCT"})
@@ -23,12 +23,18 @@ def fetch_missing(
         stored = select(InstanceRow.series_uid, InstanceRow.sop_uid).join(StudyRow)
         for series_uid, sop_uid in tx.execute(stored.where(StudyRow.uid == study_uid)):
             held[series_uid].add(sop_uid)
+    left_out = LeftOut()
     for series in archive.find_series(study_uid):
         if is_result_uid(series.uid) or (modalities and series.modality not in modalities):
             continue
         if series.uid not in held:
-            fetch(ledger, archive, study_uid, series.uid)
+            left_out += fetch(ledger, archive, study_uid, series.uid)
         elif series.instance_count != len(held[series.uid]):
-            missing = set(archive.find_instances(study_uid, series.uid)) - held[series.uid]
+            try:
+                missing = set(archive.find_instances(study_uid, series.uid)) - held[series.uid]
+            except CappedError:
+                left_out += fetch(ledger, archive, study_uid, series.uid)
+                continue
             if missing:
-                fetch(ledger, archive, study_uid, series.uid, tuple(sorted(missing)))
+                left_out += fetch(ledger, archive, study_uid, series.uid, tuple(sorted(missing)))
+    note_left_out(ledger, study_uid, left_out)

@@ -6,9 +6,10 @@ import psutil
 import pytest
 from pydicom import dcmread
 
+from node.pacs.classes import SIEMENS_NON_IMAGE
 from pipelines.imaging.reading import read_study
 from tests.support.cli import COREAD, coread
-from tests.support.objects import series
+from tests.support.objects import non_images, series
 from tests.support.orthanc import Orthanc
 from tests.support.ports import free_port
 from tests.support.service import eventually
@@ -87,6 +88,17 @@ def test_repeated_and_useless_rows_keep_their_lines_and_leave_no_original(pacs, 
     assert (first["label"], again["label"], last["label"]) == ("a", "b", "e")
     assert first["study"] == again["study"] != last["study"]
     assert not list((tmp_path / "data" / "collecting").iterdir())
+
+
+def test_a_series_that_is_no_image_is_named_and_the_rest_collected(pacs, tmp_path):
+    images = series(2, AccessionNumber="CSA")
+    study = {"StudyInstanceUID": images[0].StudyInstanceUID, "AccessionNumber": "CSA"}
+    odd = non_images(1, SIEMENS_NON_IMAGE, **study) + non_images(2, "1.2.3.4", **study)
+    pacs.store(*odd, *images)
+    done = collect(tmp_path, "accession\nCSA\n", "--from", pacs.address, check=True)
+    assert "neither a CT or MR scan nor an outline: 1" in done.stdout
+    assert "C-GET cannot fetch the class 1.2.3.4: 2" in done.stdout
+    assert len(list((tmp_path / "cohort" / sheet(tmp_path)[0]["study"]).iterdir())) == 2
 
 
 def test_a_killed_run_leaves_no_process_and_can_be_resumed(pacs, tmp_path):

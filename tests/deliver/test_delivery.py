@@ -64,14 +64,15 @@ def test_each_object_has_its_own_status(status, state, tmp_path):
     assert [(row.state, row.attempts) for row in others] == [("delivered", 1)] * 2
 
 
-def test_a_full_pacs_is_sent_the_same_bytes_until_it_takes_them(tmp_path):
-    with Recorder(status=0xA700) as pacs:
+@pytest.mark.parametrize("status", [0xA700, 0xC000])
+def test_a_troubled_pacs_is_sent_the_same_bytes_until_it_takes_them(status, tmp_path):
+    with Recorder(status=status) as pacs:
         ledger = new_ledger(tmp_path, destinations=[destination(pacs.address)])
         finish_job(ledger, ["sr"])
         with delivering(ledger):
             eventually(lambda: len(pacs.offered) > outbox.ATTEMPTS_BEFORE_FAILING)
             (row,) = rows(ledger, DeliveryRow)
-            assert row.state == "pending" and "A700" in row.reason
+            assert row.state == "pending" and f"{status:04X}" in row.reason
             pacs.status = 0
             assert states(settled(ledger)) == ["delivered"]
     assert len({one.content for one in pacs.offered}) == 1
@@ -251,7 +252,7 @@ def test_a_stow_answer_that_is_not_success_is_not_delivery(status, body, reason,
 
 
 def test_the_webhook_is_retried_and_tells_of_failures_without_patient_data(tmp_path, caplog):
-    with Endpoint(503) as web, Recorder(status=0xC000) as pacs:
+    with Endpoint(503) as web, Recorder(status=0xA900) as pacs:
         webhook = {"url": f"{web.url}/secret-key", "first_retry_s": 0.01, "longest_retry_s": 0.05}
         ledger = new_ledger(tmp_path, destinations=[destination(pacs.address)], webhook=webhook)
         with ledger.write() as tx:

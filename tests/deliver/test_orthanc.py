@@ -8,6 +8,7 @@ from pynetdicom import AE, evt
 from pynetdicom.sop_class import StorageCommitmentPushModel, StorageCommitmentPushModelInstance
 
 from node.ledger.schema.deliveries import DeliveryRow
+from node.pacs.commitment import Commitment, Item
 from tests.deliver.results import destination, finish_job, settled, states
 from tests.support.dcmtk import storescu
 from tests.support.objects import series, written
@@ -116,3 +117,32 @@ def test_a_requester_with_no_known_address_is_answered_on_its_association(tmp_pa
         eventually(lambda: reports)
         association.abort()
     assert reports == [(1, request)]
+
+
+def test_a_request_that_crosses_our_report_is_answered_too(tmp_path):
+    reports, reporting, asked_again = [], threading.Event(), threading.Event()
+
+    def take(event):
+        reporting.set()
+        assert asked_again.wait(60)  # so that the second request comes before this reply
+        reports.append(event.event_information.TransactionUID)
+        return 0, None
+
+    def ask(transaction_uid):
+        request = Commitment(transaction_uid, (Item("1.2.840.10008.5.1.4.1.1.4", "1.2.9"),))
+        known = (StorageCommitmentPushModel, StorageCommitmentPushModelInstance)
+        return association.send_n_action(request.encode(), 1, *known)[0].get("Status")
+
+    scanner = AE("SCANNER")
+    scanner.add_requested_context(StorageCommitmentPushModel)
+    with receiving(new_ledger(tmp_path)) as port:
+        handlers = [(evt.EVT_N_EVENT_REPORT, take)]
+        association = scanner.associate("127.0.0.1", port, ae_title="COREAD", evt_handlers=handlers)
+        assert ask("1.2.1") == 0 and reporting.wait(60)
+        answers = [ask("1.2.2"), ask("1.2.3")]
+        asked_again.set()
+        assert answers == [0, 0]
+        eventually(lambda: len(reports) == 3)
+        assert association.is_established
+        association.abort()
+    assert reports == ["1.2.1", "1.2.2", "1.2.3"]

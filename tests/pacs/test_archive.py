@@ -2,17 +2,24 @@ import logging
 
 import pytest
 from pydicom import dcmread
-from pydicom.uid import GrayscaleSoftcopyPresentationStateStorage, JPEGLSLossless
+from pydicom.uid import (
+    GrayscaleSoftcopyPresentationStateStorage,
+    JPEGLSLossless,
+    MRSpectroscopyStorage,
+)
 
 from node.errors import NeverWorksError, TryAgainError
-from node.ledger.schema.studies import InstanceRow, OriginRow, StudyRow
+from node.ledger.schema.operations import EventRow
+from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
 from node.pacs import web_archive
 from node.pacs.archive import archive_at, archive_for
+from node.pacs.classes import SIEMENS_NON_IMAGE
 from node.pacs.peer import Peer
 from node.receive.fetching import fetch
+from node.route.completing import fetch_missing
 from tests.support.dcmtk import storescu
 from tests.support.http import Endpoint
-from tests.support.objects import series, written
+from tests.support.objects import non_images, series, written
 from tests.support.orthanc import Orthanc
 from tests.support.parts import new_ledger, receiving, rows
 from tests.support.ports import free_port
@@ -29,7 +36,8 @@ ODD_IDS = ("MRN-7351*", "MRN-7351?", "*", "A,B", "A&PatientID=MRN-73519", "Ünal
 
 @pytest.fixture(scope="module")
 def pacs(tmp_path_factory):
-    with Orthanc(tmp_path_factory.mktemp("orthanc"), DefaultEncoding="Utf8") as orthanc:
+    options = {"DefaultEncoding": "Utf8", "MaximumStorageCacheSize": 0}
+    with Orthanc(tmp_path_factory.mktemp("orthanc"), **options) as orthanc:
         orthanc.store(*IMAGES, MARK)
         for odd in ODD_IDS:
             orthanc.store(
@@ -116,6 +124,38 @@ def test_compressed_images_are_fetched_as_they_are(ledger, pacs):
     fetch(ledger, archive_for(ledger.settings), image.StudyInstanceUID, image.SeriesInstanceUID)
     stored = dcmread(ledger.settings.spool_dir / rows(ledger, InstanceRow)[0].path)
     assert (stored.pixel_array == image.pixel_array).all()
+
+
+def test_c_get_goes_on_past_what_is_no_image_and_names_what_it_left_out(pacs, tmp_path):
+    images = series(6, PatientID="siemens", AccessionNumber="")
+    study = {"StudyInstanceUID": images[0].StudyInstanceUID, "PatientID": "siemens"}
+    study["AccessionNumber"], private = "", "1.2.826.0.1.3680043.8.498.1"
+    pacs.store(
+        *non_images(1, SIEMENS_NON_IMAGE, **study),
+        *non_images(1, MRSpectroscopyStorage, **study),
+        *non_images(1, private, **study),
+        *non_images(2, private, SeriesInstanceUID=images[0].SeriesInstanceUID, **study),
+        *images,
+    )
+    ledger = new_ledger(tmp_path, archive={"address": pacs.address, "retrieve": "get"})
+    for _ in range(2):
+        fetch_missing(ledger, archive_for(ledger.settings), study["StudyInstanceUID"], None)
+    assert len(rows(ledger, InstanceRow)) == 8 and not rows(ledger, QuarantineRow)
+    (note,) = rows(ledger, EventRow, action="left out")
+    assert note.detail.startswith("3 objects") and private in note.detail
+
+
+def test_an_image_that_the_pacs_cannot_send_is_not_passed_over(pacs, tmp_path):
+    (image,) = series(1, PatientID="lost", AccessionNumber="")
+    (stored,) = pacs.store(image)
+    name = pacs.call("GET", f"/instances/{stored}")["FileUuid"]
+    next((pacs.folder / "storage").rglob(name)).unlink()
+    ledger = new_ledger(tmp_path, archive={"address": pacs.address, "retrieve": "get"})
+    try:
+        with pytest.raises(TryAgainError):
+            fetch_missing(ledger, archive_for(ledger.settings), image.StudyInstanceUID, None)
+    finally:
+        pacs.call("DELETE", f"/instances/{stored}")
 
 
 def test_a_series_that_is_not_there_is_an_error(ledger):

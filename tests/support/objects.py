@@ -24,6 +24,14 @@ def series(count=3, *, sop_class=MRImageStorage, side=8, **attributes):
     return [_image(number, sop_class, side, shared | attributes) for number in range(count)]
 
 
+def non_images(count, sop_class, **attributes):
+    """A series with no pixels, such as a spectrum or a scanner's own notes."""
+    datasets = series(count, sop_class=sop_class, **attributes)
+    for dataset in datasets:
+        del dataset[0x00280000:]
+    return datasets
+
+
 def _image(number, sop_class, side, attributes):
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
