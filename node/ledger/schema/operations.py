@@ -32,6 +32,8 @@ class EventRow(Base):
     actor: Mapped[str | None] = mapped_column(index=True)
     action: Mapped[str]
     detail: Mapped[str] = mapped_column(default="")
+    objects: Mapped[int | None]
+    """How many arrived, on a line about an arrival."""
 
 
 class Pausable(StrEnum):

@@ -1,8 +1,9 @@
 """What has arrived."""
 
 from datetime import date, datetime
+from enum import StrEnum
 
-from sqlalchemy import BigInteger, ForeignKey
+from sqlalchemy import BigInteger, ForeignKey, Index, false, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from node.ledger.schema.base import NEVER_REUSE_IDS, Base, Id, StudyId
@@ -26,6 +27,7 @@ class StudyRow(Base):
     modalities: Mapped[str] = mapped_column(default="")
     """Sorted and separated by spaces."""
     instance_count: Mapped[int] = mapped_column(default=0)
+    """Leaves out those that are set aside."""
     size_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
     first_received_at: Mapped[float]
     last_received_at: Mapped[float] = mapped_column(index=True)
@@ -47,14 +49,40 @@ class StudyRow(Base):
     """When an admin ended its waits."""
     reason: Mapped[str] = mapped_column(default="")
     """Why it has no job, if it has none."""
+    check_at: Mapped[float | None] = mapped_column(index=True)
+    """When the PACS is next asked what the study holds and whose it is."""
+    refetched_for: Mapped[str | None]
+    """A digest of the revision and the PACS's answer at the last refetch, which is not repeated."""
 
     def route_soon(self, now: float) -> None:
         """Have it routed again, though not before it has settled."""
         self.route_at = max(self.route_at or now, now)
 
 
+class SetAside(StrEnum):
+    """Why an object that is kept with a study is no part of it."""
+
+    STRAY = "stray"
+    """It names another patient. This is a task until an admin dismisses it."""
+    DISMISSED = "dismissed"
+    REJECTED = "rejected"
+    DELETED = "deleted"
+    """A mark or outline that the PACS had and no longer has."""
+    NOTE = "note"
+    """It is a rejection note."""
+
+
 class InstanceRow(Base):
     __tablename__ = "instances"
+    __table_args__ = (
+        Index(
+            "instances_set_aside",
+            "set_aside",
+            "study_id",
+            sqlite_where=text("set_aside IS NOT NULL"),
+            postgresql_where=text("set_aside IS NOT NULL"),
+        ),
+    )
 
     study_id: Mapped[StudyId] = mapped_column(primary_key=True)
     sop_uid: Mapped[str] = mapped_column(primary_key=True, index=True)
@@ -63,6 +91,39 @@ class InstanceRow(Base):
     path: Mapped[str]
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     received_at: Mapped[float]
+    set_aside: Mapped[SetAside | None]
+    """None while it counts."""
+    in_pacs: Mapped[bool] = mapped_column(server_default=false())
+    """Of a mark or outline: whether the PACS is known to have had it."""
+
+
+class Rejection(StrEnum):
+    """The reasons that a rejection note can give (IHE IOCM)."""
+
+    QUALITY = "quality"
+    PATIENT_SAFETY = "patient safety"
+    WRONG_WORKLIST_ENTRY = "wrong worklist entry"
+    RETENTION_EXPIRED = "retention expired"
+    """No judgement on the object, which goes on counting."""
+
+
+class RejectionRow(Base):
+    """An object that a rejection note names, whether or not it has arrived."""
+
+    __tablename__ = "rejections"
+
+    study_id: Mapped[StudyId] = mapped_column(primary_key=True)
+    sop_uid: Mapped[str] = mapped_column(primary_key=True)
+    reason: Mapped[Rejection]
+
+
+class OtherPatientRow(Base):
+    """A patient whom some of a study's files name, though the study is not theirs."""
+
+    __tablename__ = "other_patients"
+
+    study_id: Mapped[StudyId] = mapped_column(primary_key=True)
+    patient_id: Mapped[str] = mapped_column(primary_key=True, index=True)
 
 
 class OriginRow(Base):
