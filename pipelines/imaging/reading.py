@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from pipelines.errors import InputError
 from pipelines.imaging.contrast import with_contrast
 from pipelines.imaging.objects import DicomObject, Role, read_object
+from pipelines.imaging.refiling import OTHER_PATIENT, refile_outlines
 from pipelines.imaging.splitting import grouped
 from pipelines.imaging.stacking import SeriesStacker
 from pipelines.imaging.study import Instance, Skipped, Study
@@ -38,6 +39,11 @@ class Reading:
 def read_files(paths: Paths, *, overrides: Sequence[KindOverride] = ()) -> Reading:
     """Everything in files and folders, searched recursively. Every file is accounted for."""
     objects = [read_object(path) for path in find_files(paths)]
+    refile_outlines(objects)
+    return _reading(objects, overrides)
+
+
+def _reading(objects: list[DicomObject], overrides: Sequence[KindOverride]) -> Reading:
     results = tuple(item.path for item in objects if item.role is Role.RESULT)
     studies, strays = [], []
     for same in grouped((o for o in objects if o.role is not Role.RESULT), lambda o: o.study_uid):
@@ -54,10 +60,21 @@ def read_studies(paths: Paths, *, overrides: Sequence[KindOverride] = ()) -> lis
     return _with_studies(read_files(paths, overrides=overrides)).studies
 
 
-def read_study(files: Paths, *, overrides: Sequence[KindOverride] = ()) -> Study:
-    """The one study in `files`; those that cannot be read are among its `skipped`."""
-    reading = _with_studies(read_files(files, overrides=overrides))
+def read_study(
+    files: Paths, *, overrides: Sequence[KindOverride] = (), beside: Paths = ()
+) -> Study:
+    """The one study in `files`; those that cannot be read are among its `skipped`.
+
+    `beside` are files of other studies, of which the outlines drawn on this one are taken.
+    """
+    own, others = ([read_object(path) for path in find_files(paths)] for paths in (files, beside))
+    refile_outlines(own + others)
+    uids = {item.study_uid for item in own}
+    own += [item for item in others if item.instance and item.study_uid in uids]
+    reading = _with_studies(_reading(own, overrides))
     if len(reading.studies) > 1:
+        if any(item.reason == OTHER_PATIENT for item in own):
+            raise InputError(OTHER_PATIENT)
         raise InputError(f"Expected one study, but the files hold {len(reading.studies)}")
     (study,) = reading.studies
     return replace(study, skipped=study.skipped + reading.strays)

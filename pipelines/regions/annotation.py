@@ -15,7 +15,7 @@ from pydicom.multival import MultiValue
 
 from pipelines.errors import InputError
 from pipelines.findings import Origin
-from pipelines.imaging.grid import Floats
+from pipelines.imaging.grid import Floats, Grid
 from pipelines.imaging.study import Instance
 from pipelines.regions.marks import Shape
 
@@ -64,6 +64,13 @@ class Outline:
     tracking_uid: str
     frame_of_reference_uid: str
     images: tuple[ImageReference, ...]
+    """All that its file names, which is often the whole series."""
+    lies_on: tuple[ImageReference, ...] | None = None
+    """The images of its own contours or frames; None unless each of them names one."""
+    frame_is_disputed: bool = False
+    """Whether its file gives those images another frame of reference than it gives the outline."""
+    drawn_on: Grid | None = None
+    """Of those images, if the study has them."""
     extent_mm: Floats
     """Points that tell roughly where it lies."""
     contours_mm: tuple[Floats, ...] = ()

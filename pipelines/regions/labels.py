@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -19,6 +20,26 @@ def _word(pattern: str) -> str:
     return f"(?<![a-z])(?:{pattern})(?![a-z])"
 
 
+_QUALIFIERS = (
+    r"\d*|[a-z]\d?|left|right|[lr]t|pre|post|new|old|primary|nodal|node|boost|final|auto|manual"
+    "|mri?|ct|cbct|pet|t[12]w?|dwi|adc|stir|flair|4d|3d"
+)
+"""What may stand before a hyphen and a lesion's name without being a structure to subtract from."""
+_DERIVED = (
+    # Margins: GTV+5mm, Tumour + 1 cm, GTV_5mm, GTV-3mm, GTV_exp. `Lesion 12 mm` only gives a size.
+    r"(gtv[\w ]*|lesion|tumou?r|mass|nodule) ?(\+|plus)[ _]?\.?\d|\+ ?[\d.,]+ ?[cm]m",
+    r"gtv.*\d ?[cm]m(?![a-z])|\d ?[cm]m[ _-]?gtv",
+    r"(gtv[a-z]?|lesion|tumou?r)[\d _+-]*"
+    r"(exp(and|ans|(?![a-z]))|dilat|erod|shr[iu]nk|marg(?!inal))",
+    # Rings, and the planner's helpers, which AAPM TG-263 begins with z or an underscore.
+    r"(?:(?<![a-z])|gtv[a-z]?|tumou?r)(ring|rim|shell|rind|halo|opti?|avoid)(gtv|(?![a-z]|.?enhanc))",
+    "^(z+[ _]?|_)gtv|^(avoidance|control|dose_region|irrad_volume|treated_volume)$",
+    # Subtractions: Kidney_R-GTV, Lung_sub_GTV, Liver without tumour, non-tumour.
+    rf"^(?!({_QUALIFIERS}) ?[-\u2013\u2212])((?!gtv|lesion|tumou?r|mass).)*[-\u2013\u2212][ _]?gtv",
+    r"(?<![a-z])(sub|excl?|excluding|without|w/?o|less|not?|non)[ _.-]*(gtv|lesion|tumou?r)",
+)
+
+
 class LesionNames(BaseModel):
     """Regular expressions, sought in any letter case in an outline's label and coded type."""
 
@@ -29,10 +50,11 @@ class LesionNames(BaseModel):
         _word("mass|cyst|alt|wdlp?s|hcc"),
     )
     exclude: tuple[str, ...] = (
-        "edema|peri.?tumou?r|minus",
-        _word("[cp]tv[a-z]?|ring|margin|normal|background|bed|cavity"),
+        "edema|peri.?(tumou?r|lesion)|minus",
+        _word("[cip]tv[a-z]?|prv|margin|normal|background|bed|cavity"),
         _word("(muscle|bone|body|lean|fat).?mass"),
-        r"^(body|external|skin|outer contour)$|^(body|brain|liver|lungs?|limb) ?- ?gtv",
+        "^(body|external|skin|outer contour)$",
+        *_DERIVED,
     )
     """These win over `include`."""
     unnamed: tuple[str, ...] = (
@@ -51,7 +73,11 @@ class LesionNames(BaseModel):
         return patterns
 
     def is_lesion(self, label: str, meaning: str = "") -> bool:
-        return _any(self.include, label, meaning) and not _any(self.exclude, label, meaning)
+        return self.mentions_lesion(label, meaning) and not _any(self.exclude, label, meaning)
+
+    def mentions_lesion(self, label: str, meaning: str = "") -> bool:
+        """True of a lesion's margin or oedema too."""
+        return _any(self.include, label, meaning)
 
     def is_unnamed(self, label: str, meaning: str = "") -> bool:
         """A default label on a segment whose type says nothing either."""
@@ -64,6 +90,18 @@ DEFAULT_NAMES = LesionNames()
 def pipelines_named(label: str) -> frozenset[str]:
     """The installed pipelines that a label asks for with `coread <pipeline>`."""
     return frozenset(name.lower() for name in _ask().findall(label[:_LONGEST_LABEL]))
+
+
+def is_subtraction(label: str, others: Iterable[str]) -> bool:
+    """Whether it reads `Liver-Tumour`, where one of the others is `Tumour`."""
+    whole, hyphen, part = label[:_LONGEST_LABEL].casefold().rpartition("-")
+    is_structure = hyphen and not re.fullmatch(_QUALIFIERS, whole.strip())
+    return bool(is_structure) and part.strip() in map(str.casefold, others)
+
+
+def is_named_after(label: str, other: str) -> bool:
+    """As `GTV_05` and `big GTV` are after `GTV`."""
+    return 0 < len(other) < len(label) and other.casefold() in label.casefold()
 
 
 def may_hold_ask(content: Buffer, start: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,18 +11,25 @@ import numpy as np
 from pipelines.contract import Declined, Need, Request, Waiting
 from pipelines.errors import InputError
 from pipelines.identity import PRODUCT
+from pipelines.imaging.refiling import OUTLINE_MODALITIES
 from pipelines.imaging.selection import Prefer, Require
 from pipelines.imaging.study import Instance, Stack, Study
 from pipelines.regions.annotation import Outline
-from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, pipelines_named
+from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, is_subtraction, pipelines_named
 from pipelines.regions.marks import Shape
 from pipelines.regions.placing import PlacedMark, join_tracings, place
 from pipelines.regions.reading import read_annotations
 
-__all__ = ["LesionNames", "LesionSources", "PlacedMark", "all_outlines", "find_lesions"]
+__all__ = [
+    "OUTLINE_MODALITIES",
+    "LesionNames",
+    "LesionSources",
+    "PlacedMark",
+    "all_outlines",
+    "find_lesions",
+]
 
 MAX_SOURCES = 100
-OUTLINE_MODALITIES = frozenset({"SEG", "RTSTRUCT"})
 
 
 Source = Outline | PlacedMark
@@ -122,6 +130,7 @@ def find_lesions(
         )
     if outlines or traced or marks:
         notes = dict.fromkeys(f"{why}, and it was left out." for why in problems.values())
+        notes |= dict.fromkeys(_named_after_lesions(every, outlines, names))
         return LesionSources(outlines=(*outlines, *traced), marks=tuple(marks), notes=tuple(notes))
     return _without_lesions(request, pipeline, problems, other_outlines=len(every))
 
@@ -129,15 +138,45 @@ def find_lesions(
 def all_outlines(study: Study) -> tuple[Outline, ...]:
     """Every segment and structure, lesion or not. `outlining.outline_masks` gives their voxels."""
     found = (outline for item in read_annotations(study).values() for outline in item.outlines)
-    return tuple(_with_frame(outline, study) for outline in found)
+    return tuple(_with_images(outline, study) for outline in found)
 
 
-def _with_frame(outline: Outline, study: Study) -> Outline:
-    """One that states no frame of reference has that of the images it was drawn on."""
-    if outline.frame_of_reference_uid:
+def _with_images(outline: Outline, study: Study) -> Outline:
+    """With the grid and the frame of reference of the images that it was drawn on.
+
+    Some writers state no frame, and others make one up. The images that they name are believed if
+    no series has that frame and the outline lies on their slices.
+    """
+    own = replace(outline, images=outline.lies_on or outline.images)
+    stacks = [stack for stack in study.stacks if is_drawn_on(own, stack)]
+    stacks = stacks or [stack for stack in study.stacks if is_drawn_on(outline, stack)]
+    uids = {stack.frame_of_reference_uid for stack in stacks}
+    if len(uids) != 1:
         return outline
-    uids = {stack.frame_of_reference_uid for stack in study.stacks if is_drawn_on(outline, stack)}
-    return replace(outline, frame_of_reference_uid=uids.pop()) if len(uids) == 1 else outline
+    fitting = [stack for stack in stacks if _lies_on_slices(outline, stack)]
+    stated = outline.frame_of_reference_uid
+    is_known = any(stack.frame_of_reference_uid == stated for stack in study.stacks)
+    is_made_up = fitting and not is_known and not outline.frame_is_disputed
+    return replace(
+        outline,
+        frame_of_reference_uid=uids.pop() if is_made_up or not stated else stated,
+        drawn_on=(fitting or stacks)[0].grid,
+    )
+
+
+def _lies_on_slices(outline: Outline, stack: Stack) -> bool:
+    """Whether it lies in the planes of the stack's slices, and in that of each image it is on."""
+    depths = stack.grid.to_index(outline.extent_mm)[:, 0]
+    depths = depths[(depths > -0.5) & (depths < len(stack.frames) - 0.5)]
+    if not len(depths) or np.abs(depths - np.round(depths)).max() > 0.1:
+        return False
+    met = {
+        run[int(at)].instance.sop_uid
+        for at in np.unique(depths.round())
+        for run in stack.all_frames
+    }
+    named = {image.sop_uid for image in outline.lies_on or ()}
+    return named & {instance.sop_uid for instance in stack.instances} <= met
 
 
 def is_drawn_on(source: Source, stack: Stack) -> bool:
@@ -177,12 +216,38 @@ def _lesion_outlines(
     outlines: tuple[Outline, ...], pipeline: str, names: LesionNames, *, asked: bool
 ) -> list[Outline]:
     ours = [outline for outline in outlines if _is_for(pipeline, outline.label) is not False]
+    lesions = [item for item in ours if names.is_lesion(item.label, item.meaning)]
     named = [
         outline
         for outline in ours
-        if _is_for(pipeline, outline.label) or names.is_lesion(outline.label, outline.meaning)
+        if _is_for(pipeline, outline.label)
+        or (
+            outline in lesions
+            and not is_subtraction(outline.label, labels_beside(outline, lesions))
+        )
     ]
     return named or [item for item in ours if asked and names.is_unnamed(item.label, item.meaning)]
+
+
+def labels_beside(outline: Outline, outlines: Iterable[Outline]) -> Iterator[str]:
+    """The labels of those that are in the same file."""
+    return (other.label for other in outlines if other.instance == outline.instance)
+
+
+def _named_after_lesions(
+    every: tuple[Outline, ...], taken: list[Outline], names: LesionNames
+) -> Iterator[str]:
+    """A note, since only its name kept such an outline from being measured."""
+    labels = dict.fromkeys(
+        f"'{outline.label}'"
+        for outline in every
+        if outline not in taken
+        and not pipelines_named(outline.label)
+        and names.mentions_lesion(outline.label, outline.meaning)
+    )
+    if labels:
+        listed = ", ".join(list(labels)[:5]) + " and others" * (len(labels) > 5)
+        yield f"Left out, as named after a lesion but not as one: {listed}."
 
 
 def _sized(labelled: PlacedMark, marks: list[PlacedMark]) -> PlacedMark:

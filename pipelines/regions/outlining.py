@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from pydicom import Dataset
 from pydicom.uid import UID, RTStructureSetStorage
 
 from pipelines.errors import InputError
@@ -16,15 +18,23 @@ from pipelines.imaging.coverage import require_no_gap, touches_end, touches_side
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Instance, Stack
 from pipelines.regions.annotation import Outline, reading
-from pipelines.regions.labels import pipelines_named, without_ask
-from pipelines.regions.lesions import LesionSources, PlacedMark, is_drawn_on, why_not_in_frame
+from pipelines.regions.joining import parts_of
+from pipelines.regions.labels import is_named_after, pipelines_named, without_ask
+from pipelines.regions.lesions import (
+    LesionSources,
+    PlacedMark,
+    is_drawn_on,
+    labels_beside,
+    why_not_in_frame,
+)
 from pipelines.regions.marks import Mark, Shape, caliper_across
-from pipelines.regions.planes import onto, planes_of_contours
+from pipelines.regions.planes import Planes, onto, planes_of_contours, united
 from pipelines.regions.rtstruct import structure_planes
 from pipelines.regions.seg import segment_planes
 
 ESTIMATE = "The outline is semi-automatic, grown from a mark, and its volume is an estimate."
 CUT_OFF = "The lesion reaches the edge of the series, so part of it may be missing."
+INTERPOLATED = "The outline was not drawn on every slice, and is interpolated between its contours."
 
 _SAME_LESION = 0.05
 """The share of the smaller of two masks that they must have in common. Less is only touching."""
@@ -43,11 +53,17 @@ class Lesion:
     growth_problem: str | None = None
     """A sentence on how growing leaked or failed."""
     cut_off: bool = False
+    interpolated: bool = False
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """For `Region.notes`."""
-        found = (self.mark and ESTIMATE, self.growth_problem, self.cut_off and CUT_OFF)
+        found = (
+            self.mark and ESTIMATE,
+            self.interpolated and INTERPOLATED,
+            self.growth_problem,
+            self.cut_off and CUT_OFF,
+        )
         return tuple(warning for warning in found if warning)
 
     @property
@@ -64,6 +80,12 @@ class Outlined:
     """What was left out, for `Findings.notes`."""
 
 
+class _Drawn(NamedTuple):
+    outline: Outline
+    mask: Mask
+    interpolated: bool
+
+
 @dataclass
 class _Group:
     """A lesion, and the time, number in its file and tracking UID of each outline or mark on it."""
@@ -76,7 +98,7 @@ def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Out
     """One mask on `stack` for each lesion. `volume` is `stack.load()`, for growing marks.
 
     Where several cover one lesion, an outline beats a mark, then the newest wins, then the one
-    drawn on `stack`, then the largest.
+    drawn on `stack`, then the one that the others are named after, then the largest.
     """
     sources = sources.on(stack)
     groups: list[_Group] = []
@@ -87,19 +109,22 @@ def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Out
             notes.append("An outline or mark was left out: it covers no voxel of the series.")
         elif group := next((g for g in groups if _overlap(g.lesion.mask, lesion.mask)), None):
             group.history.append((created, number, lesion.tracking_uid))
+            if not lesion.mark:
+                notes.append(_displaced(lesion, group.lesion))
         else:
             groups.append(_Group(lesion, [(created, number, lesion.tracking_uid)]))
 
-    def rank(drawn: tuple[Outline, Mask]) -> tuple[object, ...]:
-        outline, mask = drawn
-        return outline.created, is_drawn_on(outline, stack), mask.volume_ml
+    def rank(drawn: _Drawn) -> tuple[object, ...]:
+        outline, beside = drawn.outline, labels_beside(drawn.outline, sources.outlines)
+        original = not any(is_named_after(outline.label, other) for other in beside)
+        return outline.created, is_drawn_on(outline, stack), original, drawn.mask.volume_ml
 
     # This order settles the last ties, so that the order of arrival never does.
     outlines = sorted(sources.outlines, key=lambda item: (item.instance.sop_uid, item.number))
-    for outline, mask in sorted(outline_masks(outlines, stack), key=rank, reverse=True):
+    for outline, mask, interpolated in sorted(_drawn(outlines, stack), key=rank, reverse=True):
         uid = _tracking_uid(outline.tracking_uid, outline.instance.sop_uid, outline.number)
         lesion = Lesion(label=outline.label, mask=mask, origin=outline.origin, tracking_uid=uid)
-        add(lesion, outline.created, outline.number)
+        add(replace(lesion, interpolated=interpolated), outline.created, outline.number)
 
     @cache
     def volume_of(drawn_on: Stack) -> Volume:
@@ -122,18 +147,38 @@ def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Out
 
 def outline_masks(outlines: Iterable[Outline], stack: Stack) -> Iterator[tuple[Outline, Mask]]:
     """Each outline as it was drawn, on `stack`. A mask may be empty."""
+    return ((drawn.outline, drawn.mask) for drawn in _drawn(outlines, stack))
+
+
+def outline_planes(
+    outline: Outline, stack: Stack, read: Callable[[Instance], Dataset] = Instance.dataset
+) -> Planes:
+    """The whole outline, before it is cut to `stack`."""
+    if reason := why_not_in_frame(outline, stack):
+        raise InputError(f"An outline {reason} than the series")
+    with reading(outline.instance):
+        if outline.contours_mm:
+            return planes_of_contours(outline.contours_mm, stack.grid)
+        if outline.instance.sop_class_uid == RTStructureSetStorage:
+            return structure_planes(outline, read(outline.instance), stack.grid)
+        return segment_planes(outline, read(outline.instance))
+
+
+def _drawn(outlines: Iterable[Outline], stack: Stack) -> Iterator[_Drawn]:
     read = lru_cache(maxsize=1)(Instance.dataset)
     for outline in outlines:
-        if reason := why_not_in_frame(outline, stack):
-            raise InputError(f"An outline {reason} than the series")
-        with reading(outline.instance):
-            if outline.contours_mm:
-                planes = planes_of_contours(outline.contours_mm, stack.grid)
-            elif outline.instance.sop_class_uid == RTStructureSetStorage:
-                planes = structure_planes(outline, read(outline.instance), stack.grid)
-            else:
-                planes = segment_planes(outline, read(outline.instance))
-        yield outline, onto(planes, stack.grid)
+        planes = outline_planes(outline, stack, read)
+        parts = [planes] if planes.step_mm else parts_of(planes, stack.grid, outline.drawn_on)
+        mask = united([onto(part, stack.grid) for part in parts])
+        yield _Drawn(outline, mask, any(part.continuous for part in parts))
+
+
+def _displaced(lesion: Lesion, by: Lesion) -> str:
+    left, kept = (
+        f"'{without_ask(one.label) or 'Lesion'}' ({one.mask.volume_ml:.2f} mL)"
+        for one in (lesion, by)
+    )
+    return f"Two outlines overlap, so {kept} was measured and {left} was left out."
 
 
 def regrown(lesion: Lesion, volume: Volume) -> Lesion:

@@ -42,7 +42,49 @@ class Planes:
     row_step_mm: Floats
     column_step_mm: Floats
     step_mm: float | None = None
-    """Between planes, where the file gives it."""
+    """Between the slices that the planes lie on, where that is known."""
+    continuous: bool = False
+    """Whether they stand for all that lies between them, however far apart they are."""
+
+    @property
+    def normal(self) -> Floats:
+        normal = np.cross(self.column_step_mm, self.row_step_mm)
+        return np.asarray(normal / np.linalg.norm(normal))
+
+    def has_pixels_of(self, grid: Grid) -> bool:
+        """Whether its rows and columns have the directions and spacing of the grid's."""
+        drift = np.abs(
+            [self.row_step_mm - grid.row_step_mm, self.column_step_mm - grid.column_step_mm]
+        )
+        return bool(drift.max() * max(grid.rows, grid.columns) <= _ON_PIXEL * min(grid.spacing_mm))
+
+    def slice_mm_on(self, grid: Grid) -> float:
+        """The spacing of the grid's slices where the planes lie, as it may be uneven."""
+        slices = grid.to_index([plane.origin_mm for plane in self.planes])[:, 0]
+        return float(np.median(grid.thicknesses_mm.take(np.round(slices).astype(int), mode="clip")))
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The filled planes of an outline in one array, in order, with no room for gaps."""
+
+    voxels: Pixels
+    origins_mm: Floats
+    """Of each layer's first pixel."""
+
+
+def layers_of(outline: Planes) -> Layers:
+    filled = [plane for plane in outline.planes if plane.pixels.any()]
+    steps = np.stack([outline.row_step_mm, outline.column_step_mm])
+    origins = np.array([plane.origin_mm for plane in filled])
+    groups = _group(origins @ outline.normal)
+    offsets = np.zeros((len(filled), 3), dtype=int)
+    offsets[:, 1:] = np.round((origins - origins[0]) @ np.linalg.pinv(steps))
+    for layer, members in enumerate(groups):
+        offsets[members, 0] = layer
+    voxels, low = _stack_up(filled, offsets)
+    first = [members[0] for members in groups]
+    return Layers(voxels, origins[first] + (low[1:] - offsets[first, 1:]) @ steps)
 
 
 def planes_of_contours(contours: Sequence[Floats], grid: Grid, *, xor: bool = False) -> Planes:
@@ -89,20 +131,27 @@ def onto(outline: Planes, grid: Grid) -> Mask:
     return resample_mask(_on_own_grid(outline, grid), grid)
 
 
+def united(masks: Sequence[Mask]) -> Mask:
+    """The voxels of any of these masks, which share a grid."""
+    filled = [mask for mask in masks if not mask.is_empty]
+    if len(filled) < 2:
+        return (filled or masks)[0]
+    voxels = np.zeros(masks[0].grid.shape, dtype=bool)
+    for mask in filled:
+        voxels[mask.box] |= mask.voxels
+    return Mask.of(voxels, masks[0].grid)
+
+
 def _on_own_slices(outline: Planes, grid: Grid) -> Mask | None:
-    drift = np.stack([outline.row_step_mm, outline.column_step_mm]) - np.stack(
-        [grid.row_step_mm, grid.column_step_mm]
-    )
-    if np.abs(drift).max() * max(grid.rows, grid.columns) > _ON_PIXEL * min(grid.spacing_mm):
+    if outline.continuous or not outline.has_pixels_of(grid):
         return None
     indices = grid.to_index([plane.origin_mm for plane in outline.planes])
     nearest = np.round(indices).astype(int)
     if (np.abs(indices - nearest) > (_ON_SLICE, _ON_PIXEL, _ON_PIXEL)).any():
         return None
-    # Planes on every second or third slice stand for the slices between them too.
+    # Thicker slices than the grid's stand for those between them too.
     apart = np.diff(np.unique(nearest[:, 0]))
-    slices_a_plane = (outline.step_mm or 0) / grid.spacing_mm[0]
-    if (slices_a_plane > 1.5 or not outline.step_mm) and len(apart) and np.median(apart) >= 2:
+    if (outline.step_mm or 0) > 1.5 * outline.slice_mm_on(grid) and not (apart == 1).any():
         return None
     voxels, low = _stack_up(outline.planes, nearest)
     first = np.maximum(low, 0)
@@ -113,20 +162,21 @@ def _on_own_slices(outline: Planes, grid: Grid) -> Mask | None:
 
 def _on_own_grid(outline: Planes, grid: Grid) -> Mask:
     steps = np.stack([outline.row_step_mm, outline.column_step_mm])
-    normal = np.cross(steps[1], steps[0])
-    normal /= np.linalg.norm(normal)
+    normal = outline.normal
     origins = np.array([plane.origin_mm for plane in outline.planes])
     groups = _group(origins @ normal)
     knots = origins[[members[0] for members in groups]]
     apart = np.diff(knots @ normal)
     step = outline.step_mm or grid.spacing_mm[0]
-    if len(apart):
+    if len(apart) and not outline.continuous:
         # Slice Thickness is often all that is given, and leaves out the gap between slices.
         usual = float(np.sort(apart)[(len(apart) - 1) // 2])
-        step = step if outline.step_mm and usual > 1.75 * step else usual
+        step = step if usual > 1.75 * step else usual
     # Empty planes are rarely stored: put them back, and add one at either end.
     counts = np.maximum(np.round(apart / step), 1).astype(int)
-    places = np.concatenate([[0], np.cumsum(counts)])
+    places = np.concatenate(
+        [[0], np.cumsum(np.ones_like(counts) if outline.continuous else counts)]
+    )
     _check_size(int(places[-1]) * 1000)
     offsets = np.zeros((len(origins), 3), dtype=int)
     for place, knot, members in zip(places, knots, groups, strict=True):

@@ -36,7 +36,7 @@ def read_structure_set(instance: Instance, header: Dataset) -> Annotation:
         text(item, "FrameOfReferenceUID")
         for item in items(header, "ReferencedFrameOfReferenceSequence")
     }
-    only_frame = frames.pop() if len(frames) == 1 else ""
+    only_frame = min(frames) if len(frames) == 1 else ""
     # Some versions of rt-utils make the frame up. The images that it names are sound.
     made_up = text(header, "ManufacturerModelName") == "rt-utils"
     types = {
@@ -52,12 +52,14 @@ def read_structure_set(instance: Instance, header: Dataset) -> Annotation:
         if not (contours := _contours(drawn.get(number, Dataset()))):
             continue
         frame_uid = text(structure, "ReferencedFrameOfReferenceUID") or only_frame
-        unlisted = {
-            sop: ""
-            for contour in contours
-            for image in items(contour, "ContourImageSequence")
-            if (sop := text(image, "ReferencedSOPInstanceUID")) not in series
-        }
+        named = [
+            [
+                text(image, "ReferencedSOPInstanceUID")
+                for image in items(one, "ContourImageSequence")
+            ]
+            for one in contours
+        ]
+        own = {sop: series.get(sop, "") for of_contour in named for sop in of_contour}
         outlines.append(
             Outline(
                 instance=instance,
@@ -68,7 +70,9 @@ def read_structure_set(instance: Instance, header: Dataset) -> Annotation:
                 origin=origin_of(text(structure, "ROIGenerationAlgorithm")),
                 tracking_uid="",
                 frame_of_reference_uid="" if made_up else frame_uid,
-                images=listed + references(unlisted),
+                images=listed + references({sop: "" for sop in own if sop not in series}),
+                lies_on=references(own) if all(map(any, named)) else None,
+                frame_is_disputed=bool(frames) and frame_uid not in frames,
                 extent_mm=np.concatenate([_few_points(contour) for contour in contours]),
             )
         )

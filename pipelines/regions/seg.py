@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset
 
 from pipelines.errors import InputError
@@ -28,6 +26,7 @@ from pipelines.regions.annotation import (
     text,
 )
 from pipelines.regions.planes import MAX_SIDE, Plane, Planes
+from pipelines.regions.seg_pixels import decode_segment_frames
 
 MAX_FRAMES = 20_000
 
@@ -52,18 +51,27 @@ def read_segmentation(instance: Instance, header: Dataset) -> Annotation:
         ),
         "ReferencedInstanceSequence",
     )
-    named = {sop: "" for frame in frames for sop in frame.images if sop not in elsewhere}
-    images = references(named | series)
+    named = {sop: "" for frame in frames for sop in frame.images} | elsewhere | series
+    images = references(named)
     row_step, column_step, _ = _geometry(header)
     down, across = row_step * header.Rows, column_step * header.Columns
     corners = np.array([0 * down, down, across, down + across])
     positions: dict[int | None, list[Floats]] = defaultdict(list)
+    sources: dict[int | None, list[tuple[str, ...]]] = defaultdict(list)
     for frame in frames:
+        sources[frame.segment].append(frame.images)
         if frame.position_mm is None:
             raise InputError("A segmentation does not say where its frames lie in the patient")
         positions[frame.segment].append(frame.position_mm)
     extents = {
         key: (np.array(at)[:, None] + corners).reshape(-1, 3) for key, at in positions.items()
+    }
+    # Images of another study will not arrive with this one.
+    awaited = {sop: uid for sop, uid in named.items() if sop not in elsewhere}
+    lies_on = {
+        key: references({sop: awaited[sop] for own in of_frames for sop in own if sop in awaited})
+        for key, of_frames in sources.items()
+        if all(map(any, of_frames)) or not awaited
     }
     check_count(len(header.SegmentSequence), MAX_OUTLINES, instance, "segments")
     saved = created(header)
@@ -81,6 +89,7 @@ def read_segmentation(instance: Instance, header: Dataset) -> Annotation:
             tracking_uid=text(segment, "TrackingUID"),
             frame_of_reference_uid=text(header, "FrameOfReferenceUID"),
             images=images,
+            lies_on=lies_on.get(number if number in extents else None),
             extent_mm=extents[number if number in extents else None],
         )
         for segment in header.SegmentSequence
@@ -94,31 +103,41 @@ def segment_planes(outline: Outline, dataset: Dataset) -> Planes:
     frames = {
         frame.index: frame for frame in _frames(dataset) if frame.segment in (None, outline.number)
     }
+    lowest = _lowest_inside(dataset, list(frames))
     planes = []
-    for index, pixels in zip(frames, _decode(dataset, list(frames)), strict=True):
-        if dataset.SegmentationType == "LABELMAP":
-            inside = pixels == outline.number
-        elif dataset.SegmentationType == "FRACTIONAL":
-            inside = pixels >= int(dataset.get("MaximumFractionalValue") or 255) / 2
-        else:
-            inside = pixels > 0
+    for index, pixels in zip(frames, decode_segment_frames(dataset, list(frames)), strict=True):
+        inside = pixels == outline.number if frames[index].segment is None else pixels >= lowest
         planes.append(Plane.cropped(np.asarray(frames[index].position_mm), inside))
-    return Planes(tuple(planes), *_geometry(dataset))
+    found = Planes(tuple(planes), *_geometry(dataset))
+    # Slice Thickness is often all that is given, and slices may overlap or leave gaps.
+    spaced = _measures(dataset).get("SpacingBetweenSlices")
+    if not spaced and outline.drawn_on and found.has_pixels_of(outline.drawn_on):
+        return replace(found, step_mm=found.slice_mm_on(outline.drawn_on))
+    return found
 
 
-def _decode(dataset: Dataset, indices: list[int]) -> Iterator[NDArray[Any]]:
-    """One frame at a time, so that memory follows the lesion and not the file."""
-    if dataset.BitsAllocated != 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
-        from pydicom.pixels.utils import iter_pixels
-
-        yield from iter_pixels(dataset, indices=indices)
-        return
-    # Packed frames follow each other bit by bit, so one may begin in the middle of a byte.
-    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
-    for index in indices:
-        byte, bit = divmod(index * size, 8)
-        bits = np.unpackbits(packed[byte : byte + size // 8 + 2], bitorder="little")
-        yield bits[bit : bit + size].reshape(dataset.Rows, dataset.Columns)
+def _lowest_inside(dataset: Dataset, indices: list[int]) -> float:
+    """The value from which a pixel belongs to the segment that these frames hold."""
+    if dataset.SegmentationType != "FRACTIONAL":
+        return 1
+    stated = int(dataset.get("MaximumFractionalValue") or 255)
+    highest = max(pixels.max() for pixels in decode_segment_frames(dataset, indices))
+    if stated / 2 <= highest <= stated:
+        return stated / 2
+    counts = np.zeros(2**16, dtype=int)
+    for pixels in decode_segment_frames(dataset, range(int(dataset.get("NumberOfFrames") or 1))):
+        counts += np.bincount(pixels.ravel(), minlength=len(counts))
+    levels = set(np.flatnonzero(counts).tolist()) - {0}
+    if levels and stated / 2 <= max(levels) <= stated:
+        return stated / 2
+    # Some viewers save a plain mask as fractional, and leave 1 or the segment's number in it.
+    numbers = {int(segment.SegmentNumber) for segment in dataset.SegmentSequence}
+    if levels <= {1, *numbers} or levels == {255}:
+        return 1
+    raise InputError(
+        f"A segmentation's fractional values reach {max(levels)}, which is "
+        f"{'above' if max(levels) > stated else 'under half of'} its stated maximum of {stated}"
+    )
 
 
 def _frames(header: Dataset) -> list[_Frame]:
@@ -126,6 +145,8 @@ def _frames(header: Dataset) -> list[_Frame]:
         raise InputError(f"A segmentation is over the limit of {MAX_FRAMES:,} frames")
     if max(header.Rows, header.Columns) > MAX_SIDE:
         raise InputError(f"A segmentation is over the limit of {MAX_SIDE} pixels a side")
+    if int(header.get("NumberOfFrames") or 1) != len(header.PerFrameFunctionalGroupsSequence):
+        raise InputError("A segmentation is damaged: it does not describe each of its frames once")
     frames = []
     for index, groups in enumerate(header.PerFrameFunctionalGroupsSequence):
         segment = _macro(header, groups, "SegmentIdentificationSequence")
@@ -147,7 +168,7 @@ def _frames(header: Dataset) -> list[_Frame]:
 def _geometry(header: Dataset) -> tuple[Floats, Floats, float | None]:
     """The steps from row to row and column to column, and between slices if it is given."""
     frames = header.PerFrameFunctionalGroupsSequence
-    measures = _macro(header, frames[0], "PixelMeasuresSequence")
+    measures = _measures(header)
     orientations = {
         tuple(_macro(header, groups, "PlaneOrientationSequence").get("ImageOrientationPatient", ()))
         for groups in frames
@@ -163,6 +184,10 @@ def _geometry(header: Dataset) -> tuple[Floats, Floats, float | None]:
     step = measures.get("SpacingBetweenSlices") or measures.get("SliceThickness")
     step_mm = abs(float(_vector([step], 1)[0])) if step else None
     return axes[1] * spacing[0], axes[0] * spacing[1], step_mm
+
+
+def _measures(header: Dataset) -> Dataset:
+    return _macro(header, header.PerFrameFunctionalGroupsSequence[0], "PixelMeasuresSequence")
 
 
 def _macro(header: Dataset, groups: Dataset, keyword: str) -> Dataset:

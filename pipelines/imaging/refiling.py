@@ -1,0 +1,57 @@
+"""Puts an outline that was saved under a Study Instance UID of its own back with its images."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pipelines.imaging.objects import DicomObject, Role
+from pipelines.imaging.scanning import Scan, opened
+from pipelines.imaging.visits import Visit, mixed_patients
+
+OUTLINE_MODALITIES = frozenset({"SEG", "RTSTRUCT"})
+OTHER_PATIENT = "An outline names the images of another study, whose patient is not the same"
+
+# Referenced SOP Instance UID and its length, in explicit or in implicit VR.
+_REFERENCE = re.compile(rb"\x08\x00\x55\x11(?:UI(.)\x00|(.)\x00\x00\x00)", re.DOTALL)
+
+
+def refile_outlines(objects: Sequence[DicomObject]) -> None:
+    """Move each outline of a study with no slices to the one study whose images it names.
+
+    Across patients it stays where it is, with the reason.
+    """
+    with_slices = {item.study_uid for item in objects if item.slices}
+    apart = [item for item in objects if _is_outline(item) and item.study_uid not in with_slices]
+    if not apart:
+        return
+    images = {item.instance.sop_uid: item for item in objects if item.instance and item.slices}
+    for outline in apart:
+        named = [images[uid] for uid in images_named_in(outline.path) if uid in images]
+        if len({image.study_uid for image in named}) != 1:
+            continue
+        if _is_one_patient({item.visit for item in (outline, *named) if item.visit}):
+            outline.study_uid = named[0].study_uid
+        else:
+            outline.reason = OTHER_PATIENT
+
+
+def images_named_in(path: Path) -> set[str]:
+    """The SOP Instance UIDs that a file refers to, at any depth."""
+
+    def uids() -> Iterator[bytes]:
+        with opened(path, Scan()) as (data, start):
+            for found in _REFERENCE.finditer(data, start):
+                yield data[found.end() : found.end() + ord(found[1] or found[2])]
+
+    return {uid.strip(b" \0").decode("ascii", "replace") for uid in uids()}
+
+
+def _is_outline(item: DicomObject) -> bool:
+    modality = item.instance and item.instance.modality
+    return item.role is Role.ANNOTATION and modality in OUTLINE_MODALITIES
+
+
+def _is_one_patient(visits: set[Visit]) -> bool:
+    return len({visit.patient.id for visit in visits}) == 1 and not mixed_patients(visits, visits)
