@@ -16,6 +16,15 @@ class DeliveryState(StrEnum):
     CANCELLED = "cancelled"
 
 
+class Receipt(StrEnum):
+    """Whether a destination has an object."""
+
+    NONE = "none"
+    UNKNOWN = "unknown"
+    """It was sent, and no answer came."""
+    STORED = "stored"
+
+
 class DeliveryRow(Base):
     """One result object on its way to one destination."""
 
@@ -28,7 +37,10 @@ class DeliveryRow(Base):
     state: Mapped[DeliveryState] = mapped_column(default=DeliveryState.PENDING)
     reason: Mapped[str] = mapped_column(default="")
     attempts: Mapped[int] = mapped_column(default=0)
-    """Counted before sending, so above zero the destination may have the object."""
+    """Counted before sending."""
+    receipt: Mapped[Receipt] = mapped_column(default=Receipt.NONE)
+    given_up: Mapped[bool] = mapped_column(default=False)
+    """An admin cancelled it, so a resend takes it up again."""
     due_at: Mapped[float]
     created_at: Mapped[float]
     delivered_at: Mapped[float | None]

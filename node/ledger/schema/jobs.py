@@ -33,6 +33,17 @@ class Release(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
+class Flaw(StrEnum):
+    """Why a result may not go on standing."""
+
+    REJECTED = "rejected"
+    """An object that it rests on was rejected or deleted."""
+    UNSAFE = "unsafe"
+    """The same for patient safety, or the object is another patient's."""
+    WRONG_PATIENT = "wrong-patient"
+    """Its study was corrected to another patient."""
+
+
 class JobRow(Base):
     __tablename__ = "jobs"
     __table_args__ = (
@@ -45,6 +56,7 @@ class JobRow(Base):
             postgresql_where=text("is_current"),
         ),
         Index(None, "state", "due_at"),
+        Index(None, "flaw", "release"),
         # The monitor's counts and charts read these alone, never the table.
         Index(None, "state", "pipeline", "is_current", "queued_at"),
         Index(None, "finished_at", "state", "queued_at"),
@@ -83,6 +95,11 @@ class JobRow(Base):
     conclusion: Mapped[str | None]
     release: Mapped[Release | None] = mapped_column(index=True)
     """None while it has no result objects."""
+    flaw: Mapped[Flaw | None]
+    reconsider: Mapped[bool] = mapped_column(default=False)
+    """An admin wants its result made again, with the settings and model now in force."""
+    answer_at: Mapped[float | None]
+    """When whoever asked is told, in the viewer, that it is waiting for a mark."""
     created_at: Mapped[float]
     queued_at: Mapped[float | None]
     started_at: Mapped[float | None]
@@ -96,6 +113,20 @@ class FindingsRow(Base):
 
     job_id: Mapped[JobId] = mapped_column(primary_key=True)
     entry: Mapped[dict[str, Any]]
+
+
+class GroundsRow(Base):
+    """The objects of one study that a job's result rests on. It outlives them."""
+
+    __tablename__ = "grounds"
+
+    job_id: Mapped[JobId] = mapped_column(primary_key=True)
+    study_uid: Mapped[str] = mapped_column(primary_key=True, index=True)
+    """The job's own study, or its prior."""
+    digests: Mapped[dict[str, Any]]
+    """Of their content, by SOP Instance UID. Empty if they are not known."""
+    exact: Mapped[bool]
+    """False if these are all that the study held, and not only those that were read."""
 
 
 class ResultRow(Base):
