@@ -13,8 +13,10 @@ from pipelines.imaging.visits import Visit, mixed_patients
 OUTLINE_MODALITIES = frozenset({"SEG", "RTSTRUCT"})
 OTHER_PATIENT = "An outline names the images of another study, whose patient is not the same"
 
-# Referenced SOP Instance UID and its length, in explicit or in implicit VR.
-_REFERENCE = re.compile(rb"\x08\x00\x55\x11(?:UI(.)\x00|(.)\x00\x00\x00)", re.DOTALL)
+# Referenced SOP Instance UID or Series Instance UID, and its length in explicit or implicit VR.
+_REFERENCE = re.compile(
+    rb"(?:\x08\x00\x55\x11|\x20\x00\x0e\x00)(?:UI(.)\x00|(.)\x00\x00\x00)", re.DOTALL
+)
 
 
 def refile_outlines(objects: Sequence[DicomObject]) -> None:
@@ -26,9 +28,10 @@ def refile_outlines(objects: Sequence[DicomObject]) -> None:
     apart = [item for item in objects if _is_outline(item) and item.study_uid not in with_slices]
     if not apart:
         return
-    images = {item.instance.sop_uid: item for item in objects if item.instance and item.slices}
+    images = [(item, item.instance.sop_uid) for item in objects if item.instance and item.slices]
     for outline in apart:
-        named = [images[uid] for uid in images_named_in(outline.path) if uid in images]
+        uids = uids_named_in(outline.path)
+        named = [image for image, uid in images if uid in uids or image.series_uid in uids]
         if len({image.study_uid for image in named}) != 1:
             continue
         if _is_one_patient({item.visit for item in (outline, *named) if item.visit}):
@@ -37,8 +40,8 @@ def refile_outlines(objects: Sequence[DicomObject]) -> None:
             outline.reason = OTHER_PATIENT
 
 
-def images_named_in(path: Path) -> set[str]:
-    """The SOP Instance UIDs that a file refers to, at any depth."""
+def uids_named_in(path: Path) -> set[str]:
+    """The UIDs of the instances and series that a file names, at any depth."""
 
     def uids() -> Iterator[bytes]:
         with opened(path, Scan()) as (data, start):

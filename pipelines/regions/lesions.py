@@ -17,6 +17,7 @@ from pipelines.imaging.study import Instance, Stack, Study
 from pipelines.regions.annotation import Outline
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, is_subtraction, pipelines_named
 from pipelines.regions.marks import Shape
+from pipelines.regions.pairing import holds_any, paired
 from pipelines.regions.placing import PlacedMark, join_tracings, place
 from pipelines.regions.reading import read_annotations
 
@@ -138,52 +139,13 @@ def find_lesions(
 def all_outlines(study: Study) -> tuple[Outline, ...]:
     """Every segment and structure, lesion or not. `outlining.outline_masks` gives their voxels."""
     found = (outline for item in read_annotations(study).values() for outline in item.outlines)
-    return tuple(_with_images(outline, study) for outline in found)
-
-
-def _with_images(outline: Outline, study: Study) -> Outline:
-    """With the grid and the frame of reference of the images that it was drawn on.
-
-    Some writers state no frame, and others make one up. The images that they name are believed if
-    no series has that frame and the outline lies on their slices.
-    """
-    own = replace(outline, images=outline.lies_on or outline.images)
-    stacks = [stack for stack in study.stacks if is_drawn_on(own, stack)]
-    stacks = stacks or [stack for stack in study.stacks if is_drawn_on(outline, stack)]
-    uids = {stack.frame_of_reference_uid for stack in stacks}
-    if len(uids) != 1:
-        return outline
-    fitting = [stack for stack in stacks if _lies_on_slices(outline, stack)]
-    stated = outline.frame_of_reference_uid
-    is_known = any(stack.frame_of_reference_uid == stated for stack in study.stacks)
-    is_made_up = fitting and not is_known and not outline.frame_is_disputed
-    return replace(
-        outline,
-        frame_of_reference_uid=uids.pop() if is_made_up or not stated else stated,
-        drawn_on=(fitting or stacks)[0].grid,
-    )
-
-
-def _lies_on_slices(outline: Outline, stack: Stack) -> bool:
-    """Whether it lies in the planes of the stack's slices, and in that of each image it is on."""
-    depths = stack.grid.to_index(outline.extent_mm)[:, 0]
-    depths = depths[(depths > -0.5) & (depths < len(stack.frames) - 0.5)]
-    if not len(depths) or np.abs(depths - np.round(depths)).max() > 0.1:
-        return False
-    met = {
-        run[int(at)].instance.sop_uid
-        for at in np.unique(depths.round())
-        for run in stack.all_frames
-    }
-    named = {image.sop_uid for image in outline.lies_on or ()}
-    return named & {instance.sop_uid for instance in stack.instances} <= met
+    return tuple(paired(outline, study) for outline in found)
 
 
 def is_drawn_on(source: Source, stack: Stack) -> bool:
     if isinstance(source, PlacedMark):
         return source.stack is not None and source.stack.frames == stack.frames
-    own = {instance.sop_uid for instance in stack.instances}
-    return any(image.sop_uid in own for image in source.images)
+    return holds_any(stack, source.images)
 
 
 def why_not_in_frame(source: Source, stack: Stack) -> str | None:
