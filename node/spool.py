@@ -30,6 +30,9 @@ class Spool:
         name = hashlib.sha256(study_uid.encode()).hexdigest()[:32]
         return self.root / "studies" / name[:2] / name
 
+    def study_dirs(self) -> list[Path]:
+        return sorted(self.root.glob("studies/*/*/"))
+
     def relative(self, path: Path) -> str:
         """A path as the ledger stores it."""
         return path.relative_to(self.root).as_posix()

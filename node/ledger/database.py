@@ -43,11 +43,21 @@ class Transaction(Session):
 
 
 class Ledger:
-    def __init__(self, settings: Settings, *, clock: Callable[[], float] = time.time) -> None:
+    """The database, and the clock that its times are read from."""
+
+    def __init__(self, settings: Settings, *, clock: Callable[[], float] | None = None) -> None:
         self.settings = settings
-        self.clock = clock
+        self.clock = clock or time.time
+        self.stopwatch = clock or time.monotonic
+        """Measures running time, which setting the system's clock does not change."""
+        self._lap_began_s = self.stopwatch()
         self.engine = _engine(settings)
         self._writing_engine = self.engine.execution_options(writes=True)
+
+    def lap_s(self) -> float:
+        """How long this process has run since it last asked."""
+        began_s, self._lap_began_s = self._lap_began_s, self.stopwatch()
+        return max(self._lap_began_s - began_s, 0)
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -88,7 +98,7 @@ class Ledger:
             raise InputError(f"The ledger was written by a newer coread: {error}") from None
 
 
-def open_ledger(settings: Settings, *, clock: Callable[[], float] = time.time) -> Ledger:
+def open_ledger(settings: Settings, *, clock: Callable[[], float] | None = None) -> Ledger:
     ledger = Ledger(settings, clock=clock)
     ledger.upgrade()
     return ledger

@@ -10,7 +10,7 @@ from typing import IO, Self
 
 from node.pacs.files import LARGEST_META_BYTES, is_usable_uid
 from pipelines.errors import InputError
-from pipelines.identity import IMPLEMENTATION_CLASS_UID, PRODUCT
+from pipelines.identity import IMPLEMENTATION_CLASS_UID, PRODUCT, is_result_uid
 from pipelines.imaging.attributes import Attributes
 from pipelines.imaging.scanning import DEFLATED, LimitError, Scan, scan_bytes, scan_file
 from pipelines.imaging.visits import Visit, read_visit
@@ -87,6 +87,8 @@ class Arrival:
     urgent: bool
     problem: str | None
     """Why it goes to quarantine."""
+    bears_our_name: bool = False
+    """As one of our results does, and a reader's edit of one."""
     recovered: bool = False
 
     @classmethod
@@ -133,6 +135,8 @@ class Arrival:
             urgent=envelope.urgent
             or any(header.code(name).upper() in ("STAT", "HIGH") for name in _PRIORITIES),
             problem=problem or next(missing, None),
+            bears_our_name=header.code("Manufacturer") == PRODUCT
+            or is_result_uid(uids["SeriesInstanceUID"]),
         )
 
 

@@ -124,7 +124,7 @@ class Inbox:
 
     def arrivals(self) -> Iterator[Arrival]:
         """Read back what was kept, in the order in which it came."""
-        return map(_read_back, sorted(self._folder.glob("*.dcm")))
+        return map(read_back, sorted(self._folder.glob("*.dcm")))
 
     def close(self) -> None:
         """Remove it, unless it holds something that the next receiver must recover."""
@@ -145,8 +145,9 @@ def unrecorded_files(spool: Spool) -> set[Path]:
     return set(spool.inbox_dir.glob("*/*.dcm"))
 
 
-def _read_back(path: Path) -> Arrival:
-    digest = path.stem.partition("-")[2]
+def read_back(path: Path) -> Arrival:
+    """A received file, from an inbox or a study's folder. Its name ends in its digest."""
+    digest = path.stem.rpartition("-")[2]
     with path.open("rb") as file:
         os.fsync(file.fileno())  # its process may have died before it could
         envelope, start = Envelope.decode(file) or (_UNKNOWN, 0)

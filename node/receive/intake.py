@@ -12,6 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from node.errors import TryAgainError
+from node.ledger.copies import spare_bytes
 from node.ledger.database import Ledger
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.pacs.messages import StoreRequest
@@ -104,6 +105,9 @@ class Intake:
                 known = tx.get(InstanceRow, (row.id, arrival.sop_uid))
                 study.objects = row.instance_count - bool(known)
                 study.size_bytes = row.size_bytes - (known.size_bytes if known else 0)
+                # A study of any allowed size may be sent again before its old files have gone.
+                allowance = int(self.limits.max_study_mb * _MB)
+                study.size_bytes -= min(spare_bytes(tx, row.id), allowance)
 
 
 @dataclass(eq=False)

@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from node.ledger.arrivals import hold_studies, quarantine, record_arrivals, release_study
 from node.ledger.database import Ledger
 from node.receive.arrival import Arrival
+from node.receive.echoes import without_echoes
 from node.receive.inbox import Inbox
 from node.spool import Spool
 
@@ -172,12 +173,13 @@ class Recorder:
         return left
 
     def _record_group(self, group: list[Arrival], study: OpenStudy | None) -> None:
+        new = [] if group[0].problem else without_echoes(self._ledger, group)
         with self._ledger.write() as tx:
             if group[0].problem:
                 for arrival in group:
                     quarantine(tx, self._spool, arrival)
-            else:
-                recorded = record_arrivals(tx, self._settings, group, hold_s=_HOLD_S * bool(study))
+            elif new:
+                recorded = record_arrivals(tx, self._settings, new, hold_s=_HOLD_S * bool(study))
                 if study:
                     study.pushed |= recorded.pushed
                     study.unheld_at = study.unheld_at or recorded.unheld_at
@@ -195,7 +197,8 @@ class Recorder:
                 if study.unheld_at is not None:
                     with self._ledger.write() as tx:
                         settled_at = tx.now + settle_s * study.pushed
-                        release_study(tx, study.uid, max(settled_at, study.unheld_at))
+                        unheld_at = min(study.unheld_at, tx.now + settle_s)  # clocks step back
+                        release_study(tx, study.uid, max(settled_at, unheld_at))
             if renew or notes:
                 with self._ledger.write() as tx:
                     hold_studies(tx, held, _HOLD_S)

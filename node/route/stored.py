@@ -9,8 +9,10 @@ from sqlalchemy import select
 
 from node.analysis import request_on
 from node.ledger.database import Ledger
+from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, OriginRow, PriorRow, StudyRow
+from node.route.recognising import recognise_copies
 from node.route.rules import Want, wanted_pipelines
 from pipelines.contract import NoPrior, Prior, Request
 from pipelines.imaging.overrides import KindOverride
@@ -23,6 +25,7 @@ class StoredStudy:
     row: StudyRow
     study: Study
     digests: dict[Path, str]
+    """They name content: a copy in another encoding has the digest of the first."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,31 @@ class StoredRequest:
 
 
 def load_study(ledger: Ledger, study_id: int) -> StoredStudy:
-    with ledger.read() as tx:
-        row = tx.get_one(StudyRow, study_id)
-        query = select(InstanceRow.path, InstanceRow.digest).where(InstanceRow.study_id == study_id)
-        files = tuple(sorted(map(tuple, tx.connection().execute(query))))
+    """Any objects that have come again are first compared with what they replaced."""
+    while (held := _held(ledger, study_id)) is None:
+        recognise_copies(ledger, study_id)
+    row, files = held
     settings = ledger.settings
     study, digests = _read(settings.spool_dir, files, settings.series_kinds, row.uid, row.issuer)
     return StoredStudy(row, study, digests)
+
+
+def _held(ledger: Ledger, study_id: int) -> tuple[StudyRow, tuple[tuple[str, str], ...]] | None:
+    """With each file's path and digest; None while some have yet to be compared."""
+    with ledger.read() as tx:
+        row = tx.get_one(StudyRow, study_id)
+        query = select(InstanceRow.sop_uid, InstanceRow.path, InstanceRow.digest)
+        query = query.filter_by(study_id=study_id, set_aside=None)
+        instances = tx.connection().execute(query).all()
+        query = select(CopyRow.sop_uid, CopyRow.digest, CopyRow.known_as)
+        copies = tx.connection().execute(query.filter_by(study_id=study_id)).all()
+    known_as = {copy.digest: copy.known_as for copy in copies}
+    repeated = {copy.sop_uid for copy in copies}
+    if not all(copy.known_as for copy in copies) or any(
+        one.sop_uid in repeated and one.digest not in known_as for one in instances
+    ):
+        return None
+    return row, tuple(sorted((one.path, known_as.get(one.digest, one.digest)) for one in instances))
 
 
 # A comparison needs both studies three times over, and a spooled file never changes.

@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, func, select
 
 from node.config import Settings
 from node.errors import TryAgainError
+from node.ledger.clock import ClockWatch
 from node.ledger.database import Ledger
 from node.ledger.heartbeats import report_trouble
 from node.ledger.schema.jobs import JobRow, JobState
@@ -28,6 +29,7 @@ from pipelines.registry import load_pipeline, pipeline_names
 _LOOK_S = 0.25
 _SWEEP_S = 3
 _RETENTION_S = 600
+_SEARCH_SPOOL_S = 86_400
 
 _ROUTABLE = StudyRow.routing_until <= bindparam("now")
 _WAITING = JobRow.state == JobState.WAITING
@@ -69,7 +71,8 @@ class Scheduler:
         self._routing, self._polling, self._priors, self._chores = (
             _Lane(threads, self._wake.set) for threads in (2, 4, 2, 3)
         )
-        self._sweep_at = self._retention_at = 0.0
+        self._clock_watch = ClockWatch(ledger)
+        self._sweep_at = self._retention_at = self._search_spool_at = 0.0
         self._trouble = ""
 
     def run(self, stop: threading.Event) -> None:
@@ -79,6 +82,7 @@ class Scheduler:
 
     def _start_due(self) -> float:
         """Returns how long to sleep."""
+        self._clock_watch.look()
         ledger, now = self._ledger, self._ledger.clock()
         with ledger.engine.connect() as connection:
             due = connection.execute(_NEXT_DUE, {"now": now}).one()
@@ -89,14 +93,16 @@ class Scheduler:
             self._chores.start("publish", partial(self._with_broker, publish_due))
         if poll:
             self._poll_for_waiting(now)
-        if time.monotonic() >= self._sweep_at:
+        if time.monotonic() >= self._sweep_at and not self._clock_watch.has_just_leapt:
             self._sweep_at = time.monotonic() + _SWEEP_S
             if not (route or self._routing.busy or self._priors.busy):
                 forget_studies()
             self._chores.start("sweep", partial(self._with_broker, sweep))
         if time.monotonic() >= self._retention_at:
             self._retention_at = time.monotonic() + _RETENTION_S
-            self._chores.start("retention", partial(apply_retention, ledger))
+            if search := time.monotonic() >= self._search_spool_at:
+                self._search_spool_at = time.monotonic() + _SEARCH_SPOOL_S
+            self._chores.start("retention", partial(apply_retention, ledger, search_spool=search))
         return min([_LOOK_S, *(at - now for at in due if at is not None and at > now)])
 
     def _route_settled(self, now: float) -> None:

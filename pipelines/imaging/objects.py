@@ -25,6 +25,7 @@ _STORAGE = "1.2.840.10008.5.1.4.1.1."
 _ANNOTATIONS = re.compile(re.escape(_STORAGE) + r"(66\.[47]|481\.3|88\.\d+|11\.\d+)")
 _PHOTOGRAPHS = (f"{_STORAGE}77.1.4", f"{_STORAGE}77.1.7")
 _LASTING_ERRORS = (errno.EACCES, errno.EPERM, errno.ENOENT, errno.ELOOP, errno.ENXIO)
+_LOSSY = frozenset(f"1.2.840.10008.1.2.4.{end}" for end in (50, 51, 81, 91, 203))
 _DIRECTORY = "1.2.840.10008.1.3.10"
 _UID = re.compile(r"[0-9A-Za-z._-]{1,128}")
 """Looser than the standard: de-identifiers write hashes."""
@@ -48,6 +49,8 @@ class DicomObject:
     """None if the file could not be read."""
     visit: Visit | None = None
     is_phantom: bool = False
+    is_lossy: bool = False
+    """Whether compression may have changed its pixels."""
     slices: tuple[Slice, ...] = ()
     reason: str = ""
     """Why it is of no use."""
@@ -88,6 +91,7 @@ def _interpret(found: DicomObject, scan: Scan) -> None:
         found.role = Role.RESULT
         raise InputError("One of coread's own results")
     found.is_phantom = PHANTOM_MARKER.encode() in scan.raw.get("SoftwareVersions", b"")
+    found.is_lossy = scan.syntax in _LOSSY or header.code("LossyImageCompression") == "01"
 
     if _ANNOTATIONS.fullmatch(sop_class):
         found.role = Role.ANNOTATION

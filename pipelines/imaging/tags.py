@@ -99,6 +99,7 @@ STANDARD = {
     0x00281052: "RescaleIntercept",
     0x00281053: "RescaleSlope",
     0x00281054: "RescaleType",
+    0x00282110: "LossyImageCompression",
     0x00283002: "LUTDescriptor",
     0x00283006: "LUTData",
     0x00401003: "RequestedProcedurePriority",

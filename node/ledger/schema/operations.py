@@ -60,3 +60,14 @@ class HeartbeatRow(Base):
     seen_at: Mapped[float]
     trouble: Mapped[str] = mapped_column(default="")
     """Such as the scheduler failing to reach the broker."""
+
+
+class TrustedTimeRow(Base):
+    """The one row that says how far retention believes time has gone."""
+
+    __tablename__ = "trusted_time"
+
+    id: Mapped[Id]
+    at: Mapped[float]
+    doubted_s: Mapped[float | None]
+    """How long the service has run with a clock that disagrees. None while it agrees."""
