@@ -31,6 +31,7 @@ _PENDING = (0xFF00, 0xFF01)
 _CANCELLED, _UNKNOWN_MOVE_DESTINATION = 0xFE00, 0xA801
 _LASTING_FAILURES = (0x0122, 0x0124, 0x0211, 0xA900, _UNKNOWN_MOVE_DESTINATION)
 _UIDS_PER_REQUEST = 200
+_READ_MODALITIES = ("CT", "MR", "XC", "OT", "SEG", "RTSTRUCT", "PR", "SR", "KO")
 
 
 class _RetrievalFailedError(TryAgainError):
@@ -54,17 +55,26 @@ class DimseArchive(Archive):
                 raise
             if rest:  # a PACS may stop at the first object that it cannot send
                 self._get(replace(wanted, sop_uids=rest), open_sink)
-            return LeftOut(UID(name).name for name in classes.values() if name not in offered)
+            others = (name for name in classes.values() if name not in offered)
+            return LeftOut(UID(name, config.IGNORE).name for name in others)
         return LeftOut()
 
     def _classes_of(self, wanted: Wanted) -> dict[str, str]:
-        """By SOP Instance UID. A class is empty if the PACS does not say."""
+        """By SOP Instance UID. Where the PACS does not say, an unread modality or nothing."""
         keys, only = unique_keys(wanted.study_uid, wanted.series_uid), set(wanted.sop_uids)
         with suppress(NeverWorksError):
             found = self._find("IMAGE", keys, ("SOPClassUID",))
             classes = {one.code("SOPInstanceUID"): one.code("SOPClassUID") for one in found}
-            return {uid: name for uid, name in classes.items() if uid in only or not only}
+            unstated = "" if all(classes.values()) else self._unread_modality(wanted)
+            return {
+                uid: name or unstated for uid, name in classes.items() if uid in only or not only
+            }
         return {}
+
+    def _unread_modality(self, wanted: Wanted) -> str:
+        modalities = {series.uid: series.modality for series in self.find_series(wanted.study_uid)}
+        modality = modalities.get(wanted.series_uid, "")
+        return "" if modality in _READ_MODALITIES else modality
 
     def _get(self, wanted: Wanted, open_sink: Callable[[StoreRequest], Sink]) -> None:
         contexts = [
