@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from sqlalchemy import select
 
 from node.analysis import request_on
 from node.ledger.database import Ledger
+from node.ledger.outline_studies import outline_studies_beside
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, OriginRow, PriorRow, StudyRow
@@ -26,6 +28,8 @@ class StoredStudy:
     study: Study
     digests: dict[Path, str]
     """They name content: a copy in another encoding has the digest of the first."""
+    outline_studies: tuple[int, ...] = ()
+    """The patient's other studies whose outlines were drawn on this one, and are read with it."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,22 @@ class StoredRequest:
 
 
 def load_study(ledger: Ledger, study_id: int) -> StoredStudy:
+    """With any outlines that were drawn on it and saved under another Study UID."""
+    row, files = _files(ledger, study_id)
+    with ledger.read() as tx:
+        others = outline_studies_beside(tx, row)
+    beside = {other.id: _files(ledger, other.id)[1] for other in others}
+    spool, kinds = ledger.settings.spool_dir, ledger.settings.series_kinds
+    study, digests = _read(spool, files, tuple(chain(*beside.values())), kinds, row.uid, row.issuer)
+    used = (key for key, own in beside.items() if any(spool / path in digests for path, _ in own))
+    return StoredStudy(row, study, digests, tuple(used))
+
+
+def _files(ledger: Ledger, study_id: int) -> tuple[StudyRow, tuple[tuple[str, str], ...]]:
     """Any objects that have come again are first compared with what they replaced."""
     while (held := _held(ledger, study_id)) is None:
         recognise_copies(ledger, study_id)
-    row, files = held
-    settings = ledger.settings
-    study, digests = _read(settings.spool_dir, files, settings.series_kinds, row.uid, row.issuer)
-    return StoredStudy(row, study, digests)
+    return held
 
 
 def _held(ledger: Ledger, study_id: int) -> tuple[StudyRow, tuple[tuple[str, str], ...]] | None:
@@ -68,12 +81,15 @@ def _held(ledger: Ledger, study_id: int) -> tuple[StudyRow, tuple[tuple[str, str
 def _read(
     spool: Path,
     files: tuple[tuple[str, str], ...],
+    beside: tuple[tuple[str, str], ...],
     kinds: tuple[KindOverride, ...],
     uid: str,
     issuer: str,
 ) -> tuple[Study, dict[Path, str]]:
     digests = {spool / path: digest for path, digest in files}
-    study = read_study(digests, overrides=kinds)
+    others = {spool / path: digest for path, digest in beside}
+    study = read_study(digests, overrides=kinds, beside=others)
+    digests |= {one.path: others[one.path] for one in study.annotations if one.path in others}
     patient = replace(study.patient, issuer=study.patient.issuer or issuer)
     return replace(study, uid=uid, patient=patient), digests
 
@@ -85,8 +101,9 @@ def forget_studies() -> None:
 
 def load_wants(ledger: Ledger, stored: StoredStudy) -> list[Want]:
     with ledger.read() as tx:
-        origins = tx.scalars(select(OriginRow).filter_by(study_id=stored.row.id)).all()
-        asked = tx.scalars(select(AskRow.pipeline).filter_by(study_id=stored.row.id)).all()
+        ids = (stored.row.id, *stored.outline_studies)
+        origins = tx.scalars(select(OriginRow).where(OriginRow.study_id.in_(ids))).all()
+        asked = tx.scalars(select(AskRow.pipeline).where(AskRow.study_id.in_(ids))).all()
     return wanted_pipelines(
         ledger.settings,
         stored.study,

@@ -7,6 +7,7 @@ from node.config import Settings
 from node.ledger.clock import trusted_now
 from node.ledger.copies import forget_spare_files, retire
 from node.ledger.database import Ledger, Transaction
+from node.ledger.outline_studies import may_serve_a_scan
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import UNFINISHED, JobRow, JobState, Release, ResultRow
@@ -120,6 +121,7 @@ def _still_needed() -> ColumnElement[bool]:
     return or_(
         StudyRow.route_at.is_not(None),
         StudyRow.routing_failed,
+        may_serve_a_scan(),
         _has_job(JobRow.is_current.is_(True), JobRow.state.in_((*UNFINISHED, JobState.FAILED))),
         _has_job(JobRow.release == Release.HELD),
         _has_job(
