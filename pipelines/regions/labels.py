@@ -37,6 +37,7 @@ _DERIVED = (
     # Subtractions: Kidney_R-GTV, Lung_sub_GTV, Liver without tumour, non-tumour.
     rf"^(?!({_QUALIFIERS}) ?[-\u2013\u2212])((?!gtv|lesion|tumou?r|mass).)*[-\u2013\u2212][ _]?gtv",
     r"(?<![a-z])(sub|excl?|excluding|without|w/?o|less|not?|non)[ _.-]*(gtv|lesion|tumou?r)",
+    "(?<=[a-z])subgtv",
 )
 
 
