@@ -11,6 +11,7 @@ from enum import Enum, auto
 from sqlalchemy import select
 
 from node.ledger.database import Transaction
+from node.ledger.outline_studies import scans_beside
 from node.ledger.schema.jobs import UNFINISHED, Flaw, GroundsRow, JobRow, JobState, Release
 from node.ledger.schema.studies import PriorRow, StudyRow
 
@@ -114,6 +115,9 @@ def inputs_rejected(
 ) -> None:
     """These objects of a locked study have stopped counting, so what rests on them must go."""
     gone = set(sop_uids)
+    # An outline that was saved under its own Study UID is among the grounds of its images' study.
+    for scan_id in scans_beside(tx, study):
+        inputs_rejected(tx, _lock(tx, scan_id), gone)
     for job, grounds in _resting_on(tx, study):
         if job.state is not JobState.DONE:
             grounds.digests = {uid: one for uid, one in grounds.digests.items() if uid not in gone}
