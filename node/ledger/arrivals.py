@@ -12,10 +12,13 @@ from sqlalchemy import bindparam, delete, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from node.config import Settings
+from node.ledger import holdings
 from node.ledger.database import Transaction
+from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
 from node.receive.arrival import Arrival, Origin
+from node.receive.rejection_notes import read_rejection_note
 from node.spool import Spool, make_dir_durably, sync_dir
 
 _ARRIVAL_ACTIONS = ("received", "received again", "replaced", "fetched")
@@ -66,14 +69,16 @@ def record_arrivals(
     """
     study = open_study(tx, arrivals[0].study_uid)
     actions = _store(tx, Spool(settings.spool_dir), study, arrivals)
-    changed = any(action != "received again" for action in actions)
+    notes = {one.sop_uid: note for one in arrivals if (note := read_rejection_note(one))}
+    changed = False
     tally: Counter[tuple[str, Origin]] = Counter()
     pushed = []
     for arrival, action in zip(arrivals, actions, strict=True):
         if _was_fetched(arrival, study, settings):
             action = "fetched" if action == "received" else action
-        else:
+        elif arrival.sop_uid not in notes:  # a note asks for nothing, wherever it was sent
             pushed.append(arrival)
+        changed |= action != "received again" and not (arrival.sop_uid in notes and study.revision)
         tally[action, arrival.envelope.origin] += 1
     pushers = {arrival.envelope.origin for arrival in pushed}
     study.urgent |= any(arrival.urgent for arrival in pushed)
@@ -82,8 +87,13 @@ def record_arrivals(
     if changed:
         study.revision += 1
         study.last_received_at = tx.now
-    if study.pushed and (changed or (pushers and study.route_at is not None)):
+    if "replaced" in actions:
+        holdings.recount(tx, study)  # what it replaced may have been set aside
+    holdings.obey_notes(tx, study, notes)
+    resent = bool(pushers) and (study.route_at is not None or _may_be_stale(tx, settings, study))
+    if study.pushed and (changed or resent):
         study.route_soon(tx.now + (settings.routing.settle_s if pushers else 0))
+    _plan_check(tx, settings, study, arrivals)
     unheld_at = study.route_at
     if unheld_at is not None:
         study.route_soon(tx.now + hold_s)
@@ -151,8 +161,7 @@ def _store(
             continue
         actions.append("replaced" if known else "received")
         if known or arrival.visit is not described:
-            # Replaced content may be a corrected patient.
-            _describe(study, arrival, anew=bool(known) or not (new or study.instance_count))
+            _describe(study, arrival, replaces=bool(known))
             described = arrival.visit
         modalities.add(arrival.modality)
         path, size_bytes = f"{relative}/{name}", arrival.size_bytes
@@ -175,24 +184,37 @@ def _write_rows(
     study.size_bytes += sum(row.size_bytes for row in new) - sum(row.size_bytes for row in replaced)
 
 
-def _describe(study: StudyRow, arrival: Arrival, *, anew: bool) -> None:
-    found, patient = arrival.visit, arrival.visit.patient
-    if anew:
-        study.patient_id, study.patient_name = _storable(patient.id), _storable(patient.name)
-        study.issuer = _storable(patient.issuer) or arrival.envelope.origin.patient_domain
-        study.birth_date, study.sex = patient.birth_date, _storable(patient.sex)
-    # A viewer's mark may come first, and leave these empty.
-    for column, value in (
-        ("accession_number", _storable(found.accession_number)),
-        ("description", _storable(found.description)),
-        ("started", found.started),
-    ):
-        if value and (anew or not getattr(study, column)):
-            setattr(study, column, value)
+def _describe(study: StudyRow, arrival: Arrival, *, replaces: bool) -> None:
+    """An object of another patient may be a stray or a correction; routing finds out which."""
+    patient = arrival.visit.patient
+    first = not (study.patient_id or study.patient_name)
+    if first or holdings.storable(patient.id) == study.patient_id:
+        if first or (replaces and arrival.modality not in holdings.MARKS):
+            study.issuer = arrival.envelope.origin.patient_domain or study.issuer
+            holdings.name_patient(study, patient)
+        holdings.describe(study, arrival.visit, anew=replaces)
 
 
-def _storable(text: str) -> str:
-    return text[:256].replace("\0", "")  # PostgreSQL refuses NUL, and long values in an index
+def _may_be_stale(tx: Transaction, settings: Settings, study: StudyRow) -> bool:
+    """Someone who sends an analysed study again may have changed its marks in the PACS."""
+    job = select(JobRow.id).filter_by(study_id=study.id).limit(1)
+    return bool(settings.queried_pacs and tx.scalar(job))
+
+
+def _plan_check(
+    tx: Transaction, settings: Settings, study: StudyRow, arrivals: Sequence[Arrival]
+) -> None:
+    """Only a mark that the PACS is known to have had can later be missed there."""
+    if (pacs := settings.queried_pacs) is None:
+        return
+    due_at = tx.now + holdings.FIRST_CHECK_S
+    for mark in (arrival for arrival in arrivals if arrival.modality in holdings.MARKS):
+        origin = mark.envelope.origin
+        if origin.fetched or origin.calling_ae.upper() == (pacs.ae_title or "").upper():
+            holdings.remember_in_pacs(tx, study, {mark.sop_uid: mark.series_uid})
+        else:
+            due_at = tx.now
+    study.check_at = min(study.check_at or due_at, due_at)
 
 
 def _was_fetched(arrival: Arrival, study: StudyRow, settings: Settings) -> bool:
@@ -216,15 +238,18 @@ def _add_origins(tx: Transaction, study: StudyRow, pushers: set[Origin]) -> bool
 def _note(tx: Transaction, study: StudyRow, action: str, origin: Origin, count: int) -> None:
     """One line for each push, however many batches or associations it took."""
     source = f" from {origin.calling_ae.upper()} to {origin.called_ae.upper()}"
+
+    def worded(objects: int) -> str:
+        return f"{objects} object{'s' * (objects != 1)}{source}"
+
     recent = select(EventRow).filter_by(study_id=study.id).order_by(EventRow.id.desc()).limit(16)
     for line in tx.scalars(recent).all():
         if line.action not in (*_ARRIVAL_ACTIONS, "quarantined") or line.at < tx.now - _SAME_PUSH_S:
             break
-        if line.action == action and line.detail.endswith(source):
-            line.at, line.detail = tx.now, _objects(count + int(line.detail.split()[0])) + source
+        if line.objects and (line.action, line.detail) == (action, worded(line.objects)):
+            line.objects += count
+            line.at, line.detail = tx.now, worded(line.objects)
             return
-    tx.note(action, _objects(count) + source, study_id=study.id)
-
-
-def _objects(count: int) -> str:
-    return "1 object" if count == 1 else f"{count} objects"
+    line = EventRow(at=tx.now, study_id=study.id, action=action, detail=worded(count))
+    line.objects = count
+    tx.add(line)

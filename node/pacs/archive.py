@@ -109,6 +109,12 @@ class Archive(ABC):
             if all(found.text(keyword) == text for keyword, text in ids.items())
         ]
 
+    def find_patients(self, study_uid: str) -> list[FoundStudy]:
+        """The study under each patient that has it, as some archives allow more than one."""
+        matches = self._query("STUDY", unique_keys(study_uid), ("StudyInstanceUID", *STUDY_KEYS))
+        found = (self._study(one) for one in islice(matches, MOST_MATCHES))
+        return [one for one in found if one.uid == study_uid]
+
     def find_series(self, study_uid: str) -> list[FoundSeries]:
         return [
             FoundSeries(

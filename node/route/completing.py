@@ -6,12 +6,14 @@ from collections.abc import Collection
 from sqlalchemy import select
 
 from node.ledger.database import Ledger
+from node.ledger.holdings import MARKS
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.pacs.archive import Archive, CappedError, LeftOut
 from node.receive.fetching import fetch, note_left_out
 from pipelines.identity import is_result_uid
 
-ANNOTATION_MODALITIES = frozenset({"PR", "SR", "SEG", "RTSTRUCT"})
+ANNOTATION_MODALITIES = MARKS | {"KO"}
+"""Rejection notes are among them."""
 
 
 def fetch_missing(

@@ -17,6 +17,7 @@ from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import StudyRow
 from node.logs import log, log_failure
 from node.pacs.archive import archive_for
+from node.route.checking import HAS_JOB, check_again
 from node.route.router import route_study
 from node.route.seeking import seek
 from node.route.stored import forget_studies
@@ -32,6 +33,7 @@ _RETENTION_S = 600
 _SEARCH_SPOOL_S = 86_400
 
 _ROUTABLE = StudyRow.routing_until <= bindparam("now")
+_AT_REST = StudyRow.route_at.is_(None)
 _WAITING = JobRow.state == JobState.WAITING
 _NEXT_DUE = select(
     select(func.min(StudyRow.route_at))
@@ -39,6 +41,9 @@ _NEXT_DUE = select(
     .scalar_subquery(),
     select(func.min(JobRow.due_at)).where(PUBLISHABLE).scalar_subquery(),
     select(func.min(JobRow.due_at)).where(_WAITING).scalar_subquery(),
+    select(func.min(StudyRow.check_at))
+    .where(StudyRow.check_at.is_not(None), _AT_REST)
+    .scalar_subquery(),
 )
 
 
@@ -71,6 +76,8 @@ class Scheduler:
         self._routing, self._polling, self._priors, self._chores = (
             _Lane(threads, self._wake.set) for threads in (2, 4, 2, 3)
         )
+        # Routing a study again asks the PACS, which must not hold up new studies.
+        self._rerouting, self._checking = (_Lane(threads, self._wake.set) for threads in (2, 1))
         self._clock_watch = ClockWatch(ledger)
         self._sweep_at = self._retention_at = self._search_spool_at = 0.0
         self._trouble = ""
@@ -86,16 +93,18 @@ class Scheduler:
         ledger, now = self._ledger, self._ledger.clock()
         with ledger.engine.connect() as connection:
             due = connection.execute(_NEXT_DUE, {"now": now}).one()
-        route, publish, poll = (at is not None and at <= now for at in due)
+        route, publish, poll, check = (at is not None and at <= now for at in due)
         if route:
             self._route_settled(now)
         if publish:
             self._chores.start("publish", partial(self._with_broker, publish_due))
         if poll:
             self._poll_for_waiting(now)
+        if check:
+            self._check_next(now)
         if time.monotonic() >= self._sweep_at and not self._clock_watch.has_just_leapt:
             self._sweep_at = time.monotonic() + _SWEEP_S
-            if not (route or self._routing.busy or self._priors.busy):
+            if not (route or self._routing.busy or self._rerouting.busy or self._priors.busy):
                 forget_studies()
             self._chores.start("sweep", partial(self._with_broker, sweep))
         if time.monotonic() >= self._retention_at:
@@ -108,11 +117,19 @@ class Scheduler:
     def _route_settled(self, now: float) -> None:
         settled = select(StudyRow.id).where(StudyRow.route_at <= now, _ROUTABLE)
         # By arrival, so that one whose prior has just been found does not queue a second time.
-        first = settled.order_by(StudyRow.urgent.desc(), StudyRow.last_received_at).limit(4)
+        first = settled.order_by(StudyRow.urgent.desc(), StudyRow.last_received_at)
+        for lane, which in ((self._routing, ~HAS_JOB), (self._rerouting, HAS_JOB)):
+            with self._ledger.read() as tx:
+                study_ids = tx.scalars(first.where(which).limit(4), {"now": now}).all()
+            for study_id in study_ids:
+                lane.start(("route", study_id), partial(route_study, self._ledger, study_id))
+
+    def _check_next(self, now: float) -> None:
+        due = select(StudyRow.id).where(StudyRow.check_at <= now, _AT_REST)
         with self._ledger.read() as tx:
-            study_ids = tx.scalars(first, {"now": now}).all()
-        for study_id in study_ids:
-            self._routing.start(("route", study_id), partial(route_study, self._ledger, study_id))
+            study_id = tx.scalar(due.order_by(StudyRow.check_at).limit(1))
+        if study_id:
+            self._checking.start(("check", study_id), partial(check_again, self._ledger, study_id))
 
     def _poll_for_waiting(self, now: float) -> None:
         due = select(JobRow.id, JobRow.need).where(_WAITING, JobRow.due_at <= now)

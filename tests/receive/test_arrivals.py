@@ -95,7 +95,7 @@ def test_a_new_ae_title_a_late_image_or_a_correction_routes_it_again(ledger):
         study = pushed(ledger, datasets, called=called)
         assert study.route_at and study.revision > revision
         revision = study.revision
-    assert (study.patient_id, study.instance_count) == ("MRN-2", 3)
+    assert (study.patient_id, study.instance_count) == ("MRN-73519", 3), "routing decides whose"
     assert timeline(ledger)[-1] == "replaced: 1 object from PACS to COREAD"
     assert dcmread(ledger.settings.spool_dir / before.path) == images[0], "a job may be reading it"
 

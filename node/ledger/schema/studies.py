@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from enum import StrEnum
 
-from sqlalchemy import BigInteger, ForeignKey, Index, false, text
+from sqlalchemy import BigInteger, ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from node.ledger.schema.base import NEVER_REUSE_IDS, Base, Id, StudyId
@@ -93,8 +93,16 @@ class InstanceRow(Base):
     received_at: Mapped[float]
     set_aside: Mapped[SetAside | None]
     """None while it counts."""
-    in_pacs: Mapped[bool] = mapped_column(server_default=false())
-    """Of a mark or outline: whether the PACS is known to have had it."""
+
+
+class PacsMarkRow(Base):
+    """A mark or outline that the PACS is known to have. It outlives our copy."""
+
+    __tablename__ = "pacs_marks"
+
+    study_id: Mapped[StudyId] = mapped_column(primary_key=True)
+    sop_uid: Mapped[str] = mapped_column(primary_key=True)
+    series_uid: Mapped[str]
 
 
 class Rejection(StrEnum):

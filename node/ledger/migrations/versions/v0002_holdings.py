@@ -13,9 +13,6 @@ def upgrade() -> None:
     op.add_column("studies", sa.Column("refetched_for", sa.Text()))
     op.create_index(op.f("ix_studies_check_at"), "studies", ["check_at"])
     op.add_column("instances", sa.Column("set_aside", sa.String(32)))
-    op.add_column(
-        "instances", sa.Column("in_pacs", sa.Boolean(), nullable=False, server_default=sa.false())
-    )
     some = sa.text("set_aside IS NOT NULL")
     op.create_index(
         "instances_set_aside",
@@ -25,6 +22,7 @@ def upgrade() -> None:
         postgresql_where=some,
     )
     _table_of_study("rejections", "sop_uid", sa.Column("reason", sa.String(32), nullable=False))
+    _table_of_study("pacs_marks", "sop_uid", sa.Column("series_uid", sa.Text(), nullable=False))
     _table_of_study("other_patients", "patient_id")
     op.create_index(op.f("ix_other_patients_patient_id"), "other_patients", ["patient_id"])
 

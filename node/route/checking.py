@@ -1,0 +1,271 @@
+"""Keeps a study true to the PACS: whose it is, and which of its marks and outlines still exist."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import exists, or_, select
+
+from node.errors import NeverWorksError, TryAgainError
+from node.ledger import holdings, standing
+from node.ledger.database import Ledger
+from node.ledger.schema.jobs import JobRow
+from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, SetAside, StudyRow
+from node.pacs.archive import Archive, CappedError, FoundStudy, archive_for
+from node.receive.fetching import fetch
+from node.route.completing import ANNOTATION_MODALITIES, fetch_missing
+from node.route.ownership import Claim, PacsWord, differ, owner_of
+from node.route.stored import load_study
+from pipelines.identity import is_result_uid
+from pipelines.imaging.study import Patient
+
+HAS_JOB = exists().where(JobRow.study_id == StudyRow.id)
+_FRESH_S = 300
+"""A study that came whole within this time is the PACS's own latest word."""
+_LONGEST_RETRY_S = 600
+_NO_IMAGES = ANNOTATION_MODALITIES | {"OT", "DOC"}
+
+
+@dataclass
+class _Listing:
+    """What the PACS lists of a study. Each series is asked about once."""
+
+    archive: Archive
+    study_uid: str
+    modalities: dict[str, str]
+    """By series."""
+    _objects: dict[str, set[str]] = field(default_factory=dict)
+
+    def has(self, series_uid: str, sop_uid: str) -> bool:
+        """True also if the PACS has the series and will not say what is in it."""
+        if series_uid not in self.modalities:
+            return False
+        if series_uid not in self._objects:
+            found: list[str] = []
+            with suppress(CappedError):
+                found = self.archive.find_instances(self.study_uid, series_uid)
+            self._objects[series_uid] = set(found)
+        return sop_uid in (self._objects[series_uid] or {sop_uid})
+
+
+def check_before_routing(ledger: Ledger, study_id: int) -> bool:
+    """False if routing is put off, as the PACS may know of a correction and does not answer."""
+    with ledger.read() as tx:
+        study = tx.get_one(StudyRow, study_id)
+        asked = exists().where(AskRow.study_id == study_id)
+        known = tx.scalar(select(StudyRow.id).filter_by(id=study_id).where(or_(HAS_JOB, asked)))
+    fresh = not known and study.last_received_at <= study.first_received_at + _FRESH_S
+    if fresh and not _in_doubt(ledger, study_id):
+        return True
+    routing = ledger.settings.routing
+    waited_s = ledger.clock() - study.last_received_at
+    last_try = waited_s >= routing.wait_for_series_s or study.hurried_at >= study.last_received_at
+    try:
+        check_study(ledger, study_id, archive_for(ledger.settings), last_try=last_try, marks=True)
+    except _UnsettledError as error:
+        with ledger.write() as tx:
+            if locked := tx.lock_study(study_id):
+                reason = f"Its patient is in doubt, and the PACS cannot be asked: {error}"
+                if locked.reason != reason:
+                    tx.note("routing put off", reason, study_id=study_id)
+                locked.reason, locked.routing_until, locked.routing_attempts = reason, 0, 0
+                gap_s = min(max(routing.first_poll_s, waited_s / 3), routing.longest_poll_s)
+                locked.route_soon(tx.now + gap_s)
+        return False
+    return True
+
+
+def check_again(ledger: Ledger, study_id: int) -> None:
+    """A PACS tells of few of its changes, so it is asked while a study's images are here."""
+    with ledger.write() as tx:
+        study = tx.lock_study(study_id)
+        if study is None or study.check_at is None or study.check_at > tx.now:
+            return
+        compared = exists().where(PriorRow.prior_id == study_id)
+        matters = tx.scalar(select(StudyRow.id).filter_by(id=study_id).where(HAS_JOB | compared))
+        if not (matters and study.size_bytes and ledger.settings.queried_pacs):
+            study.check_at = None
+            return
+        study.check_at = tx.now + _LONGEST_RETRY_S  # if this one comes to no end
+    with suppress(_UnsettledError):
+        check_study(ledger, study_id, archive_for(ledger.settings))
+
+
+class _UnsettledError(TryAgainError):
+    """The study's patient is in doubt, and the PACS could not be heard."""
+
+
+def check_study(
+    ledger: Ledger,
+    study_id: int,
+    archive: Archive | None,
+    *,
+    last_try: bool = False,
+    marks: bool = False,
+) -> None:
+    """Set aside what does not belong. With `marks`, an answered study also gets new ones fetched.
+
+    Raises TryAgainError only if the patient is in doubt, and not on the `last_try`.
+    """
+    found: list[FoundStudy] = []
+    word = trouble = None
+    try:
+        if archive and (found := archive.find_patients(_study(ledger, study_id).uid)):
+            word = _consult(ledger, study_id, archive, found, last_try=last_try, marks=marks)
+    except TryAgainError as error:
+        trouble = error
+    except NeverWorksError:
+        pass  # this PACS answers no queries, so the objects must speak for themselves
+    if word or _in_doubt(ledger, study_id):
+        _settle_patient(ledger, study_id, word)
+    with ledger.write() as tx:
+        if (study := tx.lock_study(study_id)) is None or archive is None:
+            return
+        # The gaps double, so a study costs about 15 checks in a month.
+        gap_s = max(holdings.FIRST_CHECK_S, tx.now - study.last_received_at)
+        study.check_at = tx.now + (min(gap_s / 4, _LONGEST_RETRY_S) if trouble else gap_s)
+        strays = exists().where(InstanceRow.study_id == study_id)
+        doubted = tx.scalar(select(strays.where(InstanceRow.set_aside == SetAside.STRAY)))
+    disowned = any(one.patient.id not in ("", study.patient_id) for one in found)
+    if trouble and (doubted or disowned) and not last_try:
+        raise _UnsettledError(str(trouble))
+
+
+def _consult(
+    ledger: Ledger,
+    study_id: int,
+    archive: Archive,
+    found: Sequence[FoundStudy],
+    *,
+    last_try: bool,
+    marks: bool,
+) -> PacsWord | None:
+    """Bring the objects up to date. None if that leaves no doubt about the patient."""
+    with ledger.read() as tx:
+        study, known = tx.get_one(StudyRow, study_id), holdings.marks_in_pacs(tx, study_id)
+        answered = holdings.was_answered(tx, study)
+    series = {one.uid: one.modality for one in archive.find_series(study.uid)}
+    listing = _Listing(archive, study.uid, series)
+    lost = _match_marks(ledger, study_id, listing, known)
+    wanted = ANNOTATION_MODALITIES if lost or (marks and answered) else {"KO"}
+    if study.instance_count and wanted & set(series.values()):
+        with suppress(NeverWorksError):
+            fetch_missing(ledger, archive, study.uid, wanted)
+    # Archives leave the issuer out or supply their own, so it says nothing of a correction.
+    named = [replace(one.patient, issuer="") for one in found]
+    recorded = holdings.patient_of(study)
+    if not (any(differ(patient, recorded) for patient in named) or _in_doubt(ledger, study_id)):
+        return None
+    refetched = True
+    try:
+        _refetch(ledger, study_id, listing, named)
+    except (TryAgainError, NeverWorksError) as error:
+        if isinstance(error, TryAgainError) and not last_try:
+            raise
+        refetched = False
+    # A former patient may live on in the PACS through our results alone.
+    imaged = [one for one in found if not one.modalities or set(one.modalities) - _NO_IMAGES]
+    patients = {one.patient.id: one.patient for one in imaged if one.patient.id}
+    rows = _candidates(ledger, study_id)
+    return PacsWord(
+        patient=patients.popitem()[1] if len(patients) == 1 else None,
+        listed={row.sop_uid for row in rows if listing.has(row.series_uid, row.sop_uid)},
+        refetched=refetched,
+    )
+
+
+def _match_marks(ledger: Ledger, study_id: int, listing: _Listing, known: dict[str, str]) -> bool:
+    """Whether any has gone from the PACS. `known` are those that it had before it was asked."""
+    # A PACS that has none of the images has expired the study, or is yet to receive it.
+    series = listing.modalities.items()
+    if all(modality in _NO_IMAGES or is_result_uid(uid) for uid, modality in series):
+        return False
+    with ledger.read() as tx:
+        rows = holdings.held_objects(tx, study_id)
+    drawn = (row for row in rows if listing.modalities.get(row.series_uid) in holdings.MARKS)
+    marks = known | {row.sop_uid: row.series_uid for row in drawn}
+    listed = {uid: series_uid for uid, series_uid in marks.items() if listing.has(series_uid, uid)}
+    back = any(row.set_aside is SetAside.DELETED and row.sop_uid in listed for row in rows)
+    if listed == known and not back:
+        return False
+    with ledger.write() as tx:
+        study, absent = tx.lock_study(study_id), known.keys() - listed.keys()
+        return bool(study and holdings.match_pacs(tx, study, listed=listed, absent=absent))
+
+
+def _refetch(ledger: Ledger, study_id: int, listing: _Listing, named: Collection[Patient]) -> None:
+    """Fetch anew what may have been corrected, once for each answer and state of the study."""
+
+    def occasion(study: StudyRow) -> str:
+        return hashlib.sha256(repr((study.revision, sorted(map(repr, named)))).encode()).hexdigest()
+
+    study = _study(ledger, study_id)
+    if study.refetched_for == occasion(study):
+        return
+    rows = _candidates(ledger, study_id)
+    claims = _claims(ledger, rows)
+    doubted = {claim.sop_uid for claim in claims if any(map(claim.contradicts, named))}
+    by_series = defaultdict(list)
+    for row in rows:
+        if row.sop_uid in doubted and listing.has(row.series_uid, row.sop_uid):
+            by_series[row.series_uid].append(row.sop_uid)
+    for series_uid, sop_uids in by_series.items():
+        fetch(ledger, listing.archive, study.uid, series_uid, sop_uids)
+    # A correction may have given the objects new UIDs.
+    if any(claim.scanned for claim in claims) and any(one.id != study.patient_id for one in named):
+        fetch_missing(ledger, listing.archive, study.uid, study.modalities.split())
+    with ledger.write() as tx:
+        if locked := tx.lock_study(study_id):
+            locked.refetched_for = occasion(locked)
+
+
+def _settle_patient(ledger: Ledger, study_id: int, word: PacsWord | None) -> None:
+    while True:  # until nothing arrives while the files are being read
+        revision = _study(ledger, study_id).revision
+        claims = _claims(ledger, _candidates(ledger, study_id))
+        with ledger.write() as tx:
+            if (study := tx.lock_study(study_id)) is None:
+                return
+            if study.revision != revision:
+                continue
+            answered_for = holdings.patient_of(study) if holdings.was_answered(tx, study) else None
+            owner = owner_of(claims, answered_for, standing.rested_on(tx, study), word)
+            if owner is None:
+                holdings.set_strays_aside(tx, study, {})
+                return
+            own = (c.visit for c in claims if c.scanned and not c.contradicts(owner))
+            holdings.assign_patient(tx, study, owner, next(own, None))
+            strays = {c.sop_uid: c.patient.id for c in claims if c.contradicts(owner)}
+            holdings.set_strays_aside(tx, study, strays)
+            return
+
+
+def _in_doubt(ledger: Ledger, study_id: int) -> bool:
+    with ledger.read() as tx:
+        row = tx.get_one(StudyRow, study_id)
+        strays = exists().where(InstanceRow.study_id == study_id)
+        if tx.scalar(select(strays.where(InstanceRow.set_aside.in_(holdings.STRAYS)))):
+            return True
+    if not row.instance_count:
+        return False
+    study = load_study(ledger, study_id).study
+    return bool(study.conflict) or study.patient.id not in ("", row.patient_id)
+
+
+def _study(ledger: Ledger, study_id: int) -> StudyRow:
+    with ledger.read() as tx:
+        return tx.get_one(StudyRow, study_id)
+
+
+def _candidates(ledger: Ledger, study_id: int) -> list[InstanceRow]:
+    """The objects that count if they are this patient's."""
+    with ledger.read() as tx:
+        rows = holdings.held_objects(tx, study_id)
+    return [row for row in rows if row.set_aside in (None, *holdings.STRAYS)]
+
+
+def _claims(ledger: Ledger, rows: Sequence[InstanceRow]) -> list[Claim]:
+    read = (Claim.read(row.sop_uid, ledger.settings.spool_dir / row.path) for row in rows)
+    return [claim for claim in read if claim]
