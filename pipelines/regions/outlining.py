@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset
@@ -28,6 +27,7 @@ from pipelines.regions.lesions import (
     why_not_in_frame,
 )
 from pipelines.regions.marks import Mark, Shape, caliper_across
+from pipelines.regions.overhang import reaches_outside
 from pipelines.regions.planes import Planes, onto, planes_of_contours, united
 from pipelines.regions.rtstruct import structure_planes
 from pipelines.regions.seg import segment_planes
@@ -36,6 +36,8 @@ ESTIMATE = "The outline is semi-automatic, grown from a mark, and its volume is 
 CUT_OFF = "The lesion reaches the edge of the series, so part of it may be missing."
 INTERPOLATED = "The outline was not drawn on every slice, and is interpolated between its contours."
 
+_WHY_PREFERRED = ("is newer", "was drawn on the analysed series", "it is named after", "is larger")
+"""For each part of an outline's rank."""
 _SAME_LESION = 0.05
 """The share of the smaller of two masks that they must have in common. Less is only touching."""
 
@@ -80,10 +82,12 @@ class Outlined:
     """What was left out, for `Findings.notes`."""
 
 
-class _Drawn(NamedTuple):
+@dataclass(frozen=True)
+class _Drawn:
     outline: Outline
     mask: Mask
     interpolated: bool
+    overhangs: bool
 
 
 @dataclass
@@ -103,14 +107,15 @@ def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Out
     sources = sources.on(stack)
     groups: list[_Group] = []
     notes = list(sources.notes)
+    ranks: dict[Lesion, tuple[object, ...]] = {}
 
     def add(lesion: Lesion, created: str, number: int = 0) -> None:
         if lesion.mask.is_empty:
             notes.append("An outline or mark was left out: it covers no voxel of the series.")
         elif group := next((g for g in groups if _overlap(g.lesion.mask, lesion.mask)), None):
             group.history.append((created, number, lesion.tracking_uid))
-            if not lesion.mark:
-                notes.append(_displaced(lesion, group.lesion))
+            if lesion in ranks:
+                notes.append(_displaced(lesion, group.lesion, ranks))
         else:
             groups.append(_Group(lesion, [(created, number, lesion.tracking_uid)]))
 
@@ -121,10 +126,20 @@ def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Out
 
     # This order settles the last ties, so that the order of arrival never does.
     outlines = sorted(sources.outlines, key=lambda item: (item.instance.sop_uid, item.number))
-    for outline, mask, interpolated in sorted(_drawn(outlines, stack), key=rank, reverse=True):
-        uid = _tracking_uid(outline.tracking_uid, outline.instance.sop_uid, outline.number)
-        lesion = Lesion(label=outline.label, mask=mask, origin=outline.origin, tracking_uid=uid)
-        add(replace(lesion, interpolated=interpolated), outline.created, outline.number)
+    for drawn in sorted(_drawn(outlines, stack), key=rank, reverse=True):
+        outline = drawn.outline
+        lesion = Lesion(
+            label=outline.label,
+            mask=drawn.mask,
+            origin=outline.origin,
+            tracking_uid=_tracking_uid(
+                outline.tracking_uid, outline.instance.sop_uid, outline.number
+            ),
+            cut_off=drawn.overhangs,
+            interpolated=drawn.interpolated,
+        )
+        ranks[lesion] = rank(drawn)
+        add(lesion, outline.created, outline.number)
 
     @cache
     def volume_of(drawn_on: Stack) -> Volume:
@@ -170,15 +185,18 @@ def _drawn(outlines: Iterable[Outline], stack: Stack) -> Iterator[_Drawn]:
         planes = outline_planes(outline, stack, read)
         parts = [planes] if planes.step_mm else parts_of(planes, stack.grid, outline.drawn_on)
         mask = united([onto(part, stack.grid) for part in parts])
-        yield _Drawn(outline, mask, any(part.continuous for part in parts))
+        interpolated = any(part.continuous for part in parts)
+        yield _Drawn(outline, mask, interpolated, reaches_outside(planes, stack.grid))
 
 
-def _displaced(lesion: Lesion, by: Lesion) -> str:
+def _displaced(lesion: Lesion, by: Lesion, ranks: dict[Lesion, tuple[object, ...]]) -> str:
+    compared = zip(_WHY_PREFERRED, ranks[lesion], ranks[by], strict=True)
+    why = next((why for why, one, other in compared if one != other), "is as large")
     left, kept = (
         f"'{without_ask(one.label) or 'Lesion'}' ({one.mask.volume_ml:.2f} mL)"
         for one in (lesion, by)
     )
-    return f"Two outlines overlap, so {kept} was measured and {left} was left out."
+    return f"The outline {left} was left out: it overlaps {kept}, which {why}."
 
 
 def regrown(lesion: Lesion, volume: Volume) -> Lesion:

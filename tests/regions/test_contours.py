@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from pipelines.imaging.grid import Grid, Mask
+from pipelines.imaging.reading import read_study
 from pipelines.phantoms.annotations import write_rtstruct
 from pipelines.regions.joining import parts_of
-from pipelines.regions.outlining import INTERPOLATED
+from pipelines.regions.lesions import LesionSources, all_outlines
+from pipelines.regions.outlining import CUT_OFF, INTERPOLATED, outline_lesions
 from pipelines.regions.planes import onto, planes_of_contours, united
 from tests.support.regions import AXIAL
 
@@ -77,3 +79,11 @@ def test_a_contour_keeps_its_thickness_on_thinner_slices(slices, drawn_on):
     assert united([onto(part, thin) for part in parts]).volume_ml == pytest.approx(
         expected_ml, rel=0.02
     )
+
+
+def test_a_focus_past_the_end_of_the_images_is_not_lost_in_silence(scene):
+    foci = Mask.of(boxes(([3], HERE), ([11], THERE)), AXIAL)
+    path = write_rtstruct(scene.path(), scene.axial, {"GTV": foci})
+    study = read_study([path, *(one.path for one in scene.axial.instances[:8])])
+    (stack,), sources = study.stacks, LesionSources(outlines=all_outlines(study))
+    assert outline_lesions(sources, stack, stack.load()).lesions[0].warnings == (CUT_OFF,)

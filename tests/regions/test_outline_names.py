@@ -64,6 +64,6 @@ def test_the_lesion_itself_is_measured_and_the_other_is_named(scene, label, deri
 def test_a_displaced_outline_is_named_with_its_volume(scene):
     old, new = ball(), ball(LEFT, 7)
     assert outlined(scene, {"Mass": old}, {"Tumour": new}).notes == (
-        f"Two outlines overlap, so 'Tumour' ({new.volume_ml:.2f} mL) was measured "
-        f"and 'Mass' ({old.volume_ml:.2f} mL) was left out.",
+        f"The outline 'Mass' ({old.volume_ml:.2f} mL) was left out: "
+        f"it overlaps 'Tumour' ({new.volume_ml:.2f} mL), which is newer.",
     )
