@@ -49,7 +49,9 @@ _ENCODING = frozenset(
         "Request.RequestedProcedurePriority",
     ]
 )
-_CHANGED_BY_LOSSY_CODECS = frozenset({"ImageType", "RescaleSlope", "RescaleIntercept"})
+_CHANGED_BY_LOSSY_CODECS = frozenset(
+    {"ImageType", "RescaleSlope", "RescaleIntercept", "RescaleType"}
+)
 _DRAWN = [
     "SegmentSequence",
     "SegmentationType",
@@ -79,8 +81,8 @@ _READ_BEYOND_SCANS = (
 )
 """Of annotations and photographs. What an archive adds for its own bookkeeping lies elsewhere."""
 _SKETCH_SIDE = 8
-_LOSSY_TOLERANCE = 0.01
-"""How far compression may move a block's mean, as a share of the image's range."""
+_LOSSY_SHARE, _LOSSY_LEVELS = 0.02, 2
+"""How far compression may move a block's mean: a share of the image's range, and rounding."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,10 @@ class Fingerprint:
         if not (self.is_lossy and self.sketch and self.header == original.header):
             return False
         mine, its = (np.frombuffer(bytes.fromhex(one.sketch), "<f4") for one in (self, original))
-        return bool(np.abs(mine[1:] - its[1:]).max() <= _LOSSY_TOLERANCE * its[0])
+        # A 12-bit codec shifts or stretches an MR image's values, and does not say by how much.
+        differences = (mine[1:] * gain - its[1:] for gain in (1, its[0] / (mine[0] or 1)))
+        moved = min(np.abs(difference - difference.mean()).max() for difference in differences)
+        return bool(moved <= _LOSSY_SHARE * its[0] + _LOSSY_LEVELS)
 
 
 def read_fingerprint(path: Path) -> Fingerprint:
