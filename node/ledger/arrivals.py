@@ -13,6 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from node.config import Settings
 from node.ledger import holdings
+from node.ledger.copies import keep_spare
 from node.ledger.database import Transaction
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.operations import EventRow
@@ -148,6 +149,7 @@ def _store(
     batch = {"study": study_id, "uids": [arrival.sop_uid for arrival in arrivals]}
     before = {row.sop_uid: _Stored(*row) for row in tx.connection().execute(_HELD, batch)}
     new: dict[str, _Stored] = {}
+    spare: list[_Stored] = []
     actions, described, modalities = [], None, set(study.modalities.split())
     for arrival in arrivals:
         uid, name, at = arrival.sop_uid, f"{arrival.digest}.dcm", arrival.envelope.received_at
@@ -165,10 +167,14 @@ def _store(
             described = arrival.visit
         modalities.add(arrival.modality)
         path, size_bytes = f"{relative}/{name}", arrival.size_bytes
+        if known:
+            spare.append(known)
         new[uid] = _Stored(study_id, uid, arrival.series_uid, arrival.digest, path, size_bytes, at)
     sync_dir(folder)
     study.modalities = " ".join(sorted(modalities - {""}))
     _write_rows(tx, study, new.values(), [row for uid, row in before.items() if uid in new])
+    keep_spare(tx, study, spare)
+    study.size_bytes += sum(row.size_bytes for row in spare)
     return actions
 
 

@@ -84,12 +84,14 @@ def _bring_forward(tx: Transaction, ledger: Ledger) -> None:
     """Nothing stays due later than it would be if it were set now."""
     routing, lease_s = ledger.settings.routing, ledger.settings.work.lease_s
     past = (StudyRow.hurried_at, StudyRow.fetching_until, AskRow.asked_at, HeartbeatRow.seen_at)
+    began = (JobRow.created_at, JobRow.started_at)
     due = (StudyRow.check_at, DeliveryRow.due_at, NotificationRow.due_at, JobRow.published_at)
     latest: dict[InstrumentedAttribute[float] | InstrumentedAttribute[float | None], float] = {
-        **dict.fromkeys((*_STAMPS, *past, *due), 0),
+        **dict.fromkeys((*_STAMPS, *past, *began, *due), 0),
         StudyRow.route_at: routing.settle_s,
         StudyRow.routing_until: lease_s,
         JobRow.due_at: lease_s,
+        JobRow.answer_at: routing.say_unmarked_after_s,
         DeliveryRow.leased_until: lease_s,
     }
     # The end of an admin's hurry must not come to look as if it followed the last input.

@@ -6,7 +6,7 @@ from typing import Protocol
 from sqlalchemy import delete, exists, func, insert, or_, select
 
 from node.ledger.database import Transaction
-from node.ledger.schema.copies import CopyRow, SeenRow
+from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import InstanceRow, PriorRow, StudyRow
 from node.spool import Spool
@@ -96,17 +96,6 @@ def forget_spare_files(tx: Transaction, study: StudyRow) -> None:
     tx.execute(delete(CopyRow).filter_by(study_id=study.id, known_as=None))
     for copy in copies_of(tx, study.id):
         copy.path = None
-
-
-def remember_seen(tx: Transaction, job: JobRow, digests: Collection[str]) -> None:
-    """Note all that a job's key was worked out from."""
-    tx.merge(SeenRow(job_id=job.id, digests=sorted(digests)))
-
-
-def forget_seen(tx: Transaction, study_id: int, pipeline: str) -> None:
-    """Have the next key worked out with the settings, model and version now in force."""
-    jobs = select(JobRow.id).filter_by(study_id=study_id, pipeline=pipeline)
-    tx.execute(delete(SeenRow).where(SeenRow.job_id.in_(jobs)))
 
 
 def _like(copy: CopyRow, *, path: str) -> CopyRow:

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger
 from sqlalchemy.orm import Mapped, mapped_column
 
-from node.ledger.schema.base import NEVER_REUSE_IDS, Base, Id, JobId, StudyId
+from node.ledger.schema.base import NEVER_REUSE_IDS, Base, Id, StudyId
 
 
 class CopyRow(Base):
@@ -26,12 +26,3 @@ class CopyRow(Base):
     is_degraded: Mapped[bool] = mapped_column(default=False)
     """Whether it is a lossy copy of that first one."""
     fingerprint: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
-
-
-class SeenRow(Base):
-    """All that a job's study and prior held when the router last gave or confirmed its key."""
-
-    __tablename__ = "seen"
-
-    job_id: Mapped[JobId] = mapped_column(primary_key=True)
-    digests: Mapped[list[Any]]
