@@ -1,6 +1,7 @@
 """What `train`, `evaluate` and `score` share: their options, progress bars and a pipeline's own
 options."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -120,6 +121,8 @@ def running_task(
 
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cache = cache or caches / "coread" / "features"
+    if settings.series_kinds:  # the same files then give other features
+        cache /= hashlib.sha256(repr(settings.series_kinds).encode()).hexdigest()[:16]
     with bars:
         yield Task(
             options=options,

@@ -12,6 +12,8 @@ from pipelines.cno.ensemble.model import CLASSES, predict
 from pipelines.cno.pipeline import Cno, CnoSettings
 from pipelines.cno.training import CnoOptions
 from pipelines.errors import InputError
+from pipelines.imaging.overrides import KindOverride
+from pipelines.imaging.study import Kind
 from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.report import metrics_json
 from pipelines.learning.trainer import Task
@@ -80,6 +82,19 @@ def test_the_dry_run_names_what_is_left_out(task):
     left_out = []
     assert TRAINER.check(replace(task, left_out=left_out.append)) == dict.fromkeys(CLASSES, 2)
     assert [(one.line, one.reason) for one in left_out] == [(8, "its folder does not exist")]
+
+
+def test_the_sites_series_kinds_apply_to_the_prior_column(tmp_path):
+    for name, study in zip(
+        ("old", "new"), write_scans(tmp_path, knee(0), knee(1), kind=Kind.T1), strict=True
+    ):
+        (tmp_path / name).mkdir()
+        for instance in study.instances:
+            instance.path.rename(tmp_path / name / instance.path.name)
+    write_table(tmp_path / "cases.csv", ["study", "prior", "label"], [["new", "old", "stable"]])
+    kinds = [KindOverride(image_type=".", kind="stir", fat_suppressed=True)]
+    task = Task(data=tmp_path / "cases.csv", options=CnoOptions(), series_kinds=kinds)
+    assert TRAINER.check(task)["stable"] == 1
 
 
 def test_evaluate_compares_the_ensembles_the_default_method_and_the_panel(task):

@@ -72,7 +72,8 @@ def measure(
     def one(case: Case) -> Measured:
         inputs = visits[case].inputs
         compute = partial(_arrays, inputs, network, task.seed)
-        arrays = cached(task.cache, inputs.instances, recipe, compute)
+        order = [one.sop_uid for one in inputs.instances]  # which study is the prior
+        arrays = cached(task.cache, inputs.instances, [recipe, order], compute)
         features = [
             Features(embedding, arrays[f"descriptors_{at}"])
             for at, embedding in enumerate(arrays["embeddings"])
@@ -91,7 +92,7 @@ def _visits(case: Case, *, priors: Sequence[Path], names: LesionNames) -> Visits
     if priors:
         if not priors[case.row].exists():
             raise InputError("its prior's folder does not exist")
-        studies += read_studies([priors[case.row]])
+        studies += read_studies([priors[case.row]], overrides=case.series_kinds)
     if len(studies) != 2:
         raise InputError(f"it needs two studies, and has {len(studies)}")
     if conflict := next((study.conflict for study in studies if study.conflict), None):
