@@ -51,6 +51,7 @@ def analyse(
     *,
     replaces: tuple[ResultReference, ...] = (),
     replaced_created: datetime | None = None,
+    edition: int = 1,
 ) -> Analysis:
     """Run what `select` chose. The time for waiting is over, so `Waiting` declines."""
     from node.results.encode import encode_findings, encode_refusal
@@ -67,6 +68,7 @@ def analyse(
         created=datetime.now(),
         replaces=replaces,
         replaced_created=replaced_created,
+        edition=edition,
     )
     prior = request.prior.study if isinstance(request.prior, Prior) else None
     entry = blank_entry(pipeline.name, request.study.uid) | {

@@ -5,5 +5,9 @@ class TryAgainError(Exception):
     """It may work later: the peer is down, busy or out of space."""
 
 
+class UnreachedError(TryAgainError):
+    """The peer is known to have taken nothing of the request."""
+
+
 class NeverWorksError(Exception):
     """It will not work until a person changes something."""

@@ -11,7 +11,7 @@ from node.deliver import outbox, profile
 from node.deliver.commitment import AWAITING, take_report
 from node.deliver.outbox import Parcel
 from node.deliver.settings import Destination
-from node.errors import NeverWorksError, TryAgainError
+from node.errors import NeverWorksError, TryAgainError, UnreachedError
 from node.ledger.database import Ledger, Transaction
 from node.ledger.schema.deliveries import DeliveryRow
 from node.pacs.association import DirectAssociation
@@ -68,7 +68,7 @@ class Courier:
             with open_store(self._to, self._settings.receive.ae_title, files, also=also) as store:
                 while waiting:
                     sending, file = waiting.popleft()
-                    if not self._still_wanted(sending):
+                    if not self._begin_sending(sending):
                         continue
                     skip = sending.awaits_commitment and self._to.commitment
                     status = Status(SUCCESS) if skip else store.store(file)
@@ -79,23 +79,26 @@ class Courier:
         except (TryAgainError, NeverWorksError, InputError, OSError) as error:
             # What the destination's admin can put right is retried too, so that it then flows.
             why = f"{error.strerror}." if isinstance(error, OSError) else str(error)
+            if sending and self._to.is_web and isinstance(error, UnreachedError | NeverWorksError):
+                with self._ledger.write() as tx:
+                    outbox.record_receipt(tx, sending, stored=False)
             if sending and not self._to.is_web:
                 self._record_trouble([*stored, sending], why)
             else:
                 self._record_trouble([*filter(None, [sending]), *(p for p, _ in waiting)], why)
                 waiting.clear()
 
-    def _still_wanted(self, parcel: Parcel) -> bool:
-        with self._ledger.read() as tx:
-            if outbox.still_wanted(tx, parcel) and not self._stop.is_set():
-                return True
+    def _begin_sending(self, parcel: Parcel) -> bool:
         with self._ledger.write() as tx:
+            if not self._stop.is_set() and outbox.begin_sending(tx, parcel):
+                return True
             outbox.hand_back(tx, parcel)
         return False
 
     def _record_status(self, parcel: Parcel, status: Status) -> bool:
         """Whether it is stored, and still wanted."""
         with self._ledger.write() as tx:
+            outbox.record_receipt(tx, parcel, stored=status.stored)
             if (row := outbox.hand_back(tx, parcel)) is None:
                 return False
             row.status = status.code

@@ -9,8 +9,8 @@ from sqlalchemy import Select, exists, select, update
 from node.config import Settings
 from node.deliver.settings import Destination
 from node.ledger.database import Transaction
-from node.ledger.releases import notify
-from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
+from node.ledger.notifying import notify
+from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.operations import Pausable, PauseRow
 from node.pacs.status import SUCCESS, Status
@@ -33,6 +33,8 @@ class Parcel:
     study_id: int
     result: ResultRow
     awaits_commitment: bool
+    receipt: Receipt
+    """As it was before this attempt."""
 
 
 def paused(kind: Pausable) -> Select[str]:
@@ -66,6 +68,7 @@ def claim(tx: Transaction, destination: str) -> list[Parcel]:
                 study_id=study_id,
                 result=result,
                 awaits_commitment=bool(row.transaction_uid),
+                receipt=row.receipt,
             )
         )
     return parcels
@@ -77,12 +80,23 @@ def renew(tx: Transaction, parcels: Collection[Parcel]) -> None:
         tx.execute(held.where(DeliveryRow.leased_until > 0).values(leased_until=tx.now + LEASE_S))
 
 
-def still_wanted(tx: Transaction, parcel: Parcel) -> bool:
-    ours = select(DeliveryRow.id).filter_by(
+def begin_sending(tx: Transaction, parcel: Parcel) -> bool:
+    """Record that the destination may have the object from now on. False if it is not wanted."""
+    ours = select(DeliveryRow).filter_by(
         id=parcel.id, attempts=parcel.attempt, state=DeliveryState.PENDING
     )
     unpaused = DeliveryRow.destination.not_in(paused(Pausable.DESTINATION))
-    return tx.scalar(ours.where(unpaused)) is not None
+    row = tx.scalar(ours.where(unpaused).with_for_update())
+    if row and row.receipt is Receipt.NONE:
+        row.receipt = Receipt.UNKNOWN
+    return row is not None
+
+
+def record_receipt(tx: Transaction, parcel: Parcel, *, stored: bool) -> None:
+    """The destination has answered, or was never reached."""
+    tx.lock_study(parcel.study_id)
+    ours = update(DeliveryRow).filter_by(id=parcel.id, attempts=parcel.attempt)
+    tx.execute(ours.values(receipt=Receipt.STORED if stored else parcel.receipt))
 
 
 def hand_back(tx: Transaction, parcel: Parcel) -> DeliveryRow | None:

@@ -1,15 +1,16 @@
 """What an admin can do to studies and jobs. Each command leaves a line in the audit trail."""
 
-from sqlalchemy import delete
+from sqlalchemy import delete, select, update
 
 from node.config import Settings
 from node.ledger.database import Transaction
 from node.ledger.leases import lock_job
-from node.ledger.placing import current_job, move
+from node.ledger.placing import current_job, end_unanswered
 from node.ledger.releases import release
 from node.ledger.schema.jobs import UNFINISHED, JobRow, JobState, Release
 from node.ledger.schema.operations import Pausable, PauseRow
 from node.ledger.schema.studies import AskRow, PriorRow, StudyRow
+from node.ledger.standing import is_good, last_answer, prior_uid_of
 from pipelines.errors import InputError
 from pipelines.registry import load_pipeline
 
@@ -19,8 +20,9 @@ def ask(tx: Transaction, actor: str, study_id: int, pipeline: str) -> None:
     load_pipeline(pipeline)
     study = _study_with_images(tx, study_id)
     tx.merge(AskRow(study_id=study_id, pipeline=pipeline, asked_at=tx.now))
-    if (job := current_job(tx, study_id, pipeline)) and job.cancelled:
-        job.key, job.cancelled = "", False
+    _take_up_again(tx, study_id, pipeline)
+    if (answered := last_answer(tx, study_id, pipeline)) and is_good(answered):
+        answered.reconsider = True
     study.pushed = True
     study.route_soon(tx.now)
     tx.note("asked", pipeline, study_id=study_id, actor=actor)
@@ -44,10 +46,10 @@ def retry(tx: Transaction, actor: str, job_id: int) -> None:
     if search:
         search.revision = None
     if job.state is not JobState.DONE or job.release is Release.WITHDRAWN:
-        job.key, job.cancelled = (
-            "",
-            False,
-        )  # a standing result is run again only if something has changed
+        job.key = ""  # a standing result is run again only if something has changed
+    _take_up_again(tx, study.id, job.pipeline)
+    if answered := last_answer(tx, study.id, job.pipeline):
+        answered.reconsider = True
     if job.asked:
         tx.merge(AskRow(study_id=study.id, pipeline=job.pipeline, asked_at=tx.now))
     study.route_soon(tx.now)
@@ -60,7 +62,8 @@ def cancel(tx: Transaction, actor: str, job_id: int) -> None:
     if job.state in (JobState.DONE, JobState.DECLINED):
         raise InputError(f"Job {job_id} is already {job.state}.")
     job.revision, job.cancelled = study.revision, True
-    move(tx, job, JobState.DECLINED, f"Cancelled by {actor}.")
+    end_unanswered(tx, study, job, JobState.DECLINED, f"Cancelled by {actor}.")
+    drop_chosen_prior(tx, study.id, job.pipeline)
     tx.note("cancelled", study_id=study.id, job_id=job_id, actor=actor)
 
 
@@ -74,6 +77,8 @@ def raise_priority(tx: Transaction, actor: str, job_id: int) -> None:
 
 def approve(tx: Transaction, settings: Settings, actor: str, job_id: int) -> None:
     study, job = _held(tx, job_id)
+    if job.flaw:
+        raise InputError(f"Job {job_id} rests on something that was rejected or corrected.")
     release(tx, settings, job)
     tx.note("approved", study_id=study.id, job_id=job_id, actor=actor)
 
@@ -89,11 +94,24 @@ def choose_prior(tx: Transaction, actor: str, job_id: int, study_uid: str | None
     """Compare with this study, if it passes the usual checks. None goes back to the latest."""
     study, job = _current(tx, job_id)
     _study_with_images(tx, study.id)
+    _take_up_again(tx, study.id, job.pipeline)
     tx.merge(
         PriorRow(study_id=study.id, pipeline=job.pipeline, wanted_uid=study_uid, revision=None)
     )
     study.route_soon(tx.now)
     tx.note("prior chosen", study_uid or "the latest", study_id=study.id, actor=actor)
+
+
+def drop_chosen_prior(tx: Transaction, study_id: int, pipeline: str) -> bool:
+    """Go back from an admin's choice to the prior of the standing result. False if it is that."""
+    search, answered = tx.get(PriorRow, (study_id, pipeline)), last_answer(tx, study_id, pipeline)
+    if not (search and search.wanted_uid and answered and is_good(answered)):
+        return False
+    if (former_uid := prior_uid_of(tx, answered)) == search.wanted_uid:
+        return False
+    search.wanted_uid, search.revision = former_uid, None
+    search.prior_id = tx.scalar(select(StudyRow.id).filter_by(uid=former_uid))
+    return True
 
 
 def set_paused(tx: Transaction, actor: str, kind: Pausable, name: str, *, paused: bool) -> None:
@@ -102,6 +120,11 @@ def set_paused(tx: Transaction, actor: str, kind: Pausable, name: str, *, paused
     else:
         tx.execute(delete(PauseRow).filter_by(kind=kind, name=name))
     tx.note("paused" if paused else "resumed", f"{kind} {name}", actor=actor)
+
+
+def _take_up_again(tx: Transaction, study_id: int, pipeline: str) -> None:
+    cancelled = update(JobRow).filter_by(study_id=study_id, pipeline=pipeline, cancelled=True)
+    tx.execute(cancelled.values(key="", cancelled=False))
 
 
 def _study_with_images(tx: Transaction, study_id: int) -> StudyRow:

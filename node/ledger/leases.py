@@ -8,11 +8,13 @@ from sqlalchemy import select, update
 
 from node.config import Settings
 from node.ledger.database import Ledger, Transaction
-from node.ledger.placing import move
-from node.ledger.releases import notify, review_results
+from node.ledger.notifying import notify_of_end
+from node.ledger.placing import let_stand, move
+from node.ledger.releases import review_results
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState, ResultRow
 from node.ledger.schema.operations import Pausable, PauseRow
 from node.ledger.schema.studies import StudyRow
+from node.ledger.standing import Basis, Verdict, is_good, judge, last_answer, record_grounds
 
 # Once its attempts are spent a job gets this many more, only to tell the viewer that it failed.
 _REPORTING_ATTEMPTS = 2
@@ -57,9 +59,15 @@ def renew(ledger: Ledger, claimed: JobRow) -> None:
 
 
 def finish(
-    ledger: Ledger, claimed: JobRow, key: str, entry: dict[str, Any], results: Sequence[ResultRow]
+    ledger: Ledger,
+    claimed: JobRow,
+    key: str,
+    entry: dict[str, Any],
+    results: Sequence[ResultRow],
+    basis: Basis | None = None,
 ) -> bool:
-    """Commit the results with their deliveries, if the job is still this worker's and current."""
+    """Commit the results with their deliveries, if the job is still this worker's and current,
+    and the last answer gives way to them. Only word of a failure has no `basis`."""
     with ledger.write() as tx:
         locked = _still_held(tx, claimed)
         if locked is None:
@@ -67,11 +75,28 @@ def finish(
         study, job = locked
         if _overtaken(tx, study, job):
             return False
-        _end(tx, ledger.settings, job, JobState(entry["status"]), entry["reason"] or "")
+        state, reason = JobState(entry["status"]), entry["reason"] or ""
+        answered = last_answer(tx, study.id, job.pipeline)
+        if state is JobState.FAILED and is_good(answered):
+            _end(tx, ledger.settings, job, state, reason)
+            return False
+        if answered and basis and (verdict := judge(tx, answered, basis)) is not Verdict.GIVES_WAY:
+            if reason:
+                tx.note("result stands", f"A new analysis declined: {reason}", study_id=study.id)
+            let_stand(tx, study, answered, verdict)
+            return False
+        if job.answer_at is not None and state is JobState.DECLINED:
+            move(tx, job, JobState.WAITING, reason)
+            study.route_soon(tx.now)
+        else:
+            _end(tx, ledger.settings, job, state, reason)
         job.key, job.conclusion, job.advice = key, entry["conclusion"], entry.get("advice", "")
+        job.answer_at = None
         tx.add(FindingsRow(job_id=job.id, entry=entry))
         tx.add_all(results)
         if results:
+            if basis:
+                record_grounds(tx, job, basis)
             review_results(tx, ledger.settings, job)
         return True
 
@@ -157,4 +182,4 @@ def _overtaken(tx: Transaction, study: StudyRow, job: JobRow) -> bool:
 
 def _end(tx: Transaction, settings: Settings, job: JobRow, state: JobState, reason: str) -> None:
     move(tx, job, state, reason)
-    notify(tx, settings, {"event": f"job_{state}", "job": job.id, "pipeline": job.pipeline})
+    notify_of_end(tx, settings, job)

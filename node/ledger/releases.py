@@ -1,13 +1,13 @@
 """Lets a job's results out to the destinations, and calls back the ones that they replace."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from node.config import Review, Settings
 from node.ledger.database import Transaction
-from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, NotificationRow
+from node.ledger.recalls import replace_result
+from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import JobRow, Release, ResultRow
 from node.results.kinds import ResultKind
 
@@ -24,31 +24,17 @@ def review_results(tx: Transaction, settings: Settings, job: JobRow) -> None:
 
 
 def release(tx: Transaction, settings: Settings, job: JobRow) -> None:
-    reached: set[str] = set()
-    for replaced in _jobs_with(tx, job, Release.RELEASED):
-        reached |= recall(tx, replaced, Release.REPLACED)
+    """Send a job's results, and then call back the ones that they replace."""
     job.release = Release.RELEASED
-    results = tx.scalars(select(ResultRow).filter_by(job_id=job.id).order_by(ResultRow.id)).all()
-    notes = [result for result in results if result.kind is ResultKind.REJECTION_NOTE]
-    queue_deliveries(tx, settings, [result for result in results if result not in notes])
-    queue_deliveries(tx, settings, notes, only=reached)
+    queue_deliveries(tx, settings, results_to_send(tx, job))
+    for replaced in _jobs_with(tx, job, Release.RELEASED):
+        replace_result(tx, settings, replaced, job)
 
 
-def recall(tx: Transaction, job: JobRow, standing: Release) -> set[str]:
-    """Stop sending a job's results, and name the destinations that may already have any."""
-    job.release = standing
-    reached = set()
-    for delivery in tx.scalars(
-        select(DeliveryRow)
-        .join(ResultRow)
-        .where(ResultRow.job_id == job.id, ResultRow.kind != ResultKind.REJECTION_NOTE)
-        .with_for_update(of=DeliveryRow)
-    ).all():
-        if delivery.attempts:
-            reached.add(delivery.destination)
-        if delivery.state in (DeliveryState.PENDING, DeliveryState.FAILED):
-            delivery.state, delivery.reason = DeliveryState.CANCELLED, f"The result was {standing}."
-    return reached
+def results_to_send(tx: Transaction, job: JobRow) -> Sequence[ResultRow]:
+    """A job's objects, without the rejection notes that went with them to one place or another."""
+    rows = select(ResultRow).filter_by(job_id=job.id).order_by(ResultRow.id)
+    return tx.scalars(rows.where(ResultRow.kind != ResultKind.REJECTION_NOTE)).all()
 
 
 def queue_deliveries(
@@ -78,10 +64,12 @@ def released_results(tx: Transaction, study_id: int, pipeline: str) -> Sequence[
     ).all()
 
 
-def notify(tx: Transaction, settings: Settings, payload: dict[str, Any]) -> None:
-    """Queue a webhook call. The payload holds our own ids and states, never a patient's."""
-    if settings.webhook:
-        tx.add(NotificationRow(payload=payload, due_at=tx.now, created_at=tx.now))
+def next_edition(tx: Transaction, job: JobRow) -> int:
+    """The number of a job's result among those sent for its study and pipeline."""
+    sent = select(func.count(JobRow.id.distinct())).filter_by(
+        study_id=job.study_id, pipeline=job.pipeline
+    )
+    return 1 + (tx.scalar(sent.join(ResultRow).join(DeliveryRow)) or 0)
 
 
 def _jobs_with(tx: Transaction, like: JobRow, *standings: Release) -> Sequence[JobRow]:

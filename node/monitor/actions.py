@@ -9,14 +9,13 @@ from node.config import Settings
 from node.ledger import commands
 from node.ledger.database import Ledger, Transaction
 from node.ledger.leases import lock_job
-from node.ledger.releases import queue_deliveries, released_results
+from node.ledger.releases import queue_deliveries, results_to_send
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, JobState, Release, ResultRow
 from node.results.kinds import ResultKind
 from pipelines.errors import InputError
 
 MOST_AT_ONCE = 2000
-_GIVEN_UP = "Given up by"
 
 
 class JobAction(StrEnum):
@@ -87,17 +86,17 @@ def _act(tx: Transaction, settings: Settings, actor: str, action: JobAction, job
 
 def _resend(tx: Transaction, settings: Settings, actor: str, job: JobRow) -> None:
     """The same bytes again, in the classes that each destination took; and to new destinations."""
-    if job.release is not Release.RELEASED or not job.is_current:
+    if job.release is not Release.RELEASED or job.flaw:
         raise InputError(f"Job {job.id} has no result that may be sent.")
     names = {destination.name for destination in settings.destinations}
     if not names:
         raise InputError("No destination is configured.")
     for row in _deliveries(tx, job):
-        refused = row.state is DeliveryState.CANCELLED and not row.reason.startswith(_GIVEN_UP)
+        refused = row.state is DeliveryState.CANCELLED and not row.given_up
         if row.destination in names and not refused:
             _send_now(tx, row)
     served = {r.destination for r in _deliveries(tx, job) if r.state is DeliveryState.PENDING}
-    results = released_results(tx, job.study_id, job.pipeline)
+    results = results_to_send(tx, job)
     # Later reports are the first one, converted for some other destination.
     converted = [result for result in results if result.kind is ResultKind.SR][1:]
     originals = [result for result in results if result not in converted]
@@ -114,7 +113,8 @@ def _settle_unsent(tx: Transaction, actor: str, job: JobRow, again: bool) -> Non
         if again:
             _send_now(tx, row)
         else:
-            row.state, row.reason = DeliveryState.CANCELLED, f"{_GIVEN_UP} {actor}."
+            row.state, row.reason = DeliveryState.CANCELLED, f"Given up by {actor}."
+            row.given_up = True
     action = "delivery retried" if again else "delivery given up"
     tx.note(action, study_id=job.study_id, job_id=job.id, actor=actor)
 
@@ -125,7 +125,6 @@ def _deliveries(tx: Transaction, job: JobRow) -> Sequence[DeliveryRow]:
 
 
 def _send_now(tx: Transaction, row: DeliveryRow) -> None:
-    # Attempts stay, as they record that the destination may have the object.
     if row.state is not DeliveryState.PENDING:
         row.state, row.reason, row.created_at = DeliveryState.PENDING, "", tx.now
-    row.due_at, row.delivered_at = tx.now, None
+    row.due_at, row.delivered_at, row.given_up = tx.now, None, False

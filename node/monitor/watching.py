@@ -9,7 +9,7 @@ from sqlalchemy import delete, func, select
 
 from node.collect.keys import KEY_NAME, Key
 from node.ledger.database import Ledger, Transaction
-from node.ledger.releases import notify
+from node.ledger.notifying import notify
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import StudyRow

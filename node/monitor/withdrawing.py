@@ -1,57 +1,25 @@
 """Takes a result back, and keeps a task open for each destination until it is gone."""
 
-from collections.abc import Sequence
-from datetime import datetime
-
-from sqlalchemy import select
-
 from node.config import Settings
 from node.deliver.settings import Destination
 from node.ledger.database import Ledger, Transaction
-from node.ledger.releases import notify, queue_deliveries, recall
-from node.ledger.schema.jobs import JobRow, Release, ResultRow
+from node.ledger.recalls import warm_drawing, withdraw_result, withdrawn_results
+from node.ledger.schema.jobs import Release
 from node.ledger.schema.monitor import WithdrawalRow
 from node.monitor.actions import locked_job
-from node.monitor.detail import NotFoundError, find_job, find_study, results_of
-from node.results.kinds import ResultKind
+from node.monitor.detail import NotFoundError, find_job, find_study
 from pipelines.errors import InputError
 from pipelines.wording import counted
 
 
 def withdraw(ledger: Ledger, actor: str, job_id: int, reason: str, *, unsafe: bool) -> list[str]:
     """The destinations that may have the result. They get a rejection note and a notice."""
-    from node.results.withdrawal import encode_rejection_note, encode_withdrawn_image
-    from node.work.result_files import discard_results, read_headers, store_results
-
-    settings = ledger.settings
-    with ledger.read() as tx:
-        job = find_job(tx, job_id)
-        study, results = find_study(tx, job.study_id), _standing_results(tx, job)
-    # Drawing takes a while, so it is done before the ledger is locked.
-    headers, now = read_headers(settings, results), datetime.now()
-    note = encode_rejection_note(headers, reason, now, unsafe=unsafe)
-    image = encode_withdrawn_image(headers, reason, now)
-    notices = store_results(settings, job_id, study.uid, [image, note])
-    try:
-        with ledger.write() as tx:
-            job = locked_job(tx, job_id)
-            if len(_standing_results(tx, job)) != len(results):
-                raise InputError(f"Job {job_id} was being delivered just then. Try again.")
-            reached = sorted(recall(tx, job, Release.WITHDRAWN))
-            tx.add_all(notices)
-            tx.flush()
-            queue_deliveries(tx, settings, notices, only=reached)
-            task = {"job_id": job_id, "last_result_id": results[-1].id, "reason": reason}
-            tx.add_all(
-                WithdrawalRow(**task, destination=name, opened_by=actor, opened_at=tx.now)
-                for name in reached
-            )
-            tx.note("withdrawn", reason, study_id=study.id, job_id=job_id, actor=actor)
-            notify(tx, settings, {"event": "result_withdrawn", "job": job_id})
-    except InputError:
-        discard_results(settings, notices)
-        raise
-    return reached
+    warm_drawing()
+    with ledger.write() as tx:
+        job = locked_job(tx, job_id)
+        if job.release is not Release.RELEASED:
+            raise InputError(f"Job {job.id} has no released result to withdraw.")
+        return withdraw_result(tx, ledger.settings, job, actor, reason, unsafe=unsafe)
 
 
 def confirm_removal(ledger: Ledger, actor: str, task_id: int, how: str = "by hand") -> None:
@@ -86,23 +54,11 @@ def check_removal(ledger: Ledger, actor: str, task_id: int) -> None:
     confirm_removal(ledger, actor, task_id, "by a query")
 
 
-def withdrawn_results(tx: Transaction, task: WithdrawalRow) -> Sequence[ResultRow]:
-    rows = select(ResultRow).filter_by(job_id=task.job_id).order_by(ResultRow.id)
-    taken_back = ResultRow.id <= task.last_result_id, ResultRow.kind != ResultKind.REJECTION_NOTE
-    return tx.scalars(rows.where(*taken_back)).all()
-
-
 def destination_named(settings: Settings, name: str) -> Destination:
     for destination in settings.destinations:
         if destination.name == name:
             return destination
     raise NotFoundError("No destination in the configuration has that name.")
-
-
-def _standing_results(tx: Transaction, job: JobRow) -> list[ResultRow]:
-    if job.release is not Release.RELEASED:
-        raise InputError(f"Job {job.id} has no released result to withdraw.")
-    return [row for row in results_of(tx, job.id) if row.kind is not ResultKind.REJECTION_NOTE]
 
 
 def _open_task(tx: Transaction, task_id: int) -> WithdrawalRow:

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 from pydantic import SecretStr
 
-from node.errors import NeverWorksError, TryAgainError
+from node.errors import NeverWorksError, TryAgainError, UnreachedError
 from node.pacs.peer import Peer
 from node.pacs.tls import ClientTls
 from pipelines.identity import PRODUCT, VERSION
@@ -53,13 +53,17 @@ def reaching(name: str) -> Iterator[None]:
     except httpx.HTTPError as error:
         # Other errors quote what was sent or received.
         why = error if isinstance(error, httpx.NetworkError) else ""
-        raise TryAgainError(f"{name} cannot be reached: {why or type(error).__name__}.") from None
+        unreached = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+        trouble = UnreachedError if unreached else TryAgainError
+        raise trouble(f"{name} cannot be reached: {why or type(error).__name__}.") from None
 
 
 def check_response(response: httpx.Response, name: str) -> None:
     if not response.is_success:
         code = response.status_code
-        error = TryAgainError if code >= 500 or code in (408, 429) else NeverWorksError
+        error: type[Exception] = TryAgainError if code >= 500 else NeverWorksError
+        if code in (408, 429, 503):
+            error = UnreachedError
         raise error(f"{name} answered HTTP {code} {httpx.codes.get_reason_phrase(code)}.")
 
 

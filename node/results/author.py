@@ -21,6 +21,7 @@ from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.study import Frame, Instance, Study
 
 _FIRST_SERIES_NUMBER = 9001
+_SERIES_PER_EDITION = 100
 _LARGEST_INTEGER_STRING = 2**31 - 1
 
 
@@ -73,6 +74,7 @@ class Author:
     created: datetime
     first_series_number: int
     is_phantom: bool
+    edition: int = 1
 
     @classmethod
     def of(cls, findings: Findings, context: ResultContext) -> Author:
@@ -91,7 +93,8 @@ class Author:
             ),
             uid_seed=context.uid_seed,
             created=context.created,
-            first_series_number=_first_series_number(context.study),
+            first_series_number=_first_series_number(context.study, context.edition),
+            edition=context.edition,
             is_phantom=context.study.is_phantom,
         )
 
@@ -126,7 +129,7 @@ class Author:
             "Modality": modality,
             "SeriesInstanceUID": self.uid("series", series_offset),
             "SeriesNumber": self.first_series_number + series_offset,
-            "SeriesDescription": series_description(self.title, description),
+            "SeriesDescription": series_description(self.title, description, self.edition),
             "SeriesDate": day,
             "SeriesTime": time,
             "Manufacturer": PRODUCT,
@@ -164,7 +167,7 @@ def _identifying_instance(findings: Findings, study: Study) -> Instance:
     raise InputError("The study has no readable object to file a result with")
 
 
-def _first_series_number(study: Study) -> int:
+def _first_series_number(study: Study, edition: int) -> int:
     numbers: dict[str, object] = {stack.series_uid: stack.series_number for stack in study.stacks}
     for instance in study.instances:
         if instance.series_uid not in numbers:
@@ -172,4 +175,5 @@ def _first_series_number(study: Study) -> int:
             numbers[instance.series_uid] = header.get("SeriesNumber")
     highest = max((int(n) for n in numbers.values() if isinstance(n, int)), default=0)
     after = max(_FIRST_SERIES_NUMBER, (highest // 1000 + 1) * 1000 + 1)
+    after += _SERIES_PER_EDITION * (edition - 1)
     return min(after, _LARGEST_INTEGER_STRING - 10_000)

@@ -36,6 +36,8 @@ class ResultContext:
     """The objects of the result that this one replaces."""
     replaced_created: datetime | None = None
     """When that result was made, which is how readers tell it from this one."""
+    edition: int = 1
+    """Counts the results that the study has had from this pipeline."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Taking a result back, from its stored objects alone: the source images may be long gone.
 
-Both functions take the objects of one result as the destination got them. Headers are enough.
+The encoders take the objects of one result as the destination got them. Headers are enough.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from node.results.wording import WITHDRAWN
 from pipelines.encoding import concepts
 from pipelines.encoding.source import Source
 from pipelines.imaging.objects import PHANTOM_MARKER
+from pipelines.imaging.study import Patient
 
 
 def encode_rejection_note(
@@ -56,6 +57,21 @@ def encode_withdrawn_image(
     page = draw_notice("Result withdrawn", reason, advice, Letterhead.of(author), urgent=True)
     words = f"Result withdrawn. {reason} {advice}"
     return ResultObject(ResultKind.KEY_IMAGE, secondary_capture(page, words, author, 1, WITHDRAWN))
+
+
+def refile(header: Dataset, patient: Patient, accession_number: str) -> None:
+    """Put a result's header under another patient, for the objects that take it back."""
+    header.decode()
+    names_issuer = bool(header.get("IssuerOfPatientID"))
+    for tag in list(header.group_dataset(0x0010).keys()):
+        del header[tag]
+    if not (patient.name + patient.id + patient.issuer + accession_number).isascii():
+        header.SpecificCharacterSet = "ISO_IR 192"
+    header.PatientName, header.PatientID, header.PatientSex = patient.name, patient.id, patient.sex
+    header.PatientBirthDate = f"{patient.birth_date:%Y%m%d}" if patient.birth_date else ""
+    header.AccessionNumber = accession_number
+    if names_issuer:  # otherwise the issuer is only a name in our configuration
+        header.IssuerOfPatientID = patient.issuer
 
 
 def _author(results: Sequence[Dataset], created: datetime, *content: object) -> Author:

@@ -28,11 +28,12 @@ _PRINTED_UNITS = {
 }
 
 
-def series_description(title: str, description: str) -> str:
+def series_description(title: str, description: str, edition: int = 1) -> str:
     """Series lists show only the first few letters, so a warning goes before the title."""
+    prefix = PREFIX if edition == 1 else f"{PREFIX} rev {edition}"
     if description in (REFUSAL, WITHDRAWN):
-        return f"{PREFIX} {description}: {title}"
-    return f"{PREFIX} {title}: {description}"
+        return f"{prefix} {description}: {title}"
+    return f"{prefix} {title}: {description}"
 
 
 def context_notes(context: ResultContext) -> Iterator[str]:

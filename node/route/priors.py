@@ -7,16 +7,19 @@ from sqlalchemy import select
 
 from node.analysis import request_on
 from node.errors import NeverWorksError, TryAgainError
+from node.ledger.commands import drop_chosen_prior
 from node.ledger.database import Ledger
 from node.ledger.placing import current_job
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import PriorRow, StudyRow
 from node.logs import describe, log_failure
 from node.pacs.archive import Archive, archive_for
+from node.route.checking import check_study
 from node.route.comparing import none_comparable, patient_conflict, why_no_search, why_not_prior
 from node.route.completing import ANNOTATION_MODALITIES, fetch_missing
 from node.route.stored import StoredStudy, load_study
 from pipelines.contract import Need, NoPrior
+from pipelines.errors import InputError
 from pipelines.imaging.study import Patient, Study
 from pipelines.registry import load_pipeline
 
@@ -50,6 +53,19 @@ def search_for_prior(ledger: Ledger, job: JobRow) -> None:
         log_failure(f"The search for job {job.id}'s prior", error)
         found = NoPrior(f"The search for an earlier study failed: {describe(error)}", True)
     _record(ledger, job, stored, wanted_uid, found)
+
+
+def check_chosen_prior(ledger: Ledger, job: JobRow, study_uid: str) -> None:
+    """Raise `InputError`, with the reason, unless a job may compare with this study."""
+    stored = load_study(ledger, job.study_id)
+    try:
+        found = _search(ledger, job, stored, archive_for(ledger.settings), study_uid, last_try=True)
+    except (TryAgainError, NeverWorksError) as error:
+        found = _search(ledger, job, stored, None, study_uid, last_try=True)
+        if isinstance(found, NoPrior):
+            raise InputError(f"That study could not be checked with the PACS: {error}") from None
+    if isinstance(found, NoPrior):
+        raise InputError(f"That study cannot be the prior. {found.reason}")
 
 
 def earlier_studies(ledger: Ledger, study: Study, archive: Archive | None) -> list[Candidate]:
@@ -119,6 +135,8 @@ def _search(
                 reason = "it holds no such images"
             elif not (reason := why_not_prior(load_pipeline(job.pipeline), request, earlier.study)):
                 return earlier.row
+        if wanted_uid:
+            return NoPrior(f"The study chosen is not comparable: {reason.rstrip('.')}.")
         passed_over.append(f"{candidate.started:%Y-%m-%d}: {reason}")
     return none_comparable(passed_over)
 
@@ -134,6 +152,10 @@ def _retrieve(
     if archive and candidate.on_pacs:
         modalities = _imaging_modalities(study) | ANNOTATION_MODALITIES
         fetch_missing(ledger, archive, candidate.uid, modalities)
+        with ledger.read() as tx:
+            study_id = tx.scalar(select(StudyRow.id).filter_by(uid=candidate.uid))
+        if study_id:
+            check_study(ledger, study_id, archive, last_try=last_try)
     with ledger.read() as tx:
         row = tx.scalar(select(StudyRow).filter_by(uid=candidate.uid))
         if row is None or not row.instance_count:
@@ -159,6 +181,10 @@ def _record(
         study = tx.lock_study(job.study_id)
         search = tx.get(PriorRow, (job.study_id, job.pipeline))
         if study is None or (search and search.wanted_uid != wanted_uid):
+            return
+        if isinstance(found, NoPrior) and drop_chosen_prior(tx, study.id, job.pipeline):
+            tx.note("prior refused", found.reason, study_id=study.id, job_id=job.id)
+            study.route_soon(tx.now)
             return
         search = search or PriorRow(study_id=job.study_id, pipeline=job.pipeline)
         search.revision = stored.row.revision

@@ -8,12 +8,17 @@ from typing import Any
 from sqlalchemy import or_, select
 
 from node import analysis
+from node.config import Settings
 from node.ledger.database import Ledger, Transaction
-from node.ledger.placing import Plan, end_unfinished, place_job
-from node.ledger.releases import notify
-from node.ledger.schema.jobs import JobState
-from node.ledger.schema.studies import AskRow, PriorRow, StudyRow
+from node.ledger.notifying import notify, notify_of_end
+from node.ledger.placing import Plan, current_job, end_unfinished, place_job
+from node.ledger.schema.jobs import UNFINISHED, JobState
+from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, StudyRow
+from node.ledger.standing import is_good, last_answer
 from node.logs import describe, log_failure
+from node.route.basis import basis_of
+from node.route.checking import check_before_routing
+from node.route.emptied import settle_if_empty
 from node.route.rules import Want, why_unwanted
 from node.route.stored import StoredRequest, StoredStudy, load_request, load_study, load_wants
 from pipelines.contract import Declined, Need, Ready, Waiting
@@ -30,6 +35,8 @@ def route_study(ledger: Ledger, study_id: int) -> None:
     if not _claim(ledger, study_id):
         return
     try:
+        if not check_before_routing(ledger, study_id) or settle_if_empty(ledger, study_id):
+            return
         stored = load_study(ledger, study_id)
         plans = [_plan(ledger, stored, want) for want in load_wants(ledger, stored)]
         _reopen_later_studies(ledger, stored.row)
@@ -38,8 +45,9 @@ def route_study(ledger: Ledger, study_id: int) -> None:
         with ledger.write() as tx:
             if study := tx.lock_study(study_id):
                 study.reason = f"It could not be routed: {describe(error)}"
-                if isinstance(error, InputError):  # trying again would change nothing
-                    study.routing_attempts, study.routing_until = ROUTING_ATTEMPTS, 0
+                # After bad input, trying again would change nothing.
+                if isinstance(error, InputError) or study.routing_attempts >= ROUTING_ATTEMPTS:
+                    _give_up(tx, ledger.settings, study)
         return
     with ledger.write() as tx:
         study = tx.lock_study(study_id)
@@ -54,7 +62,11 @@ def route_study(ledger: Ledger, study_id: int) -> None:
         if not plans:
             tx.note("not routed", study.reason, study_id=study_id)
         for plan in plans:
+            job = current_job(tx, study_id, plan.pipeline)
+            told = job if job and job.release and job.state is JobState.WAITING else None
             place_job(tx, study, plan)
+            if told and told.is_current and told.state is JobState.DECLINED:  # with no worker
+                notify_of_end(tx, ledger.settings, told)
         kept = [plan.pipeline for plan in plans]
         end_unfinished(tx, study, JobState.DECLINED, "No rule or ask applies any more.", kept=kept)
 
@@ -71,14 +83,17 @@ def _claim(ledger: Ledger, study_id: int) -> bool:
         if study.routing_attempts <= ROUTING_ATTEMPTS:
             study.routing_until = tx.now + ledger.settings.work.lease_s
             return True
-        study.route_at, study.routing_attempts = None, 0
-        study.routing_failed = True
-        if not study.reason.startswith("It could not"):
-            study.reason = "It could not be routed: the scheduler stopped each time that it tried."
-        tx.note("routing failed", study.reason, study_id=study_id)
-        end_unfinished(tx, study, JobState.FAILED, study.reason)
-        notify(tx, ledger.settings, {"event": "routing_failed", "study": study_id})
+        study.reason = "It could not be routed: the scheduler stopped when it tried."
+        _give_up(tx, ledger.settings, study)
         return False
+
+
+def _give_up(tx: Transaction, settings: Settings, study: StudyRow) -> None:
+    study.route_at, study.routing_attempts, study.routing_until = None, 0, 0
+    study.routing_failed = True
+    tx.note("routing failed", study.reason, study_id=study.id)
+    end_unfinished(tx, study, JobState.FAILED, study.reason)
+    notify(tx, settings, {"event": "routing_failed", "study": study.id})
 
 
 def _plan(ledger: Ledger, stored: StoredStudy, want: Want) -> Plan:
@@ -90,9 +105,8 @@ def _plan(ledger: Ledger, stored: StoredStudy, want: Want) -> Plan:
     )
     deadlines = _deadlines(ledger, stored.row, want.pipeline)
     try:
-        names = getattr(ledger.settings.for_pipeline(want.pipeline), "lesion_names", DEFAULT_NAMES)
         if deadlines[Need.IMAGES] > ledger.clock() and (
-            missing := missing_images(stored.study, marks=want.asked, names=names)
+            missing := _awaited_images(ledger, stored, want)
         ):
             reason = f"{len(missing)} images that an outline or mark refers to have not arrived."
             return replace(
@@ -107,13 +121,44 @@ def _plan(ledger: Ledger, stored: StoredStudy, want: Want) -> Plan:
     plan = replace(plan, choices=[asdict(choice) for choice in selection.choices])
     if not isinstance(selection, Ready):
         plan = replace(plan, reason=selection.reason, advice=selection.advice)
-    if isinstance(selection, Waiting):
-        deadline = deadlines[selection.need]
-        searching = selection.need is Need.PRIOR and loaded.request.prior is None
-        if searching or (selection.need is not Need.PRIOR and deadline > ledger.clock()):
-            return replace(plan, need=selection.need, deadline_at=deadline)
-    key = job_key(want.pipeline, loaded, selection)
-    return replace(plan, key=key, declined=not isinstance(selection, Ready))
+    if isinstance(selection, Waiting) and selection.need is Need.PRIOR and not loaded.request.prior:
+        return replace(plan, need=Need.PRIOR, deadline_at=deadlines[Need.PRIOR])
+    plan = replace(
+        plan,
+        key=job_key(want.pipeline, loaded, selection),
+        declined=not isinstance(selection, Ready),
+        basis=basis_of(ledger, stored, want.pipeline, loaded, selection),
+        fetch_until=deadlines[Need.IMAGES],
+    )
+    if not isinstance(selection, Waiting) or selection.need is Need.PRIOR:
+        return plan
+    deadline = deadlines[selection.need]
+    if deadline <= ledger.clock() or _nothing_to_add(ledger, stored, want.pipeline):
+        return plan
+    answer_at = None
+    if selection.need is Need.MARK and want.by_person:
+        routing = ledger.settings.routing
+        answer_at = deadline - routing.wait_for_mark_s + routing.say_unmarked_after_s
+    return replace(plan, need=selection.need, deadline_at=deadline, answer_at=answer_at)
+
+
+def _awaited_images(ledger: Ledger, stored: StoredStudy, want: Want) -> set[str]:
+    """Those that an outline or mark refers to, unless they came and were set aside."""
+    names = getattr(ledger.settings.for_pipeline(want.pipeline), "lesion_names", DEFAULT_NAMES)
+    missing = {one.sop_uid for one in missing_images(stored.study, marks=want.asked, names=names)}
+    if missing:
+        with ledger.read() as tx:
+            came = select(InstanceRow.sop_uid).filter_by(study_id=stored.row.id)
+            missing -= set(tx.scalars(came.where(InstanceRow.set_aside.is_not(None))))
+    return missing
+
+
+def _nothing_to_add(ledger: Ledger, stored: StoredStudy, pipeline: str) -> bool:
+    """A report that follows a study whose images have expired is no reason to fetch them."""
+    if stored.study.stacks or stored.study.photographs:
+        return False
+    with ledger.read() as tx:
+        return is_good(last_answer(tx, stored.row.id, pipeline))
 
 
 def job_key(name: str, loaded: StoredRequest, selection: Ready[Any] | Waiting | Declined) -> str:
@@ -146,10 +191,16 @@ def _deadlines(ledger: Ledger, study: StudyRow, pipeline: str) -> dict[Need, flo
     """Waits run from the last input or ask, so late input reopens one that had ended."""
     with ledger.read() as tx:
         ask = tx.get(AskRow, (study.id, pipeline))
-    since = max(study.last_received_at, ask.asked_at if ask else 0)
-    if study.hurried_at >= since:
-        return dict.fromkeys(Need, study.hurried_at)
-    return {need: since + ledger.settings.routing.wait_s(need) for need in Need}
+        job, answered = current_job(tx, study.id, pipeline), last_answer(tx, study.id, pipeline)
+    since = dict.fromkeys(Need, max(study.last_received_at, ask.asked_at if ask else 0))
+    if answered:  # a comparison can be made again long after the last input
+        began = job.created_at if job and job.state in UNFINISHED else ledger.clock()
+        since[Need.PRIOR] = max(since[Need.PRIOR], began)
+    wait_s = ledger.settings.routing.wait_s
+    return {
+        need: study.hurried_at if study.hurried_at >= at else at + wait_s(need)
+        for need, at in since.items()
+    }
 
 
 def _note_skipped(tx: Transaction, stored: StoredStudy) -> None:

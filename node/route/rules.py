@@ -19,6 +19,8 @@ class Want:
     because: str
     asked: bool = True
     urgent: bool = False
+    by_person: bool = False
+    """Someone asked for this very study, and is waiting for the answer."""
 
 
 def wanted_pipelines(
@@ -39,6 +41,7 @@ def wanted_pipelines(
             for number, rule in enumerate(settings.rules, 1)
             if rule.pipeline == name and _rule_matches(rule, study, modalities, senders)
         ]
+        by_rule = len(found)
         if settings.ae_title_of(name) in called:
             found.append(Want(name, f"it was sent to {settings.ae_title_of(name)}"))
         if name in labelled:
@@ -47,7 +50,8 @@ def wanted_pipelines(
             found.append(Want(name, "a person asked"))
         if found:
             best = max(found, key=lambda want: want.asked)
-            wants.append(Want(name, best.because, best.asked, any(w.urgent for w in found)))
+            urgent = any(want.urgent for want in found)
+            wants.append(Want(name, best.because, best.asked, urgent, len(found) > by_rule))
     # An outline that came with an ask was meant for that pipeline, not for these.
     if wants or not (settings.routing.default_rules and modalities & OUTLINE_MODALITIES):
         return wants

@@ -39,6 +39,8 @@ class RoutingSettings(Section):
     default_rules: bool = True
     """Whether a study that merely arrives with a lesion outline is measured."""
     wait_for_mark_s: NonNegativeFloat = 24 * 3600
+    say_unmarked_after_s: NonNegativeFloat = 60
+    """When a person who asked is told how to mark the study. The wait goes on."""
     wait_for_series_s: NonNegativeFloat = 1800
     wait_for_images_s: NonNegativeFloat = 600
     wait_for_prior_s: NonNegativeFloat = 1800

@@ -2,20 +2,20 @@
 
 import errno
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy.exc import OperationalError
 
 from node import analysis
 from node.analysis import Analysis, Selection
+from node.config import Settings
 from node.ledger import leases
 from node.ledger.database import Ledger
-from node.ledger.releases import released_results
+from node.ledger.releases import next_edition, released_results
 from node.ledger.schema.jobs import JobRow, JobState
 from node.logs import describe, log, log_failure
 from node.results.context import ResultReference
-from node.results.withdrawal import encode_rejection_note
+from node.route.basis import basis_of
 from node.route.router import job_key
 from node.route.stored import forget_studies, load_request, load_study
 from node.work.guard import guarded
@@ -56,6 +56,7 @@ def _attempt(ledger: Ledger, job: JobRow) -> None:
     stored = load_study(ledger, job.study_id)
     failed = leases.is_spent(settings, job)
     selection: Selection
+    basis = None
     if failed:
         request = Request(stored.study, settings.for_pipeline(job.pipeline), job.asked)
         selection = Declined("The analysis failed.", f"Tell the PACS administrator: job {job.id}.")
@@ -67,10 +68,28 @@ def _attempt(ledger: Ledger, job: JobRow) -> None:
             leases.postpone(ledger, job, "Its prior has changed.")
             return
         key = job_key(job.pipeline, loaded, selection)
+        basis = basis_of(ledger, stored, job.pipeline, loaded, selection)
+        if isinstance(selection, Waiting) and job.answer_at is not None:
+            selection = _still_waiting(settings, selection)
     done = _analyse_in_place_of_earlier(ledger, job, request, selection)
     if failed:
         done = replace(done, entry=done.entry | {"status": JobState.FAILED, "reason": job.reason})
-    _commit(ledger, job, key, stored.study.uid, done)
+    elif basis and done.entry["status"] != JobState.DONE:
+        basis = replace(basis, refuses=True)
+    rows = store_results(settings, job.id, stored.study.uid, done.objects)
+    if leases.finish(ledger, job, key, done.entry, rows, basis):
+        log.info("Job %d (%s) %s", job.id, job.pipeline, done.entry["status"])
+    else:
+        discard_results(settings, rows)
+
+
+def _still_waiting(settings: Settings, selection: Waiting) -> Waiting:
+    hours = settings.routing.wait_for_mark_s / 3600
+    outlook = (
+        f"coread looks for a mark for {round(hours, 2):g} h. When it finds one, a result replaces "
+        "this answer. After that time, send the study again."
+    )
+    return replace(selection, advice=f"{selection.advice} {outlook}".strip())
 
 
 def _analyse_in_place_of_earlier(
@@ -78,11 +97,12 @@ def _analyse_in_place_of_earlier(
 ) -> Analysis:
     settings, pipeline = ledger.settings, load_pipeline(job.pipeline)
     with ledger.read() as tx:
-        earlier = released_results(tx, job.study_id, job.pipeline)
-    if not earlier:
-        return analysis.analyse(settings, pipeline, request, selection)
-    headers = read_headers(settings, earlier)
-    done = analysis.analyse(
+        earlier, edition = released_results(tx, job.study_id, job.pipeline), next_edition(tx, job)
+    created = None
+    if earlier:
+        (header,) = read_headers(settings, earlier[:1])
+        created = Source(header).local_time(header.SeriesDate + header.SeriesTime)
+    return analysis.analyse(
         settings,
         pipeline,
         request,
@@ -91,19 +111,6 @@ def _analyse_in_place_of_earlier(
             ResultReference(row.kind, row.sop_class_uid, row.series_uid, row.sop_uid)
             for row in earlier
         ),
-        replaced_created=Source(headers[0]).local_time(
-            headers[0].SeriesDate + headers[0].SeriesTime
-        ),
+        replaced_created=created,
+        edition=edition,
     )
-    wrong_patient = headers[0].PatientID != done.objects[0].dataset.PatientID
-    reason = "Replaced by a newer result."
-    note = encode_rejection_note(headers, reason, datetime.now(), unsafe=wrong_patient)
-    return replace(done, objects=(*done.objects, note))
-
-
-def _commit(ledger: Ledger, job: JobRow, key: str, study_uid: str, done: Analysis) -> None:
-    rows = store_results(ledger.settings, job.id, study_uid, done.objects)
-    if leases.finish(ledger, job, key, done.entry, rows):
-        log.info("Job %d (%s) %s", job.id, job.pipeline, done.entry["status"])
-    else:
-        discard_results(ledger.settings, rows)

@@ -5,6 +5,7 @@ from sqlalchemy import select, update
 from node.errors import TryAgainError
 from node.ledger.database import Ledger
 from node.ledger.leases import reclaim_expired
+from node.ledger.recalls import withdraw_flawed
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.operations import Pausable, PauseRow
 from node.work.broker import Broker
@@ -41,6 +42,7 @@ def publish_due(ledger: Ledger, broker: Broker) -> None:
 def sweep(ledger: Ledger, broker: Broker) -> None:
     reclaim_expired(ledger)
     end_overdue_waits(ledger)
+    withdraw_flawed(ledger)
     _requeue_lost(ledger, broker)
 
 
@@ -48,7 +50,8 @@ def end_overdue_waits(ledger: Ledger) -> None:
     """The router decides what follows a wait. The search for a prior ends its own."""
     with ledger.read() as tx:
         waiting = select(JobRow.study_id).filter_by(state=JobState.WAITING)
-        overdue = waiting.where(JobRow.deadline_at <= tx.now, JobRow.need != Need.PRIOR)
+        due = (JobRow.deadline_at <= tx.now) | (JobRow.answer_at <= tx.now)
+        overdue = waiting.where(due, JobRow.need != Need.PRIOR)
         study_ids = set(tx.scalars(overdue))
     for study_id in study_ids:
         with ledger.write() as tx:

@@ -17,7 +17,8 @@ from node.deliver import outbox
 from node.deliver.settings import Retrying
 from node.ledger.commands import set_paused
 from node.ledger.database import Ledger
-from node.ledger.releases import notify, recall
+from node.ledger.notifying import notify
+from node.ledger.recalls import stop_sending
 from node.ledger.schema.deliveries import DeliveryRow, NotificationRow
 from node.ledger.schema.jobs import JobRow, Release, ResultRow
 from node.ledger.schema.operations import EventRow, Pausable
@@ -157,7 +158,8 @@ def test_a_result_recalled_while_its_batch_is_under_way_goes_no_further(tmp_path
         with delivering(ledger):
             eventually(lambda: pacs.offered)
             with ledger.write() as tx:
-                assert recall(tx, tx.get(JobRow, 1), Release.WITHDRAWN) == {"pacs"}
+                (received,) = stop_sending(tx, tx.get(JobRow, 1), Release.WITHDRAWN).values()
+                assert list(received.values()) == ["unknown"]
             pacs.resume()
             eventually(lambda: len(rows(ledger, DeliveryRow, leased_until=0)) == 3)
     assert len(pacs.offered) == 1 and states(settled(ledger)) == ["cancelled"] * 3

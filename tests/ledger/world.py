@@ -1,17 +1,34 @@
 """A real ledger on an injected clock, with the router's and workers' moves made by hand."""
 
 import uuid
+from copy import deepcopy
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from pydicom.uid import generate_uid
 from sqlalchemy import select
 
 from node.config import Settings
 from node.ledger import leases
 from node.ledger.database import open_ledger
 from node.ledger.placing import Plan, place_job
-from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
+from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
+from node.results.context import ResultContext, ResultObject
+from node.results.encode import encode_refusal
 from node.results.kinds import ResultKind
+from node.work.result_files import store_results
+from tests.support.toy import Case
+
+
+@cache
+def _report():
+    with TemporaryDirectory() as folder:
+        context = ResultContext(Case(Path(folder)).study, "alt", "ALT", "1", "", datetime.now())
+        return encode_refusal("None.", "", context, [ResultKind.SR])[0].dataset
 
 
 class World:
@@ -46,17 +63,11 @@ class World:
         return leases.claim(self.ledger, job.id, "host:1")
 
     def finish(self, claimed):
-        results = [
-            ResultRow(
-                job_id=claimed.id,
-                kind=kind,
-                sop_class_uid="1",
-                series_uid="1",
-                sop_uid=uuid.uuid4().hex,
-                path="",
-            )
-            for kind in (ResultKind.SR, ResultKind.REJECTION_NOTE)
-        ]
+        dataset = deepcopy(_report())
+        dataset.SOPInstanceUID = generate_uid()
+        (study,) = self.rows(StudyRow, id=claimed.study_id)
+        made = [ResultObject(ResultKind.SR, dataset)]
+        results = store_results(self.settings, claimed.id, study.uid, made)
         entry = {"status": "done", "reason": None, "conclusion": None}
         return leases.finish(self.ledger, claimed, claimed.key, entry, results)
 
@@ -67,7 +78,7 @@ class World:
     def deliver(self):
         with self.ledger.write() as tx:
             for row in tx.scalars(select(DeliveryRow).filter_by(state=DeliveryState.PENDING)):
-                row.state, row.attempts = DeliveryState.DELIVERED, 1
+                row.state, row.attempts, row.receipt = DeliveryState.DELIVERED, 1, Receipt.STORED
 
     def deliveries(self):
         with self.ledger.read() as tx:

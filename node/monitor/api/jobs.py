@@ -10,7 +10,7 @@ from node.monitor import withdrawing
 from node.monitor.actions import MOST_AT_ONCE, PAST_TENSE, JobAction, act_on_jobs
 from node.monitor.api import Answer, attachment
 from node.monitor.audit import DOWNLOADED
-from node.monitor.detail import JobDetail, NotFoundError, find_job, read_job_detail
+from node.monitor.detail import JobDetail, NotFoundError, find_job, find_study, read_job_detail
 from node.monitor.fields import Fields, Name, RowId, Words
 from node.monitor.listing import JobFilter, ListedJob, list_jobs, matching_job_ids
 from node.monitor.visit import AdminVisit, AnyVisit, PathId, Visit
@@ -93,6 +93,13 @@ def withdraw(visit: AdminVisit, job_id: PathId, body: Withdraw) -> Answer:
 
 @router.post("/jobs/{job_id}/prior", summary="Choose the study to compare with")
 def choose_prior(visit: AdminVisit, job_id: PathId, body: ChoosePrior) -> Answer:
+    from node.route.priors import check_chosen_prior
+
+    with visit.ledger.read() as tx:
+        job = find_job(tx, job_id)
+        has_images = find_study(tx, job.study_id).instance_count
+    if body.study_uid and has_images:
+        check_chosen_prior(visit.ledger, job, body.study_uid)
     with visit.ledger.write() as tx:
         commands.choose_prior(tx, visit.actor, job_id, body.study_uid)
     return Answer("The comparison will be made again.", location=f"/jobs/{job_id}")

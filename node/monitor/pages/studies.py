@@ -6,6 +6,7 @@ from fastapi.responses import RedirectResponse
 from sqlalchemy import select
 
 from node.errors import NeverWorksError, TryAgainError
+from node.ledger.recalls import withdrawn_results
 from node.ledger.schema.jobs import JobRow, Release
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.studies import PriorRow, StudyRow
@@ -17,7 +18,6 @@ from node.monitor.erasing import NO_ID, studies_with_same_id
 from node.monitor.listing import JobFilter, StudyFilter
 from node.monitor.status import OPEN_WITHDRAWAL, WANTS_MARK, count
 from node.monitor.visit import AdminVisit, AnyVisit, PathId
-from node.monitor.withdrawing import withdrawn_results
 from pipelines.errors import InputError
 from pipelines.registry import load_pipeline, pipeline_names
 
