@@ -20,8 +20,9 @@ from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.reading import read_studies
 from pipelines.tables import read_table
-from pipelines.texture.dicom_cases import load_dicom_case
+from pipelines.texture.dicom_cases import load_outlined_series, load_series
 from pipelines.texture.lattice import HeaderGrid
+from pipelines.texture.picking import Wish
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features, warm
 from tests.support.pyradiomics import PARAMETERS, disagreements, extractor
 
@@ -33,7 +34,9 @@ def sarcoma(number: str) -> list[Path]:
 
 
 def thigh() -> tuple[sitk.Image, sitk.Image]:
-    volume, mask, _ = load_dicom_case(THIGH / "MR_T1", THIGH / "MR_T1", "GTV_Mass")
+    volume, mask, *_ = load_outlined_series(
+        THIGH / "MR_T1", THIGH / "MR_T1", Wish(segment="GTV_Mass")
+    )
     images = [sitk.GetImageFromArray(a) for a in (volume.values, mask.full().astype(np.uint8))]
     for image in images:
         image.CopyInformation(HeaderGrid.covering(volume.grid).blank())
@@ -105,7 +108,7 @@ def study_rows(folder: Path) -> Iterator[Row]:
     cold_s, cold_mb = command(
         "analyze", THIGH, "--pipeline", "alt", "--out", folder, "--data-dir", folder
     )
-    volume, _, _ = load_dicom_case(THIGH / "MR_T1", THIGH / "MR_T1")
+    volume, _ = load_series(THIGH / "MR_T1")
     with peak_memory() as n4_peak:
         n4_s = seconds(lambda: correct_bias(volume))
 

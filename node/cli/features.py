@@ -17,7 +17,7 @@ def features(
     """Compute the 1132 radiomic features of each row, with no bias correction.
 
     Image is a NIfTI, NRRD or MetaImage file, or a folder of DICOM. Mask is such a file, a SEG or
-    an RTSTRUCT. Label picks a value of the mask, and Segment an outline by name. Every column is
+    an RTSTRUCT. Label picks a structure of the mask by number, and Segment by name. Every column is
     carried over. A row that fails keeps its place and gets its reason, and the exit status is 1.
     """
     from pipelines.texture.batch import Outcome, write_features
@@ -28,6 +28,9 @@ def features(
         failed.append(bool(outcome.problem))
         if outcome.problem:
             print(f"No features for line {outcome.line}: {outcome.problem}", file=sys.stderr)
+        elif outcome.label_unused:
+            reason = "Label was not used: it is taken for a diagnosis, and picks no structure"
+            print(f"Line {outcome.line}: {reason}", file=sys.stderr)
         elif sys.stderr.isatty():
             print(f"{len(failed)} rows done", end="\r", file=sys.stderr)
 

@@ -1,5 +1,6 @@
 """The features of each row of a table of cases, laid out as for PyRadiomics' batch mode."""
 
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ from pathlib import Path
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.threads import thread_count
-from pipelines.tables import PHANTOM_COLUMN, Table, read_table, write_table
-from pipelines.texture.image_files import is_image_file, read_image, read_label
+from pipelines.tables import PHANTOM_COLUMN, Table, normal_word, read_table, write_table
+from pipelines.texture.image_files import beside, is_image_file, read_image, read_label
 from pipelines.texture.names import FEATURE_NAMES
+from pipelines.texture.picking import Pick, Wish
 from pipelines.texture.radiomics import extract_features
 
 PROBLEM_COLUMN = "coread_problem"
@@ -25,6 +27,8 @@ class Outcome:
     features: dict[str, float]
     problem: str = ""
     is_phantom: bool = False
+    label_unused: bool = False
+    """Whether its Label was taken for a diagnosis, and picked nothing."""
 
 
 def write_features(cases: Path, out: Path, report: Callable[[Outcome], None]) -> None:
@@ -53,47 +57,60 @@ class _Extractor:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._files = table.require("Image"), table.require("Mask")
-        self._label = _mask_label_column(table)
+        self._label = table.find("Label")
+        cells = table.text(self._label) if self._label else []
+        self._may_be_diagnosis = any(cell and not _as_number(cell) for cell in cells)
         self._channel = table.find("Label_channel")
-        self._segment = table.find("Segment")
+        self._segment = table.find("Segment", "Segment_name")
         # Rows that follow one another often name several lesions of one image.
         self._read_image = lru_cache(maxsize=2)(read_image)
 
     def outcome(self, index: int) -> Outcome:
         row, line = self._table.take([index]), int(self._table.lines[index])
         try:
-            volume, mask, is_phantom = self._load(row)
-            return Outcome(line, extract_features(volume, mask), is_phantom=is_phantom)
+            volume, mask, picked, is_phantom = self._load(row)
+            features = extract_features(volume, mask)
+            return Outcome(line, features, is_phantom=is_phantom, label_unused=picked.label_unused)
         except InputError as error:
             return Outcome(line, {}, str(error))
         except OSError as error:
             return Outcome(line, {}, f"a file cannot be read: {error.strerror}")
 
-    def _load(self, row: Table) -> tuple[Volume, Mask, bool]:
+    def _load(self, row: Table) -> tuple[Volume, Mask, Pick, bool]:
         image, mask = (row.paths(column)[0] for column in self._files)
         for role, path in (("image", image), ("mask", mask)):
             if not path.exists():
                 raise InputError(f"the {role} does not exist; paths start from the table's folder")
-        drawn = None
-        if is_image_file(mask):
-            label, channel = (_whole_number(row, name) for name in (self._label, self._channel))
-            drawn = read_label(mask, label, channel or 0)
-        if not is_image_file(image):
-            from pipelines.texture.dicom_cases import load_dicom_case
+        wish = self._wish(row)
+        if is_image_file(image):
+            if not is_image_file(mask):
+                raise InputError("the mask of an image file must be NIfTI, NRRD or MetaImage too")
+            drawn, picked = read_label(mask, wish)
+            volume, is_phantom = self._read_image(image), False
+        else:
+            from pipelines.texture.dicom_cases import load_outlined_series, load_series
 
-            name = row.text(self._segment)[0] if self._segment else ""
-            return load_dicom_case(image, drawn or mask, name)
-        if drawn is None:
-            raise InputError("the mask of an image file must be NIfTI, NRRD or MetaImage too")
-        return self._read_image(image), drawn, False
+            if not is_image_file(mask):
+                return load_outlined_series(image, mask, wish)
+            drawn, picked = read_label(mask, wish)
+            volume, is_phantom = load_series(image)
+        return volume, beside(drawn, volume.grid), picked, is_phantom
+
+    def _wish(self, row: Table) -> Wish:
+        segment, label = (row.text(at)[0] if at else "" for at in (self._segment, self._label))
+        return Wish(
+            segment=segment,
+            label=label,
+            number=None if _as_number(label) is None else _whole_number(row, self._label),
+            may_be_diagnosis=self._may_be_diagnosis,
+            channel=_whole_number(row, self._channel),
+        )
 
 
-def _mask_label_column(table: Table) -> str | None:
-    """`Label` picks a value of the mask, unless it holds words or a 0: then it is a diagnosis."""
-    column = table.find("Label")
-    if column and table.is_numeric(column) and not {"0", "0.0", "0,0"} & set(table.text(column)):
-        return column
-    return None
+def _as_number(cell: str) -> float | None:
+    """None for a word."""
+    word = normal_word(cell)
+    return float(word) if re.fullmatch(r"-?\d+(\.\d+)?", word) else None
 
 
 def _whole_number(row: Table, column: str | None) -> int | None:

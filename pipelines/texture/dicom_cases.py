@@ -2,51 +2,65 @@
 
 from pathlib import Path
 
+from pydicom.uid import RTStructureSetStorage
+
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Stack, Study
 from pipelines.regions.annotation import Outline
-from pipelines.regions.labels import DEFAULT_NAMES
 from pipelines.regions.lesions import LesionSources, all_outlines, is_drawn_on
-from pipelines.regions.outlining import outline_lesions
+from pipelines.regions.outlining import outline_lesions, outline_planes
+from pipelines.regions.overhang import reaches_outside
 from pipelines.regions.reading import read_annotations
+from pipelines.texture.picking import Pick, Structure, Wish, pick
 
 
-def load_dicom_case(image: Path, mask: Path | Mask, name: str = "") -> tuple[Volume, Mask, bool]:
-    """The volume, the lesion, and whether it is a phantom. `name` picks one of several outlines."""
-    image, mask = image.resolve(), mask if isinstance(mask, Mask) else mask.resolve()
-    study = read_study([image] if isinstance(mask, Mask) else [image, mask])
+def load_series(image: Path) -> tuple[Volume, bool]:
+    """The volume under a mask file, and whether it is a phantom."""
+    study = _read(image.resolve())
+    stack = _choose_stack(study, image.resolve(), None)
+    if stack.gaps:
+        raise InputError("one or more slices are missing from the series")
+    return stack.load(), study.holds_phantom
+
+
+def load_outlined_series(image: Path, mask: Path, wish: Wish) -> tuple[Volume, Mask, Pick, bool]:
+    """The volume, the outline that `wish` picks, and whether it is a phantom."""
+    image, mask = image.resolve(), mask.resolve()
+    study = _read(image, mask)
+    outline, picked = _choose_outline(study, mask, wish)
+    stack = _choose_stack(study, image, outline)
+    if reaches_outside(outline_planes(outline, stack), stack.grid):
+        raise InputError("the mask reaches outside the image")
+    volume = stack.load()
+    (lesion,) = outline_lesions(LesionSources(outlines=(outline,)), stack, volume).lesions
+    return volume, lesion.mask, picked, study.holds_phantom
+
+
+def _read(*paths: Path) -> Study:
+    study = read_study(paths)
     if study.conflict:
         raise InputError(study.conflict)
     if not study.stacks:
         reasons = "".join(f": {skipped.reason}" for skipped in study.skipped[:1])
         raise InputError(f"the DICOM files hold no series of slices{reasons}")
-    if isinstance(mask, Mask):
-        stack = _choose_stack(study, image, None)
-        if stack.gaps:
-            raise InputError("one or more slices are missing from the series")
-        return stack.load(), mask, study.holds_phantom
-    outline = _choose_outline(study, mask, name)
-    stack = _choose_stack(study, image, outline)
-    volume = stack.load()
-    (lesion,) = outline_lesions(LesionSources(outlines=(outline,)), stack, volume).lesions
-    return volume, lesion.mask, study.holds_phantom
+    return study
 
 
-def _choose_outline(study: Study, within: Path, name: str) -> Outline:
-    """The outline under `within` of that name; given none, the only one or the only lesion."""
+def _choose_outline(study: Study, within: Path, wish: Wish) -> tuple[Outline, Pick]:
     every = [o for o in all_outlines(study) if o.instance.path.is_relative_to(within)]
     if not every:
         problems = [item.problem for item in read_annotations(study).values() if item.problem]
         raise InputError(next(iter(problems), "the mask is no SEG or RTSTRUCT with an outline"))
-    fitting = [outline for outline in every if name.casefold() in ("", outline.label.casefold())]
-    if len(fitting) > 1:
-        fitting = [o for o in fitting if DEFAULT_NAMES.is_lesion(o.label, o.meaning)]
-    if len(fitting) != 1:
-        listed = ", ".join(f"{outline.label!r}" for outline in every[:20])
-        raise InputError(f"give one file as the mask, and name one outline in Segment: {listed}")
-    return fitting[0]
+    structures = [Structure(one.number, one.label, one.meaning) for one in every]
+    hidden = any(one.instance.sop_class_uid == RTStructureSetStorage for one in every)
+    try:
+        picked = pick(wish, structures, hides_numbers=hidden)
+    except InputError as error:
+        several = len({one.instance for one in every}) > 1
+        raise InputError(f"{error}{'. Give one file as the mask' * several}") from None
+    return every[picked.index], picked
 
 
 def _choose_stack(study: Study, within: Path, outline: Outline | None) -> Stack:

@@ -10,6 +10,7 @@ from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.reading import read_studies
 from pipelines.texture.image_files import read_image, read_label
+from pipelines.texture.picking import Wish
 from tests.support.alt import measure_study
 
 
@@ -72,7 +73,7 @@ def test_all_18_real_sarcomas_are_withheld_and_the_fat_beside_them_is_not(data):
     shares = {}
     for path in sorted((data / "sarcoma-t1" / "nifti").glob("*_image.nii.gz")):
         volume = read_image(path)
-        drawn = read_label(path.with_name(path.name.replace("image", "mask")), None, 0)
+        drawn = read_label(path.with_name(path.name.replace("image", "mask")), Wish())[0]
         tumour = Mask(drawn.voxels, volume.grid, drawn.corner)
         corrected = correct_bias(volume)
         composition = composition_of(corrected, tumour)

@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 
 import nibabel
@@ -152,15 +153,93 @@ def test_its_own_output_can_be_run_again(folder):
     [
         (["2", "", "1"], [SECOND_MM3, FIRST_MM3, FIRST_MM3]),
         (["2", "4", "1.5"], [SECOND_MM3, "no value 4", "not a whole number"]),
-        (["0", "1", "2"], [FIRST_MM3] * 3),
-        (["ALT", "lipoma"], [FIRST_MM3] * 2),
+        (["2", "2.0", "0"], [SECOND_MM3, SECOND_MM3, "Label '0' picks no structure"]),
+        (["2", "lipoma", "3"], [SECOND_MM3, "picks no structure", "picks no structure"]),
     ],
 )
-def test_label_picks_a_value_of_the_mask_unless_it_is_a_diagnosis(folder, labels, expected):
+def test_label_picks_a_value_of_the_mask_or_the_row_is_refused(folder, labels, expected):
     lines = [f"image.nii.gz,mask.nrrd,{label}" for label in labels]
     rows = extract(folder, "\n".join(["Image,Mask,Label", *lines]))
     assert [row["Label"] for row in rows] == labels
     assert all(part in found for part, found in zip(expected, volumes(rows), strict=True))
+
+
+def test_a_diagnosis_beside_masks_of_one_structure_is_passed_over_aloud(folder):
+    save(folder / "one.nrrd", 255 * (LABELS == 2).astype(np.uint8))
+    lines = [f"image.nii.gz,one.nrrd,{label}" for label in ("0", "1", "ALT", "255")]
+    (folder / "cases.csv").write_text("\n".join(["Image,Mask,Label", *lines]))
+    done = coread("features", folder / "cases.csv", "--out", folder / "out.csv")
+    assert volumes(read(folder / "out.csv")) == [SECOND_MM3] * 4
+    assert re.findall(r"Line (\d): Label was not used", done.stderr) == ["2", "3", "4"]
+
+
+@pytest.mark.parametrize("layout", ["one layer", "two layers", "before 4.11"])
+def test_slicer_segments_are_picked_by_name(folder, layout):
+    layers = np.stack([LABELS == 1, LABELS == 2], axis=-1).astype(np.uint8)
+    flat = layout == "one layer"
+    image = sitk.GetImageFromArray(LABELS if flat else layers, isVector=not flat)
+    image.SetSpacing([2] * 3)
+    for at, name in enumerate(["Müscle", "Tumour"]):
+        image.SetMetaData(f"Segment{at}_Name", name)
+        if layout != "before 4.11":
+            image.SetMetaData(f"Segment{at}_Layer", str(0 if flat else at))
+            image.SetMetaData(f"Segment{at}_LabelValue", str(at + 1 if flat else 1))
+    sitk.WriteImage(image, folder / "s.seg.nrrd")
+    expected = {
+        "s.seg.nrrd,MÜSCLE,": FIRST_MM3,
+        "s.seg.nrrd,Tumour,": SECOND_MM3,
+        "s.seg.nrrd,,": SECOND_MM3,
+        "s.seg.nrrd,,Müscle": FIRST_MM3,
+        "s.seg.nrrd,Fat,": "no segment named 'Fat'; choose from 1 'Müscle'",
+        "mask.nrrd,Tumour,": "no segment named 'Tumour'",
+        "mask.nrrd,2,": SECOND_MM3,
+    }
+    lines = [f"image.nii.gz,{cells}" for cells in expected]
+    rows = extract(folder, "\n".join(["Image,Mask,Segment,Label", *lines]))
+    for part, found in zip(expected.values(), volumes(rows), strict=True):
+        assert part in found
+
+
+@pytest.mark.parametrize("write", [write_seg, write_rtstruct])
+def test_label_is_honoured_or_refused_for_dicom_outlines(tmp_path, write):
+    study = PhantomStudy("PHANTOM-1").write(tmp_path / "s", [Image(Volume(VALUES, GRID), Kind.T1)])
+    masks = {"Muscle": Mask.of(LABELS == 1, GRID), "GTV": Mask.of(LABELS == 2, GRID)}
+    write(tmp_path / "o.dcm", study.stacks[0], masks)
+    expected = {
+        "2,,": SECOND_MM3,
+        "1,,": FIRST_MM3 if write is write_seg else "but the lesion is 2 'GTV'",
+        "1,Muscle,": FIRST_MM3,
+        "1,GTV,": "pick different structures",
+        "3,,": "no value 3",
+        ",,1": "channel 1",
+    }
+    lines = [f"s,o.dcm,{cells}" for cells in expected]
+    rows = extract(tmp_path, "\n".join(["Image,Mask,Label,Segment,Label_channel", *lines]))
+    for part, found in zip(expected.values(), volumes(rows), strict=True):
+        assert part in found
+    # A diagnosis of 1 must not turn into the first structure.
+    rows = extract(tmp_path, "Image,Mask,Label\ns,o.dcm,0\ns,o.dcm,1")
+    assert volumes(rows)[0] == SECOND_MM3 and "but the lesion is" in volumes(rows)[1]
+
+
+@pytest.mark.parametrize("write", [write_seg, write_rtstruct])
+def test_an_outline_that_runs_past_the_images_gets_no_features(tmp_path, write):
+    labels = (LABELS == 2).copy()
+    labels[1:3, 3:9, 4:9] = True
+    study = PhantomStudy("PHANTOM-1").write(tmp_path / "s", [Image(Volume(VALUES, GRID), Kind.T1)])
+    (stack,) = study.stacks
+    write(tmp_path / "o.dcm", stack, {"GTV": Mask.of(labels, GRID)})
+    kept = {"just": range(1, 10), "top": range(9), "focus": range(4, 12), "one": [6], "side": []}
+    for name, slices in kept.items():
+        (tmp_path / name).mkdir()
+        for index in slices:
+            shutil.copy(stack.frames[index].instance.path, tmp_path / name)
+    for index, frame in enumerate(stack.frames):
+        dataset = frame.instance.dataset()
+        dataset.PixelData, dataset.Columns = dataset.pixel_array[:, :18].tobytes(), 18
+        dataset.save_as(tmp_path / "side" / f"{index}.dcm")
+    rows = extract(tmp_path, "\n".join(["Image,Mask", *(f"{name},o.dcm" for name in kept)]))
+    assert volumes(rows) == ["2720.0", *["the mask reaches outside the image"] * 4]
 
 
 def test_masks_as_editors_save_them(folder):
@@ -195,4 +274,4 @@ def test_dicom_outlines_are_picked_by_name_and_phantoms_are_marked(tmp_path, wri
     for row, mask in zip(rows, (masks["GTV"], masks["Oedema"]), strict=False):
         assert row["coread_phantom"] == "1"
         assert not disagreements(numbers(row), extract_features(Volume(VALUES, GRID), mask))
-    assert "'Oedema', 'GTV'" in rows[2]["coread_problem"]
+    assert "1 'Oedema', 2 'GTV'" in rows[2]["coread_problem"]

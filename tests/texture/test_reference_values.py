@@ -11,6 +11,7 @@ from pipelines.texture.cooccurrence import cooccurrence_matrix
 from pipelines.texture.image_files import read_image, read_label
 from pipelines.texture.levels import DIRECTIONS, Levels, Region
 from pipelines.texture.likeness import likeness_matrices
+from pipelines.texture.picking import Wish
 from pipelines.texture.radiomics import intensity_features
 from pipelines.texture.shape import shape_features
 from tests.support.pyradiomics import disagreements
@@ -58,7 +59,7 @@ IBSI = {
 
 
 def unfiltered(image_path, mask_path):
-    volume, mask = read_image(image_path), read_label(mask_path, 1, 0)
+    volume, mask = read_image(image_path), read_label(mask_path, Wish())[0]
     return volume.values[mask.box][mask.voxels].astype(float), mask
 
 
