@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import gzip
+import logging
 import re
 import unicodedata
 import zlib
@@ -36,6 +37,8 @@ YES_NO = dict.fromkeys(("1", "yes", "y", "true"), True) | dict.fromkeys(
 
 _TEXT = np.dtypes.StringDType()
 _HEAD_LINES = 40
+_MOST_REMARKS = 20
+_TOTAL_WORDS = ("total", "totals", "grandtotal", "sum")
 _MISSING = ["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None"]
 _FORMULA = re.compile(r"(?![+-]?[\d.]+(?:[eE][+-]?\d+)?\Z)\s*[=+\-@]|[\t\r]")
 # 1,234 and 1.234 could each be a decimal or a thousand.
@@ -68,6 +71,8 @@ class Table:
     """(rows, columns) of stripped text."""
     lines: NDArray[np.int64]
     """Each row's line in the file."""
+    left_out: tuple[str, ...] = ()
+    """A sentence for each comment or row of totals under the header."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -202,15 +207,18 @@ def read_table(path: Path, *, expect: Iterable[str] = ()) -> Table:
     """Read UTF-8 CSV, gzipped if named `.gz`, separated by commas, semicolons, tabs or bars.
 
     `expect` names columns that the header may have, which tells it from a title above it even in
-    a table of one column. Empty rows, comments and a closing row of totals are left out.
+    a table of one column. Comments and a closing row of totals are left out, with a logged warning.
     """
     try:
         with _open(path, "r") as stream:
-            return _parse(path, _bounded_lines(path, stream), set(map(normal_word, expect)))
+            table = _parse(path, _bounded_lines(path, stream), set(map(normal_word, expect)))
     except UnicodeDecodeError:
         raise InputError(f"{path.name} is not UTF-8 text; save it as CSV UTF-8") from None
     except (csv.Error, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path.name} is not a readable CSV file: {error}") from None
+    for sentence in table.left_out:
+        logging.getLogger(__name__).warning("%s: %s", path.name, sentence)
+    return table
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -263,7 +271,8 @@ def _bounded_lines(path: Path, stream: TextIO) -> Iterator[str]:
 
 def _parse(path: Path, lines: Iterator[str], expected: set[str]) -> Table:
     head = list(islice(lines, _HEAD_LINES))
-    rows = _rows(path, chain(head, lines), _separator(head))
+    comments: list[int] = []
+    rows = _rows(path, chain(head, lines), _separator(head), comments)
     first = list(islice(rows, _HEAD_LINES))
     if not first:
         raise InputError(f"{path.name} is empty")
@@ -281,11 +290,41 @@ def _parse(path: Path, lines: Iterator[str], expected: set[str]) -> Table:
         blocks.append(np.array([row for _, row in block], dtype=_TEXT))
         if len(numbers) * width > MAX_CELLS:
             raise InputError(f"{path.name} is too large: a table may have {MAX_CELLS:,} cells")
-    if blocks and normal_word(next(filter(None, blocks[-1][-1]))) in ("total", "totals", "sum"):
-        numbers.pop()
     if not numbers:
         raise InputError(f"{path.name} has no rows under its header")
-    return Table(path, tuple(header), np.concatenate(blocks)[: len(numbers)], np.array(numbers))
+    left_out = [
+        f"Line {line} is left out as a comment." for line in comments if line > first[at][0]
+    ]
+    if len(left_out) > _MOST_REMARKS:
+        left_out[_MOST_REMARKS:] = [f"So are {len(left_out) - _MOST_REMARKS:,} more lines."]
+    table = Table(path, tuple(header), np.concatenate(blocks), np.array(numbers))
+    if _ends_in_totals(table):
+        left_out.append(f"Line {numbers[-1]} is left out: it holds the totals of the rows above.")
+        table = table.take(np.arange(len(table) - 1))
+    return replace(table, left_out=tuple(left_out))
+
+
+def _ends_in_totals(table: Table) -> bool:
+    """The word is no proof, as Sum is a surname: the figures must be the sums or the count too."""
+    last, above = table.cells[-1], table.cells[:-1]
+    title, *filled = np.flatnonzero(last != "").tolist()
+    if not len(above) or normal_word(last[title]).rstrip(":") not in _TOTAL_WORDS:
+        return False
+    # A case can equal the sums of a few others by chance, but has every cell that they have.
+    is_unlike_a_case = normal_word(last[title]) != "sum"
+    is_unlike_a_case |= bool(((last == "") & (above != "").all(axis=0)).any())
+    for at in filled:
+        try:
+            cells = replace(table, columns=("x",), cells=table.cells[:, [at]])
+            (total,) = cells.take([-1]).numbers("x")
+            is_count = total == len(above) and not cells.take(range(len(above))).is_numeric("x")
+            values = np.array([]) if is_count else cells.numbers("x", missing_ok=True)[:-1]
+        except InputError:
+            return False
+        if not is_count and not np.isclose(np.nansum(values), total, rtol=1e-3):
+            return False
+        is_unlike_a_case |= is_count or int(np.count_nonzero(np.nan_to_num(values))) > 2
+    return bool(filled) and is_unlike_a_case
 
 
 def _separator(head: list[str]) -> str:
@@ -302,14 +341,19 @@ def _separator(head: list[str]) -> str:
     return max(",;\t|", key=agreement)
 
 
-def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    path: Path, lines: Iterable[str], separator: str, comments: list[int]
+) -> Iterator[tuple[int, list[str]]]:
+    """The filled rows with their lines. The lines of comments are added to `comments`."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for raw in reader:
             row = list(map(str.strip, raw))
             is_remark = any(row) and row[0].startswith(("# ", "```", "sep=")) and not any(row[1:])
-            if any(row) and not is_remark:
+            if is_remark:
+                comments.append(line)
+            elif any(row):
                 yield line, row
             line = reader.line_num + 1
     except csv.Error as error:

@@ -88,7 +88,7 @@ def import_outcomes(ledger: Ledger, actor: str, pipeline: str, content: bytes) -
         cases = _Cases(tx, pipeline)
     outcomes: dict[int, str] = {}
     lines: dict[int, int] = {}
-    left_out = []
+    left_out = list(table.left_out)
     for line, key, label in zip(table.lines.tolist(), keys, labels, strict=True):
         found = cases.named(key)
         if not label:

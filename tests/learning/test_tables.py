@@ -53,6 +53,39 @@ def test_a_table_reads_the_same_however_it_was_saved(read, text, expect):
     assert table.numbers("volume_ml").tolist() == [1234.5, -0.25]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,label\nLee,ALT\nSum,lipoma\n",
+        "name,label\nLee,0\nKim,1\nSUM,1\n",
+        "name,label,age\nLee,0,20\nKim,1,25\nSum,1,45\n",
+        "name,label,age\nLee,ALT,20\nKim,ALT,25\nTotal,,50\n",
+        "name,label\nLee,ALT\nSum,\n",
+        "name\nLee\nSum\n",
+        "name,age\nSum,0\n",
+    ],
+)
+def test_a_last_row_named_sum_is_a_case(read, text, caplog):
+    table = read(text, expect=["name"])
+    assert len(table) == text.count("\n") - 1 and not table.left_out and not caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,label,ml\na,x,1\nb,y,2\nc,y,4\nTotal:,,7\n",
+        "id,label\na,x\nb,y\nc,y\nTOTAL,3\n",
+        "id;ml\na;1,5\nb;2\nc;4\nSum;7,5\n",
+        "id,ml\na,1\nb,2\nc,4\n# d\n",
+    ],
+)
+def test_totals_and_comments_are_left_out_with_a_word(read, text, caplog):
+    table = read(text, expect=["id"])
+    assert table.text("id") == ["a", "b", "c"]
+    (sentence,) = table.left_out
+    assert sentence.startswith("Line 5 is left out") and sentence in caplog.text
+
+
 def test_expected_names_find_the_header_of_a_single_column(read):
     assert read("Cases of 2024\naccession\nA1\n", expect=["accession"]).text("accession") == ["A1"]
 
