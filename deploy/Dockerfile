@@ -20,5 +20,6 @@ ENV COREAD_CONFIG=/etc/coread/coread.toml \
     NUMBA_CACHE_DIR=/var/lib/coread/kernels
 VOLUME /var/lib/coread
 EXPOSE 11112 8443
+HEALTHCHECK --interval=30s --timeout=20s --start-period=3m CMD ["coread", "health"]
 ENTRYPOINT ["coread"]
 CMD ["serve"]

@@ -1,5 +1,6 @@
 """One typed, frozen settings object, from the TOML file, the environment and the command line."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from enum import StrEnum
@@ -20,6 +21,7 @@ from node.monitor.settings import MonitorSettings
 from node.pacs.peer import Peer
 from node.receive.settings import ReceiveSettings
 from node.route.settings import RoutingSettings, Rule
+from node.secrets_file import SECRETS_NAME, read_secrets
 from node.work.settings import RetentionSettings, WorkSettings
 from pipelines.contract import PipelineSettings
 from pipelines.errors import InputError
@@ -109,10 +111,13 @@ class Settings(BaseSettings):
 
 
 def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
-    """Overrides beat the environment, which beats the file. An override of None is not given."""
+    """Overrides beat the environment, then the secrets beside the file, then the file.
+
+    An override of None is not given.
+    """
     try:
-        environment = EnvSettingsSource(Settings)()
-        values = _merged(_merged(_read_toml(config) if config else {}, environment), overrides)
+        values = _read_toml(config) if config else {}
+        values = _merged(_merged(values, _environment(config)), overrides)
         settings = Settings(**values)
     except ValidationError as error:
         raise InputError(f"The configuration is not valid. {_faults(error)}") from None
@@ -121,6 +126,16 @@ def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
     for name in settings.pipelines:
         settings.for_pipeline(name)
     return settings
+
+
+def _environment(config: Path | None) -> dict[str, Any]:
+    source = EnvSettingsSource(Settings)
+    secrets = read_secrets(config.parent / SECRETS_NAME) if config else {}
+    for name, value in secrets.items():
+        if not name.upper().startswith("COREAD_"):
+            os.environ.setdefault(name, value)  # for a library, as PGPASSWORD is
+    source.env_vars = {name.lower(): value for name, value in secrets.items()} | {**source.env_vars}
+    return source()
 
 
 def _read_toml(config: Path) -> dict[str, Any]:

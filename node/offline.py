@@ -52,6 +52,7 @@ def analyse_studies(
             yield from of_patient
     places = {study.uid: place for place, study in enumerate(latest_first)}
     entries.sort(key=lambda entry: places[entry["study_uid"]])
+    (out / "findings.json").unlink(missing_ok=True)  # or it would keep its old permissions
     (out / "findings.json").write_text(json.dumps(entries, indent=1), encoding="utf-8")
 
 

@@ -1,7 +1,12 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from node.config import load_settings
+from node.secrets_file import read_secrets
 from pipelines.errors import InputError
+from tests.support.cli import coread
 
 
 def load(tmp_path, text, **overrides):
@@ -53,3 +58,58 @@ def test_passwords_stay_out_of_messages(tmp_path):
     with pytest.raises(InputError) as error:
         load(tmp_path, "ledger_uri = 'postgresql://me:hunter2@db/coread'")
     assert "hunter2" not in str(error.value)
+
+
+def test_secrets_beat_the_file_and_the_environment_beats_them(tmp_path, monkeypatch):
+    lines = ["COREAD_RECEIVE__PORT=2", "COREAD_ROUTING__SETTLE_S=2", "PGPASSWORD=x"]
+    (tmp_path / "secrets.env").write_text("\n".join(lines))
+    monkeypatch.setattr(os, "environ", {"COREAD_ROUTING__SETTLE_S": "3"})
+    settings = load(tmp_path, "[receive]\nport = 1\nae_title = 'AI'")
+    assert (settings.receive.port, settings.routing.settle_s) == (2, 3)
+    assert (settings.receive.ae_title, os.environ["PGPASSWORD"]) == ("AI", "x")
+
+
+@pytest.mark.parametrize("command", ["status", "users list", "health"])
+def test_commands_look_where_the_secrets_send_the_service(tmp_path, command):
+    (config := tmp_path / "coread.toml").touch()
+    (tmp_path / "secrets.env").write_text("COREAD_RECEIVE__PROT=1")
+    done = coread(*command.split(), "--config", config, check=False)
+    assert "receive.prot: no such setting" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("A=p#w ${x} 'y' # z  ", "p#w ${x} 'y' # z"),
+        ("\ufeff# B=1\r\n; C='\r\n\r\n  A = b\r\n", "b"),
+        (r"A=a\\b\ c", r"a\b c"),
+        ("A=a\\\nb", "ab"),
+        ("A='a\\n \"b\n'", 'a\\n "b\n'),
+        (r'A="\"a\$ \n" ', r'"a$ \n'),
+        ("A=\nA=", ""),
+    ],
+)
+def test_secrets_are_read_by_the_rules_of_systemd(tmp_path, written, value):
+    (path := tmp_path / "secrets.env").write_bytes(written.encode())
+    assert read_secrets(path) == {"A": value}
+
+
+@pytest.mark.parametrize("line", ["export A=hunter2", "hunter2", "A='hunter2"])
+def test_a_bad_line_of_secrets_is_named_but_not_quoted(tmp_path, line):
+    (tmp_path / "secrets.env").write_text(f"# Passwords\n{line}\n")
+    with pytest.raises(InputError, match="line 2") as error:
+        load(tmp_path, "")
+    assert "hunter2" not in str(error.value).replace(str(tmp_path), "")
+
+
+def test_unreadable_secrets_stop_a_command_but_not_the_unit(tmp_path, monkeypatch):
+    def refuse(*_, **__):  # root, who runs the tests in a container, may read anything
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "open", refuse)
+    monkeypatch.delenv("INVOCATION_ID", raising=False)
+    with pytest.raises(InputError, match="may not read"):
+        read_secrets(tmp_path / "secrets.env")
+    monkeypatch.setenv("INVOCATION_ID", "1")
+    monkeypatch.setattr(os, "getppid", lambda: 1)
+    assert read_secrets(tmp_path / "secrets.env") == {}

@@ -5,12 +5,19 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import requires
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from pydantic import BaseModel
 
 from node.config import Settings, load_settings
+from node.ledger.database import open_ledger
+from node.ledger.heartbeats import beat, forget
+from node.work.roles import Role
+from tests.support.cli import coread
 from tests.support.orthanc import Orthanc
 from tests.support.service import Service, eventually
 from tests.support.toy import Case
@@ -45,6 +52,31 @@ def test_the_compose_file_and_its_configuration_load():
     resolved = check("docker-compose", "--profile", "orthanc", "config", cwd=DEPLOY / "compose")
     assert "deploy/Dockerfile" in resolved
     assert load_settings(DEPLOY / "compose/coread.toml").monitor.url.startswith("https")
+
+
+def test_the_images_health_check_follows_the_services_processes(tmp_path):
+    (line,) = re.findall(r"^HEALTHCHECK .* CMD (.*)", (DEPLOY / "Dockerfile").read_text(), re.M)
+    _, *words = json.loads(line)
+
+    def health():
+        return coread(*words, "--data-dir", tmp_path, check=False)
+
+    ledger = open_ledger(Settings(data_dir=tmp_path))
+    assert "No part" in health().stderr
+    beat(ledger, dict(enumerate(Role, start=1)))
+    assert health().returncode == 0
+    forget(ledger, 1)
+    done = health()
+    assert (done.returncode, done.stderr) == (1, "coread health: Not running: receiver\n")
+
+
+def test_the_oldest_redis_that_we_allow_is_one_that_kombu_supports():
+    project = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]
+    ours, theirs = (
+        next(one.specifier for one in map(Requirement, listed) if one.name == "redis")
+        for listed in (project["dependencies"], requires("kombu"))
+    )
+    assert next(iter(ours)).version in theirs
 
 
 @pytest.mark.parametrize("unit", ["coread.service", "coread@.service"])

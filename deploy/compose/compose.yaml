@@ -14,6 +14,8 @@ services:
   # The monitor never speaks plain HTTP beyond loopback. Replace this certificate with your own.
   certificate:
     <<: *coread
+    healthcheck:
+      disable: true
     entrypoint: [sh, -c]
     command:
       - >-
@@ -28,11 +30,16 @@ services:
     stop_grace_period: 20s
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
+    healthcheck:
+      test: [CMD, coread, health]
+      interval: 30s
+      timeout: 20s
+      start_period: 3m
     depends_on:
       certificate:
         condition: service_completed_successfully
       redis:
-        condition: service_started
+        condition: service_healthy
     ports:
       - "11112:11112"
       - "8443:8443"
@@ -42,6 +49,10 @@ services:
     image: redis:7-alpine
     restart: unless-stopped
     command: [redis-server, --save, "", --maxmemory-policy, noeviction]
+    healthcheck:
+      test: [CMD, redis-cli, ping]
+      interval: 5s
+      timeout: 3s
 
   orthanc:
     image: jodogne/orthanc-plugins:1.12.4

@@ -1,6 +1,7 @@
 """The `coread` command. Each subcommand is imported only when it runs, to keep start-up quick."""
 
 import gc
+import os
 import sys
 from importlib import import_module
 
@@ -23,9 +24,12 @@ COMMANDS = {
     "import": "Turn a vendor's export into a DICOM study.",
     "collect": "Fetch pseudonymised studies from the PACS by accession number.",
     "status": "Show what the service is doing and what needs a person.",
+    "health": "Exit with 0 if the service runs on this machine, for a health check.",
     "doctor": "Check the configuration, storage, broker and destinations.",
     "users": "Manage the monitor's users and API tokens.",
 }
+# What these write holds no patient's data, and is often read by the service's user.
+_SHAREABLE = ("phantom", "train")
 
 
 def main() -> None:
@@ -51,6 +55,8 @@ def _overview() -> str:
 
 
 def _run(name: str, arguments: list[str]) -> None:
+    if name not in _SHAREABLE:
+        os.umask(0o077)
     # Imports make many objects and little garbage, so the default collects far too often.
     gc.set_threshold(50_000, 20, 20)
     from typer.main import get_command

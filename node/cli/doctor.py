@@ -20,9 +20,12 @@ def doctor(
 
     from node.config import load_settings
     from node.monitor.checks import Check, Grade, run_checks
+    from node.secrets_file import SECRETS_NAME
 
     settings = load_settings(config, data_dir=data_dir)
     valid = f"{config} is valid." if config else "No file is given, so the defaults apply."
+    if config and (config.parent / SECRETS_NAME).exists():
+        valid = f"{config} and the {SECRETS_NAME} beside it are valid."
     checks = [Check("Configuration", Grade.OK, valid), *run_checks(settings)]
     width = max(len(check.what) for check in checks)
     lines = (f"{check.grade:<9}{check.what:<{width}}  {check.detail}" for check in checks)

@@ -1,6 +1,5 @@
 """`coread users`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -89,7 +88,6 @@ def _ledger(config: Path | None, data_dir: Path | None, *, create: bool = False)
     if not create:
         raise InputError(f"{missing}; give --config or --data-dir")
     print(f"{missing}; creating its ledger.", file=sys.stderr)
-    os.umask(0o077)
     return open_ledger(settings)
 
 

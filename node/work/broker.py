@@ -1,7 +1,9 @@
 """The Celery application. A message carries only a job's id; the ledger knows the rest."""
 
+import ssl
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import parse_qsl
 
 from celery import Celery
 from kombu.exceptions import KombuError
@@ -82,6 +84,7 @@ def _transport(settings: Settings) -> dict[str, Any]:
         raise InputError("work.broker_url must name Redis; leave it out for the embedded broker")
     return {
         "broker_url": url,
+        "broker_use_ssl": _tls(url),
         "broker_transport_options": {
             # Above the time limit, or Redis would hand out a running job again.
             "visibility_timeout": settings.work.time_limit_s + 600,
@@ -91,3 +94,18 @@ def _transport(settings: Settings) -> dict[str, Any]:
             "max_retries": 0,
         },
     }
+
+
+def _tls(url: str) -> dict[str, Any] | None:
+    """Left to itself, kombu checks no certificate, nor when it cannot spell `ssl_cert_reqs`.
+
+    The URL's own `ssl_` options replace these, and redis-py's defaults then check both.
+    """
+    demand = dict(parse_qsl(url.partition("?")[2])).get("ssl_cert_reqs", "required")
+    if demand not in ("required", "CERT_REQUIRED"):
+        raise InputError(
+            "coread always checks Redis's certificate: take ssl_cert_reqs out of work.broker_url, "
+            "and name a private authority with ?ssl_ca_certs=FILE"
+        )
+    checks = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+    return checks if url.startswith("rediss://") else None

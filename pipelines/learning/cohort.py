@@ -201,6 +201,7 @@ def cached(
         arrays = compute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}-{id(arrays)}.npz")
+    partial.touch(mode=0o600)
     np.savez(partial, allow_pickle=False, **arrays)
     partial.replace(path)
     return arrays

@@ -1,0 +1,38 @@
+"""`coread health`."""
+
+import typer
+
+from node.cli.options import Config, DataDir
+from pipelines.errors import InputError
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def health(config: Config = None, data_dir: DataDir = None) -> None:
+    """Exit with 0 if the service runs on this machine and reaches its ledger, and else with 1.
+
+    A PACS or broker that is down does not count, since restarting coread would not help.
+    """
+    from sqlalchemy import select
+
+    from node.config import load_settings
+    from node.ledger.heartbeats import SILENT_AFTER_S, holder_name
+    from node.ledger.schema.operations import HeartbeatRow
+    from node.monitor.checks import existing_ledger
+    from node.work.roles import Role
+
+    settings = load_settings(config, data_dir=data_dir)
+    if (ledger := existing_ledger(settings)) is None:
+        raise InputError("The service has never run with this ledger")
+    with ledger.read() as tx:
+        recent = HeartbeatRow.seen_at > tx.now - SILENT_AFTER_S
+        alive = tx.execute(select(HeartbeatRow.holder, HeartbeatRow.role).where(recent)).all()
+    machine = holder_name().rpartition(":")[0]
+    if not (here := {role for holder, role in alive if holder.rpartition(":")[0] == machine}):
+        raise InputError("No part of the service runs on this machine")
+    # With PostgreSQL, the other parts are other machines' concern. The monitor is optional.
+    missing = set(Role) - {Role.MONITOR} - {role for _, role in alive}
+    if missing and settings.ledger_url is None:
+        raise InputError(f"Not running: {', '.join(sorted(missing))}")
+    print(f"Running: {', '.join(sorted(here))}")
