@@ -16,6 +16,7 @@ from node.ledger.schema.jobs import UNFINISHED, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, StudyRow
 from node.ledger.standing import is_good, last_answer
 from node.logs import describe, log_failure
+from node.route.adopting import ADOPTED, hand_over_outlines
 from node.route.basis import basis_of
 from node.route.checking import check_before_routing
 from node.route.emptied import settle_if_empty
@@ -38,7 +39,9 @@ def route_study(ledger: Ledger, study_id: int) -> None:
         if not check_before_routing(ledger, study_id) or settle_if_empty(ledger, study_id):
             return
         stored = load_study(ledger, study_id)
-        plans = [_plan(ledger, stored, want) for want in load_wants(ledger, stored)]
+        of_outlines = hand_over_outlines(ledger, stored)
+        wants = [] if of_outlines == ADOPTED else load_wants(ledger, stored)
+        plans = [_plan(ledger, stored, want) for want in wants]
         _reopen_later_studies(ledger, stored.row)
     except Exception as error:  # noqa: BLE001 - whatever it is, the study must say why
         log_failure(f"Routing study {study_id}", error)
@@ -57,7 +60,7 @@ def route_study(ledger: Ledger, study_id: int) -> None:
         if (study.revision, study.route_at) != (stored.row.revision, stored.row.route_at):
             return
         study.route_at, study.routing_failed = None, False
-        study.reason = "" if plans else why_unwanted(ledger.settings, stored.study)
+        study.reason = "" if plans else of_outlines or why_unwanted(ledger.settings, stored.study)
         _note_skipped(tx, stored)
         if not plans:
             tx.note("not routed", study.reason, study_id=study_id)
@@ -68,7 +71,8 @@ def route_study(ledger: Ledger, study_id: int) -> None:
             if told and told.is_current and told.state is JobState.DECLINED:  # with no worker
                 notify_of_end(tx, ledger.settings, told)
         kept = [plan.pipeline for plan in plans]
-        end_unfinished(tx, study, JobState.DECLINED, "No rule or ask applies any more.", kept=kept)
+        reason = of_outlines or "No rule or ask applies any more."
+        end_unfinished(tx, study, JobState.DECLINED, reason, kept=kept)
 
 
 def _claim(ledger: Ledger, study_id: int) -> bool:
