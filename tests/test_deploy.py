@@ -1,6 +1,7 @@
 """The files in deploy/, checked with the tools that read them."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -62,10 +63,11 @@ def test_the_images_health_check_follows_the_services_processes(tmp_path):
         return coread(*words, "--data-dir", tmp_path, check=False)
 
     ledger = open_ledger(Settings(data_dir=tmp_path))
+    beat(ledger, dict(enumerate(Role, start=10**8)))  # no process has such an id
     assert "No part" in health().stderr
-    beat(ledger, dict(enumerate(Role, start=1)))
+    beat(ledger, {os.getpid(): Role.WORKER})
     assert health().returncode == 0
-    forget(ledger, 1)
+    forget(ledger, 10**8)
     done = health()
     assert (done.returncode, done.stderr) == (1, "coread health: Not running: receiver\n")
 

@@ -1,5 +1,7 @@
 """`coread health`."""
 
+from pathlib import Path
+
 import typer
 
 from node.cli.options import Config, DataDir
@@ -28,8 +30,9 @@ def health(config: Config = None, data_dir: DataDir = None) -> None:
     with ledger.read() as tx:
         recent = HeartbeatRow.seen_at > tx.now - SILENT_AFTER_S
         alive = tx.execute(select(HeartbeatRow.holder, HeartbeatRow.role).where(recent)).all()
-    machine = holder_name().rpartition(":")[0]
-    if not (here := {role for holder, role in alive if holder.rpartition(":")[0] == machine}):
+    # A killed process's last heartbeat outlives it.
+    processes = {holder_name(int(path.name)) for path in Path("/proc").glob("[1-9]*")}
+    if not (here := {role for holder, role in alive if holder in processes}):
         raise InputError("No part of the service runs on this machine")
     # With PostgreSQL, the other parts are other machines' concern. The monitor is optional.
     missing = set(Role) - {Role.MONITOR} - {role for _, role in alive}
