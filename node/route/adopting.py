@@ -20,7 +20,7 @@ _MOST_UIDS = 10_000
 
 
 def hand_over_outlines(ledger: Ledger, stored: StoredStudy) -> str | None:
-    """Why this study needs no job, if it holds only outlines of another, which is then routed."""
+    """If this study holds only outlines of another, route that one and say what came of it."""
     for study_id in stored.outline_studies:
         # It came before its images, and has yet to say where its outline went.
         with ledger.write() as tx:

@@ -58,7 +58,9 @@ def _annotated_at(
             return 0
         grounds = tx.get(GroundsRow, (standing.id, stored.row.uid))
         times = select(InstanceRow.sop_uid, InstanceRow.received_at)
-        rows = tx.execute(times.filter_by(study_id=stored.row.id))
+        rows = tx.execute(
+            times.where(InstanceRow.study_id.in_((stored.row.id, *stored.outline_studies)))
+        )
         came = {row.sop_uid: row.received_at for row in rows}
     known = grounds.digests if grounds else {}
     new = [one for one in annotations if one.sop_uid not in known]
