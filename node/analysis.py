@@ -14,6 +14,7 @@ from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.imaging.study import Study
 from pipelines.learning.bundle import Bundle
+from pipelines.losses import with_losses
 from pipelines.registry import AnyPipeline
 
 Selection = Ready[Any] | Waiting | Declined
@@ -38,9 +39,9 @@ def select(pipeline: AnyPipeline, request: Request[Any]) -> Selection:
     if request.study.conflict:
         return Declined(request.study.conflict, "Correct the study in the PACS and send it again.")
     try:
-        return pipeline.select(request)
+        return with_losses(pipeline.select(request), request.study)
     except InputError as error:
-        return Declined(str(error))
+        return with_losses(Declined(str(error)), request.study)
 
 
 def analyse(
@@ -107,7 +108,7 @@ def _run(
     try:
         findings = pipeline.run(request, selection.inputs)
     except InputError as error:
-        return Declined(str(error))
+        return with_losses(Declined(str(error)), request.study)
     # The pipelines see to this themselves, but an outside one must not get past it either.
     phantom_model = findings.model and findings.model.provenance is Provenance.PHANTOM
     if phantom_model and not request.study.is_phantom:

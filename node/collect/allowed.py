@@ -6,6 +6,7 @@ from pydicom import Dataset, uid
 from pydicom.tag import Tag
 
 from node.pacs.classes import LABEL_MAP_SEGMENTATION
+from pipelines.regions.classes import MEASUREMENT_REPORTS, PRESENTATION_STATES
 
 
 def _tags(keywords: str) -> frozenset[int]:
@@ -58,11 +59,8 @@ _SCANS = frozenset(
 _OUTLINES = frozenset(
     (
         *(uid.SegmentationStorage, LABEL_MAP_SEGMENTATION, uid.RTStructureSetStorage),
-        *(uid.GrayscaleSoftcopyPresentationStateStorage, uid.ColorSoftcopyPresentationStateStorage),
+        *PRESENTATION_STATES,
     )
-)
-_REPORTS = frozenset(
-    (uid.EnhancedSRStorage, uid.ComprehensiveSRStorage, uid.Comprehensive3DSRStorage)
 )
 
 
@@ -71,7 +69,7 @@ def why_left_out(dataset: Dataset) -> str | None:
     sop_class = dataset.get("SOPClassUID")
     if sop_class in _OUTLINES:
         return None
-    if sop_class in _REPORTS:
+    if sop_class in MEASUREMENT_REPORTS:
         return None if _has_mark(dataset) else "a report with no mark"
     if sop_class not in _SCANS:
         return "neither a CT or MR scan nor an outline"

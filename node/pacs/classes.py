@@ -2,6 +2,8 @@
 
 from pydicom import uid
 
+from pipelines.regions.classes import MEASUREMENT_REPORTS, PRESENTATION_STATES
+
 _DICOM_ROOT = "1.2.840.10008."
 _STORAGE_ARC = "1.2.840.10008.5.1.4.1.1."
 _QUERY_CLASSES = tuple(f"{_STORAGE_ARC}200.{number}" for number in (4, 5, 6))
@@ -66,12 +68,8 @@ RETRIEVED_OTHERS = (
     uid.RawDataStorage,
     uid.EncapsulatedPDFStorage,
     uid.RTStructureSetStorage,
-    uid.GrayscaleSoftcopyPresentationStateStorage,
-    uid.ColorSoftcopyPresentationStateStorage,
-    uid.BasicTextSRStorage,
-    uid.EnhancedSRStorage,
-    uid.ComprehensiveSRStorage,
-    uid.Comprehensive3DSRStorage,
+    *PRESENTATION_STATES,
+    *MEASUREMENT_REPORTS,
     uid.KeyObjectSelectionDocumentStorage,
     uid.XRayRadiationDoseSRStorage,
     # No analysis reads these, but they share a modality, or a series, with what one does.

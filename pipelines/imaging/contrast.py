@@ -16,20 +16,25 @@ Answer = tuple[Contrast, str]
 Pairs = Sequence[tuple[Stack, Traits]]
 
 _AGENT = "c|ce|cm|km|iv|gd|gad[a-z]*|con|cont|contrast[a-z]*|kontrast[a-z]*|mdc|inj[a-z]*"
+_BRANDS = "dotarem|clariscan|(multi|pro)hance|magnevist|omniscan|primovist|eovist"
 _NOT_CONTRAST = (
-    "(?! ?(op|surg|treat|therap|chemo|rt|rad|tace|biop|void|proc|fossa|scan|monit|fs|fat|sat|oral))"
+    "(?! ?(op(?![pt])|surg|treat|therap|chemo|rt|rad(?!ial)|tace|biop|void|proc|fossa|scan|monit|"
+    "sat|oral))"
 )
+# "Without FS" speaks of fat suppression, but "pre FS" and "post FS" speak of contrast.
 _BEFORE = words(
-    f"(pre|non?|without|wo|w/o|ohne|sans|sin|senza)( ?({_AGENT})){{1,2}}|"
-    f"(pre|w/o|wo|without){_NOT_CONTRAST}|nati[vf]e?|plain|(un|non ?)enhanced|nect|ncct|nc"
+    f"(pre|non?|without|wo|w/o|before|ohne|vor|sans|avant|sin|senza)( ?({_AGENT})){{1,2}}|"
+    f"(fs)?pre(fs)?{_NOT_CONTRAST}|(w/o|wo|without)(?! ?(f/?s|fat|spa?ir)){_NOT_CONTRAST}|"
+    "nati[vf]e?|plain|(un|non ?)enhanced|nect|ncct|nc"
 )
 _AFTER = words(
-    rf"post{_NOT_CONTRAST}|(post|with|w/?|mit|avec|con) ?({_AGENT})|with$|c ?\+|ce|cect|km|gd|gad|"
+    f"(fs)?post(fs)?{_NOT_CONTRAST}|(post|with|w/?|after|mit|nach|avec|apr[eè]s|con) ?({_AGENT})|"
+    rf"with$|c ?\+|ce|cect|km|p?gd|gad|{_BRANDS}|"
     "gado[a-z]*|(?<!phase )(?<!oral )contrast|enhanced|arteri[ae]ll?e?|art|portale?|pv|venous|"
     "ven[oö]e?s|delay(ed)?|hbp|equilibrium|nephrographic"
 )
 _BOTH = words("(w|with)[ /&+]*(and )?(w/?o|without)|(w/?o|without)[ /&+]*(and )?(w|with)")
-_PLUS = re.compile(rf"\+ ?({_AGENT})(?![a-z])")
+_PLUS = re.compile(rf"\+ ?({_AGENT})(fs)?(?![a-z])")
 _MINUS = re.compile(r"(^|[ _])(c-|-c)($|[ _])", re.IGNORECASE)
 _NO_AGENT = re.compile(r"none|no|n|non|nil|n/?a|off|native?|(without|no|non)[ -].*|0+( ?ml)?|-+")
 _ORAL = re.compile(r"oral|rectal|barium|gastrogra|readi|water")

@@ -71,10 +71,10 @@ _DIFFUSION = words("(c|s|e|iso)?dwi|dwibs|dti|dw|diff|diffusion|difusion|tracew?
 _COMPUTED = words("calc ?bval[a-z]*|cdwi|computed|synthetic|calculated")
 _DIXON = words("m?dixon[a-z]*|dix|ideal|flex|wfs|wfop")
 _FAT_WORDS = words(
-    "fs|fat ?sat[a-z]*|fat ?sup[a-z]*|[a-z]*(?:se|pd|w|gr)fs|spir|spair|chess|proset|wats|we|"
-    "water ?exc[a-z]*|e?thrive|lava|vibrant|fat$"
+    "f/?s|fat ?sat[a-z]*|fat ?sup[a-z]*|[a-z]*(?:se|pd|w|gr)fs|(pre|post|c)fs|fs(pre|post)|"
+    "spir|spair|chess|proset|wats|we|water ?exc[a-z]*|e?thrive|lava|vibrant|fat$"
 )
-_NO_FAT_WORDS = words("(no|non|without|wo|w/o|ohne|sans) ?(fs|fat[a-z]*)|nfs")
+_NO_FAT_WORDS = words("(no|non|without|wo|w/o|ohne|sans) ?(f/?s|fat[a-z]*|spa?ir)|nfs")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from pipelines.errors import InputError
 from pipelines.imaging.contrast import with_contrast
+from pipelines.imaging.lossy_copies import without_lossy_copies
 from pipelines.imaging.objects import DicomObject, Role, read_object
 from pipelines.imaging.refiling import OTHER_PATIENT, refile_outlines
 from pipelines.imaging.splitting import grouped
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from pipelines.imaging.overrides import KindOverride
 
 Paths = Iterable[str | os.PathLike[str]]
+
+_COPY = "A copy of another file, with the same SOP Instance UID"
+_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ def find_files(paths: Paths) -> Iterator[Path]:
 def _study(objects: list[DicomObject], overrides: Sequence[KindOverride]) -> Study:
     readable = [item for item in objects if item.instance]
     images = [item for item in readable if item.role in (Role.IMAGE, Role.PHOTOGRAPH)]
-    kept = _without_copies(readable)
+    kept = without_lossy_copies(_without_copies(readable))
     skipped, stacks = list(_skipped(objects)), []
     for series in grouped((item for item in kept if item.slices), lambda item: item.series_uid):
         slices = [one for item in series for one in item.slices]
@@ -155,12 +159,25 @@ def _without_copies(objects: list[DicomObject]) -> list[DicomObject]:
         for other in others:
             places = ([one.position_mm for one in item.slices] for item in (first, other))
             same = first.series_uid == other.series_uid and next(places) == next(places)
-            what = "A copy of another file, with" if same else "A different object, but with"
-            other.reason = other.reason or f"{what} the same SOP Instance UID"
+            reason = _COPY if same else "A different object, but with the same SOP Instance UID"
+            other.reason = other.reason or reason
     return kept
 
 
 def _skipped(objects: Iterable[DicomObject]) -> Iterator[Skipped]:
     useless = (item for item in objects if item.reason)
     for same in grouped(useless, lambda item: (item.series_uid, item.reason)):
-        yield Skipped(tuple(item.path for item in same), same[0].reason, same[0].series_uid)
+        paths, first = tuple(item.path for item in same), same[0]
+        yield Skipped(paths, first.reason, first.series_uid, is_loss=_is_loss(first))
+
+
+def _is_loss(item: DicomObject) -> bool:
+    """A damaged file of a known series, or a scanner's image."""
+    if item.instance is None:
+        return bool(item.series_uid)
+    return (
+        item.role is Role.IMAGE
+        and item.instance.modality in ("CT", "MR")
+        and not item.instance.sop_class_uid.startswith(_SECONDARY_CAPTURE)
+        and item.reason != _COPY
+    )

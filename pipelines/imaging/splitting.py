@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from pipelines.imaging.grid import Floats
+from pipelines.imaging.passes import interleaved_passes
 from pipelines.imaging.slices import Plane, Slice
 
 T = TypeVar("T")
@@ -146,7 +147,10 @@ class Splitter:
     def _stations(self, slices: Run) -> list[Run]:
         """Overlapping or distant stations. Those that join evenly are one volume."""
         ordered = sorted(slices, key=self.place.__getitem__)
-        steps = np.diff(self.depths_mm(ordered))
+        depths_mm = self.depths_mm(ordered)
+        if passes := interleaved_passes(ordered, depths_mm):
+            return [sorted(one, key=in_order_made) for one in passes]
+        steps = np.diff(depths_mm)
         if len(slices) < 6 or np.ptp(steps) < 0.1 * steps.min():
             return [slices]
         # Interleaved packets fill each other in evenly; stations and shifted phases do not.

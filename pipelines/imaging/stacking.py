@@ -50,7 +50,9 @@ class SeriesStacker:
     def __init__(self, uid: str, slices: Run, overrides: Sequence[KindOverride]) -> None:
         self.uid, self.overrides = uid, overrides
         self.skipped: list[Skipped] = []
-        self._skip([item for item in slices if is_localiser(item.traits)], "A localiser")
+        self._skip(
+            [item for item in slices if is_localiser(item.traits)], "A localiser", is_loss=False
+        )
         slices = [item for item in slices if not is_localiser(item.traits)]
         self._has_b_values = any(item.b_value for item in slices)
         self._has_several_b_values = len(set(map(_b_value, slices))) > 1
@@ -61,10 +63,10 @@ class SeriesStacker:
             for pair in self._stack(plane, parallel)
         ]
 
-    def _skip(self, slices: Run, reason: str) -> None:
+    def _skip(self, slices: Run, reason: str, *, is_loss: bool = True) -> None:
         if slices:
             paths = tuple(dict.fromkeys(item.frame.instance.path for item in slices))
-            self.skipped.append(Skipped(paths, reason, self.uid))
+            self.skipped.append(Skipped(paths, reason, self.uid, is_loss))
 
     def _site_says(self, traits: Traits) -> dict[str, Any]:
         """Earlier overrides win."""
@@ -100,11 +102,15 @@ class SeriesStacker:
             small = len(planes) > 1 or len(slices) <= _MOST_LOCALISER_SLICES
             weighted = re.search("t1|t2|stir", wording(slices[0].traits)) and len(planes) == 1
             if small and not weighted and not self._site_says(slices[0].traits):
-                self._skip(slices, "A localiser")
+                self._skip(slices, "A localiser", is_loss=False)
                 return []
         if len(planes) > 1:
             lone = [run[0] for _, run in planes if len(run) == 1]
-            self._skip(lone, "A lone image in a plane or size of its own, such as a reference view")
+            self._skip(
+                lone,
+                "A lone image in a plane or size of its own, such as a reference view",
+                is_loss=False,
+            )
             return [(plane, run) for plane, run in planes if len(run) > 1]
         return planes
 
@@ -118,7 +124,11 @@ class SeriesStacker:
                 volumes = []
                 for splitter in splitters:
                     self._skip(splitter.unplaced, "Some images of this slice are missing")
-                    self._skip(splitter.repeated, "It repeats another image's number and position")
+                    self._skip(
+                        splitter.repeated,
+                        "It repeats another image's number and position",
+                        is_loss=False,
+                    )
                     volumes += self._volumes(splitter, merge=b_value is not None)
                 yield from self._phases(plane, volumes, b_value)
 

@@ -186,6 +186,8 @@ class Skipped:
     paths: tuple[Path, ...]
     reason: str
     series_uid: str = ""
+    is_loss: bool = False
+    """Whether an analysis may miss it, as it would not miss a localiser, screenshot or copy."""
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from pipelines.imaging.study import Kind
 from pipelines.imaging.traits import Traits
 from pipelines.imaging.words import words
 
-FAT_OPTIONS = frozenset(
-    ["FS", "SFS", "WE", "SPIR", "SPAIR", "FATSAT", "FSA_GEMS", "FSI_GEMS", "FSL_GEMS", "FSP_GEMS"]
-)
+FAT_OPTIONS = frozenset(["FS", "SFS", "WE", "SPIR", "SPAIR", "FATSAT"])
+"""GE's FSA_GEMS and its five kin name the readout direction, and SAT_GEMS a spatial band."""
 _BALANCED = re.compile(r"tfi|trufi|fiesta|ciss|\bb ?[ft]fe|ssfp|\*ci3d|\*de3d|dess\b")
 _DESCRIBED = (
     (Kind.T1, words("t1 ?w? ?(flair|tirm|ir)")),

@@ -91,6 +91,8 @@ class Drawing:
     frame_number: int | None = None
     frame_of_reference_uid: str = ""
     tracking_uid: str = ""
+    is_note: bool = False
+    """Only the place that a text points at, which may be beside a mark saved in another file."""
 
 
 @dataclass(frozen=True, kw_only=True)

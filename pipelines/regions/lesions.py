@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,8 @@ from pipelines.imaging.selection import Prefer, Require
 from pipelines.imaging.study import Instance, Stack, Study
 from pipelines.regions.annotation import Outline
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, is_subtraction, pipelines_named
-from pipelines.regions.marks import Shape
 from pipelines.regions.pairing import holds_any, paired
-from pipelines.regions.placing import PlacedMark, join_tracings, place
+from pipelines.regions.placing import PlacedMark, join_tracings, place, sized
 from pipelines.regions.reading import read_annotations
 
 __all__ = [
@@ -122,7 +121,7 @@ def find_lesions(
         problems[lost[0].instance] = "A mark lies on an image that belongs to no usable series"
     traced, marks = join_tracings([mark for mark in placed.values() if mark])
     if labelled or any(_is_for(pipeline, outline.label) for outline in outlines):
-        marks = [_sized(item, marks) for item in marks if _is_for(pipeline, item.mark.label)]
+        marks = [sized(item, marks) for item in marks if _is_for(pipeline, item.mark.label)]
         traced = [item for item in traced if _is_for(pipeline, item.label) or _holds(item, marks)]
     if len(outlines) + len(traced) + len(marks) > MAX_SOURCES:
         return Declined(
@@ -210,23 +209,6 @@ def _named_after_lesions(
     if labels:
         listed = ", ".join(list(labels)[:5]) + " and others" * (len(labels) > 5)
         yield f"Left out, as named after a lesion but not as one: {listed}."
-
-
-def _sized(labelled: PlacedMark, marks: list[PlacedMark]) -> PlacedMark:
-    """In many viewers only an arrow takes a label: it then labels the measurement it points at."""
-    if labelled.mark.shape is not Shape.POINT:
-        return labelled
-    pointed_at = [
-        other
-        for other in marks
-        if other.frame_of_reference_uid == labelled.frame_of_reference_uid
-        and np.linalg.norm(other.mark.centre_mm - labelled.mark.centre_mm)
-        < 0.55 * other.mark.length_mm
-    ]
-    if not pointed_at:
-        return labelled
-    nearest = min(pointed_at, key=lambda other: other.mark.length_mm)
-    return replace(nearest, mark=replace(nearest.mark, label=labelled.mark.label))
 
 
 def _holds(traced: Outline, marks: list[PlacedMark]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from pipelines.regions.annotation import Drawing, Outline
 from pipelines.regions.marks import Mark, Shape
 
 _FEWEST_TRACED_SLICES = 3
+_IN_SLICE_MM = 0.02
+_ARROW_REACH, _NOTE_REACH = 0.55, 2.5
+"""From a measurement's centre, in lengths of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,9 @@ class PlacedMark:
     mark: Mark
     drawing: Drawing
     stack: Stack | None
-    """What it was drawn on; None for a mark saved in patient coordinates."""
+    """What it was drawn on; None for a mark in patient coordinates that does not tell."""
+    lies_in: Stack | None = None
+    """For a mark in patient coordinates, a stack that has a slice in its very plane."""
 
     @property
     def frame_of_reference_uid(self) -> str:
@@ -46,7 +51,7 @@ def place(drawings: Iterable[Drawing], study: Study) -> dict[Drawing, PlacedMark
 
     def placed(drawing: Drawing) -> PlacedMark | None:
         if drawing.image is None:
-            return PlacedMark(Mark(drawing.shape, drawing.points, drawing.label), drawing, None)
+            return _in_space(drawing, study)
         sop_uid = drawing.image.sop_uid
         # Without a frame number, a mark on a multi-frame image could be on any slice.
         number = drawing.frame_number or (0 if (sop_uid, 2) in slices else 1)
@@ -59,6 +64,64 @@ def place(drawings: Iterable[Drawing], study: Study) -> dict[Drawing, PlacedMark
     return {drawing: placed(drawing) for drawing in drawings}
 
 
+def _in_space(drawing: Drawing, study: Study) -> PlacedMark:
+    """Patient coordinates name no image, but a mark that lies in a slice was drawn on it."""
+    points = drawing.points
+    frame_uid = drawing.frame_of_reference_uid
+    stacks = [stack for stack in study.stacks if stack.frame_of_reference_uid == frame_uid]
+    stacks.sort(key=lambda stack: (not _lies_in_slice(points, stack), stack.reformatted))
+    if drawing.shape is Shape.ELLIPSE and len(points) == 2:
+        points = np.concatenate([points, _other_diameter(points, stacks)])
+    holding = [stack for stack in stacks if _lies_in_slice(points, stack)]
+    drawn_on = holding[0] if len(holding) == 1 else None
+    mark = Mark(drawing.shape, points, drawing.label)
+    return PlacedMark(mark, drawing, drawn_on, next(iter(holding), None))
+
+
+def _lies_in_slice(points_mm: Floats, stack: Stack) -> bool:
+    grid = stack.grid
+    index, row, column = grid.to_index(points_mm.mean(axis=0)[None])[0].round()
+    if not all(0 <= at < size for at, size in zip((index, row, column), grid.shape, strict=True)):
+        return False
+    off_mm = (points_mm - grid.origins_mm[int(index)]) @ grid.normal
+    return bool(np.abs(off_mm).max() < _IN_SLICE_MM)
+
+
+def _other_diameter(diameter: Floats, stacks: list[Stack]) -> Floats:
+    """A circle is saved without its plane: take a stack's, or else the nearest standard one."""
+    radius = (diameter[1] - diameter[0]) / 2
+    length_mm = np.linalg.norm(radius)
+    normals = np.array([*(stack.grid.normal for stack in stacks), *np.eye(3)[::-1]])
+    tilts = np.maximum(np.abs(normals @ radius) / length_mm, 0.01)
+    across = np.cross(normals[tilts.argmin()], radius)
+    across *= length_mm / np.linalg.norm(across)
+    return np.asarray(diameter.mean(axis=0) + np.array([-across, across]))
+
+
+def sized(labelled: PlacedMark, marks: list[PlacedMark]) -> PlacedMark:
+    """In many viewers only an arrow or a note takes a label, which is then a measurement's."""
+    if labelled.mark.shape is not Shape.POINT:
+        return labelled
+
+    def distance_mm(other: PlacedMark) -> float:
+        return float(np.linalg.norm(other.mark.centre_mm - labelled.mark.centre_mm))
+
+    def is_within(other: PlacedMark, reach: float) -> bool:
+        same_frame = other.frame_of_reference_uid == labelled.frame_of_reference_uid
+        return same_frame and distance_mm(other) < reach * other.mark.length_mm
+
+    def is_beside_note(other: PlacedMark) -> bool:
+        note, drawing = labelled.drawing, other.drawing
+        same_image = (note.image, note.frame_number) == (drawing.image, drawing.frame_number)
+        return note.is_note and same_image and is_within(other, _NOTE_REACH)
+
+    if pointed_at := [other for other in marks if is_within(other, _ARROW_REACH)]:
+        nearest = min(pointed_at, key=lambda other: other.mark.length_mm)
+    else:
+        nearest = min(filter(is_beside_note, marks), key=distance_mm, default=labelled)
+    return replace(nearest, mark=replace(nearest.mark, label=labelled.mark.label))
+
+
 def join_tracings(marks: list[PlacedMark]) -> tuple[list[Outline], list[PlacedMark]]:
     """Outlines from the polygons that overlap on consecutive slices, and the other marks.
 
@@ -66,8 +129,9 @@ def join_tracings(marks: list[PlacedMark]) -> tuple[list[Outline], list[PlacedMa
     """
     polygons: dict[tuple[Instance, Stack], list[PlacedMark]] = defaultdict(list)
     for placed in marks:
-        if placed.stack and placed.mark.shape is Shape.POLYGON:
-            polygons[placed.drawing.instance, placed.stack].append(placed)
+        stack = placed.stack or placed.lies_in
+        if stack and placed.mark.shape is Shape.POLYGON:
+            polygons[placed.drawing.instance, stack].append(placed)
     tracings = [
         tracing for (_, stack), saved in polygons.items() for tracing in _tracings(saved, stack)
     ]

@@ -1,4 +1,4 @@
-"""Reads the marks of a greyscale presentation state (PS3.3 C.10.5)."""
+"""Reads the marks of a presentation state of any class (PS3.3 C.10.5, C.11.28)."""
 
 from __future__ import annotations
 
@@ -26,10 +26,22 @@ from pipelines.regions.annotation import (
 )
 from pipelines.regions.labels import pipelines_named
 from pipelines.regions.marks import Shape
-from pipelines.regions.strokes import Stroke, assemble, stroke_of
+from pipelines.regions.strokes import UNREADABLE, Stroke, assemble, stroke_of
 
 _Image = tuple[str, int | None]
 """A SOP Instance UID and frame number."""
+
+_BESIDE_SIZES, _BESIDE_PIXELS = 2, 50
+"""A note that points at a place farther than both from every mark means another lesion."""
+
+
+@dataclass(frozen=True)
+class _Note:
+    """A text that asks for a pipeline and has yet to find its mark."""
+
+    label: str
+    place: Floats | None
+    points_at_place: bool
 
 
 @dataclass
@@ -38,43 +50,80 @@ class _Canvas:
 
     strokes: list[Stroke] = field(default_factory=list)
     text_boxes: list[Floats] = field(default_factory=list)
-    asks: list[tuple[str, Floats | None]] = field(default_factory=list)
-    """Each label that asks for a pipeline and has yet to find its mark, and where it stands."""
+    notes: list[_Note] = field(default_factory=list)
+    problem: str = ""
 
 
 def read_presentation_state(instance: Instance, header: Dataset) -> Annotation:
-    series = series_of_images(items(header, "ReferencedSeriesSequence"), "ReferencedImageSequence")
-    every_image = _images(items(header, "ReferencedSeriesSequence", "ReferencedImageSequence"))
+    shown = _shown_series(header)
+    series = series_of_images(shown, "ReferencedImageSequence")
+    every_image = _images([one for item in shown for one in items(item, "ReferencedImageSequence")])
     canvases: dict[_Image, _Canvas] = defaultdict(_Canvas)
     title = " ".join(text(header, keyword) for keyword in ("ContentLabel", "ContentDescription"))
-    texts, problem = [title], ""
+    texts, problems = [title], []
     layers = items(header, "GraphicAnnotationSequence")
+    in_space = items(header, "VolumetricAnnotationSequence")
     kinds = ("GraphicObjectSequence", "CompoundGraphicSequence", "TextObjectSequence")
-    graphics = sum(len(items(layer, kind)) for layer in layers for kind in kinds)
+    graphics = len(in_space) + sum(len(items(layer, kind)) for layer in layers for kind in kinds)
     check_count(graphics, MAX_GRAPHICS, instance, "graphics")
     for layer in layers:
-        texts += (text(note, "UnformattedTextValue") for note in items(layer, "TextObjectSequence"))
+        texts += _texts(layer)
         images = _images(items(layer, "ReferencedImageSequence")) or every_image
+        if "VolumetricPresentationStateInputSequence" in header:
+            images = []
         if len(images) == 1:
             _draw(canvases[images[0]], layer, _Units(header, images[0][0]))
         elif items(layer, "GraphicObjectSequence") or items(layer, "CompoundGraphicSequence"):
-            problem = "A mark was saved for several images at once, so its slice is unknown"
+            saved_for = "several images at once" if images else "a view and not for an image"
+            problems.append(f"A mark was saved for {saved_for}, so its slice is unknown")
     saved = created(header)
-    drawings = tuple(
-        Drawing(
+
+    def drawing(stroke: Stroke) -> Drawing:
+        return Drawing(
             instance=instance,
             shape=stroke.shape,
             points=stroke.points,
             label=stroke.label or (title if pipelines_named(title) else ""),
             created=saved,
-            image=ImageReference(series.get(sop_uid, ""), sop_uid),
-            frame_number=frame_number,
             tracking_uid=stroke.tracking_uid,
         )
-        for (sop_uid, frame_number), canvas in canvases.items()
-        for stroke in _labelled(assemble(canvas.strokes, canvas.text_boxes), canvas)
-    )
-    return Annotation(drawings=drawings, texts=tuple(texts), problem=problem)
+
+    drawings = []
+    for (sop_uid, frame_number), canvas in canvases.items():
+        image = ImageReference(series.get(sop_uid, ""), sop_uid)
+        marks, pointers = _labelled(assemble(canvas.strokes, canvas.text_boxes), canvas.notes)
+        drawings += (
+            replace(drawing(one), image=image, frame_number=frame_number, is_note=one in pointers)
+            for one in (*marks, *pointers)
+        )
+        problems.append(canvas.problem)
+    frame_uid = text(header, "FrameOfReferenceUID")
+    for item in in_space:
+        texts += _texts(item)
+        points = np.array(values(item, "GraphicData"), dtype=float).reshape(-1, 3)
+        if stroke := stroke_of(text(item, "GraphicType"), check_coordinates(points, "A mark")):
+            marks = assemble([stroke.also_labelled(*filter(pipelines_named, _texts(item)))], [])
+            drawings += (replace(drawing(one), frame_of_reference_uid=frame_uid) for one in marks)
+        else:
+            problems.append(UNREADABLE)
+    problem = next(filter(None, problems), "")
+    return Annotation(drawings=tuple(drawings), texts=tuple(texts), problem=problem)
+
+
+def _shown_series(header: Dataset) -> list[Dataset]:
+    """In a blend, marks lie on the images that give the view its geometry (C.11.14, C.11.33)."""
+    blended = items(header, "BlendingSequence")
+    underlying = [item for item in blended if text(item, "BlendingPosition") == "UNDERLYING"]
+    inputs = items(header, "AdvancedBlendingSequence")
+    return [item for item in inputs if text(item, "GeometryForDisplay") == "TRUE"] or [
+        series
+        for item in underlying or [header]
+        for series in items(item, "ReferencedSeriesSequence")
+    ]
+
+
+def _texts(item: Dataset) -> list[str]:
+    return [text(note, "UnformattedTextValue") for note in items(item, "TextObjectSequence")]
 
 
 def _images(references: list[Dataset]) -> list[_Image]:
@@ -132,6 +181,8 @@ def _draw(canvas: _Canvas, layer: Dataset, units: _Units) -> None:
             points = units.pixels(graphic, "GraphicAnnotationUnits", "GraphicData")
             if stroke := stroke_of(text(graphic, "GraphicType"), points):
                 drawn.append((graphic, replace(stroke, tracking_uid=text(graphic, "TrackingUID"))))
+            else:
+                canvas.problem = UNREADABLE
     labels = [text(item, "TrackingID") for item, _ in drawn]
     labels = [label if pipelines_named(label) else "" for label in labels]
     for note in items(layer, "TextObjectSequence"):
@@ -145,11 +196,10 @@ def _draw(canvas: _Canvas, layer: Dataset, units: _Units) -> None:
         if linked := [at for at, (item, _) in enumerate(drawn) if _linked(item, note)]:
             for at in linked:
                 labels[at] = label
-        elif len(anchor) and not drawn and text(note, "AnchorPointVisibility") == "Y":
-            canvas.strokes.append(Stroke(Shape.POINT, anchor[:1], label))
         else:
             place = anchor if len(anchor) else box
-            canvas.asks.append((label, place.mean(axis=0) if len(place) else None))
+            points = bool(len(anchor)) and text(note, "AnchorPointVisibility") == "Y"
+            canvas.notes.append(_Note(label, place.mean(axis=0) if len(place) else None, points))
     canvas.strokes += (
         replace(stroke, label=label) for (_, stroke), label in zip(drawn, labels, strict=True)
     )
@@ -185,10 +235,20 @@ def _compound(item: Dataset, units: _Units) -> list[Stroke]:
     return []
 
 
-def _labelled(marks: list[Stroke], canvas: _Canvas) -> list[Stroke]:
-    """Give each loose label to the mark nearest to it."""
-    for label, place in canvas.asks if marks else ():
-        distances = [0 if place is None else mark.distance_to(place) for mark in marks]
-        at = int(np.argmin(distances))
-        marks[at] = replace(marks[at], label=f"{marks[at].label} {label}".strip())
-    return marks
+def _labelled(marks: list[Stroke], notes: list[_Note]) -> tuple[list[Stroke], list[Stroke]]:
+    """Each note labels the nearest mark, on any layer. Those that point elsewhere become points."""
+    pointers = []
+    for note in notes:
+        distances = [0 if note.place is None else mark.distance_to(note.place) for mark in marks]
+        beside = [
+            at
+            for at, mark in enumerate(marks)
+            if not note.points_at_place
+            or distances[at] <= max(_BESIDE_SIZES * mark.size, _BESIDE_PIXELS)
+        ]
+        if beside:
+            nearest = min(beside, key=distances.__getitem__)
+            marks[nearest] = marks[nearest].also_labelled(note.label)
+        elif note.points_at_place and note.place is not None:
+            pointers.append(Stroke(Shape.POINT, note.place[None], note.label))
+    return marks, pointers

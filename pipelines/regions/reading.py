@@ -10,6 +10,7 @@ from pydicom import Dataset, uid
 from pipelines.errors import InputError
 from pipelines.imaging.study import Instance, Study
 from pipelines.regions.annotation import Annotation, name_of, reading
+from pipelines.regions.classes import MEASUREMENT_REPORTS, PRESENTATION_STATES
 from pipelines.regions.presentation import read_presentation_state
 from pipelines.regions.report import may_hold_marks, read_report
 from pipelines.regions.rtstruct import read_structure_set
@@ -22,10 +23,8 @@ _READERS: dict[str, tuple[Callable[[Instance, Dataset], Annotation], int]] = {
     uid.SegmentationStorage: (read_segmentation, 512),
     LABEL_MAP_STORAGE: (read_segmentation, 512),
     uid.RTStructureSetStorage: (read_structure_set, 128),
-    uid.GrayscaleSoftcopyPresentationStateStorage: (read_presentation_state, 8),
-    uid.EnhancedSRStorage: (read_report, 8),
-    uid.ComprehensiveSRStorage: (read_report, 8),
-    uid.Comprehensive3DSRStorage: (read_report, 8),
+    **dict.fromkeys(PRESENTATION_STATES, (read_presentation_state, 8)),
+    **dict.fromkeys(MEASUREMENT_REPORTS, (read_report, 8)),
 }
 
 

@@ -19,6 +19,8 @@ from pipelines.regions.polygons import farthest_pair
 MAX_STROKES = 64
 """On one image."""
 
+UNREADABLE = "A mark has a shape that cannot be read"
+
 _ORNAMENT_SHARE = 0.35
 _DOT_PIXELS = 1.5
 
@@ -29,6 +31,9 @@ class Stroke:
     points: Floats
     label: str = ""
     tracking_uid: str = ""
+
+    def also_labelled(self, *labels: str) -> Stroke:
+        return replace(self, label=" ".join(filter(None, dict.fromkeys((self.label, *labels)))))
 
     @cached_property
     def size(self) -> float:
@@ -44,15 +49,18 @@ class Stroke:
 
 
 def stroke_of(graphic_type: str, points: Floats, *, closed: bool = False) -> Stroke | None:
-    """One graphic of PS3.3 C.10.5.1.2 or C.18.6.1.2; None for one that marks nothing."""
+    """One graphic of PS3.3 C.10.5.1.2 or C.18.6.1.2; None if its type or points are unsound.
+
+    A circle in patient coordinates has no plane, so it becomes an ellipse with only one axis.
+    """
     if not len(points):
         return None
     if graphic_type in ("POINT", "MULTIPOINT") or np.ptp(points, axis=0).max() < 1e-3:
         return Stroke(Shape.POINT, points[:1])
-    if graphic_type == "CIRCLE" and len(points) == 2:
+    if graphic_type == "CIRCLE":
         centre, radius = points[0], points[1] - points[0]
         if points.shape[1] == 3:
-            return Stroke(Shape.LINE, np.array([centre - radius, centre + radius]))
+            return Stroke(Shape.ELLIPSE, np.array([centre - radius, centre + radius]))
         across = radius[::-1] * (1, -1)
         return Stroke(Shape.ELLIPSE, centre + np.array([-radius, radius, -across, across]))
     if graphic_type == "ELLIPSE" and len(points) == 4:
@@ -71,7 +79,7 @@ def _polyline(points: Floats, *, closed: bool) -> Stroke:
     if max(Stroke(Shape.LINE, ends).distance_to(p) for p in _some(points)) < 0.02 * size:
         return Stroke(Shape.LINE, ends)
     if gap < 1e-3 * size:
-        return Stroke(Shape.POLYGON, points[:-1])
+        points, closed = points[:-1], True
     if closed and len(points) == 4 and _crossing(points[1:3], points[[3, 0]]):
         return Stroke(Shape.POLYGON, points[[0, 1, 3, 2]])  # A rectangle's handles, row by row.
     if closed or (len(points) > 6 and gap < 0.25 * size and not _shaft(points).size):
@@ -102,20 +110,27 @@ def assemble(strokes: list[Stroke], text_boxes: list[Floats]) -> list[Stroke]:
     found: list[Stroke] = []
     while rest:
         stroke = rest.pop(0)
-        if stroke.shape is Shape.CROSS or any(_same(stroke, other) for other in found):
+        if stroke.shape is Shape.CROSS:
+            continue
+        if twins := [at for at, other in enumerate(found) if _same(stroke, other)]:
+            found[twins[0]] = found[twins[0]].also_labelled(stroke.label)
             continue
         if stroke.shape is Shape.LINE:
             stroke, rest = _absorb_ornaments(stroke, rest)
         found.append(stroke)
-    found = [stroke for stroke in found if not _is_leader(stroke, found, text_boxes)]
+    leaders = [stroke for stroke in found if _is_leader(stroke, found, text_boxes)]
+    found = [
+        stroke.also_labelled(*(line.label for line in leaders if _ends_on(line, stroke)))
+        for stroke in found
+        if stroke not in leaders
+    ]
     marks: list[Stroke] = []
     while found:
         stroke = found.pop(0)
         if other := next((other for other in found if _is_cross(stroke, other)), None):
             found.remove(other)
             points = np.concatenate([stroke.points, other.points])
-            label = f"{stroke.label} {other.label}".strip()
-            stroke = replace(stroke, shape=Shape.CROSS, points=points, label=label)
+            stroke = replace(stroke, shape=Shape.CROSS, points=points).also_labelled(other.label)
         if stroke.size < _DOT_PIXELS:
             stroke = replace(stroke, shape=Shape.POINT, points=stroke.points.mean(axis=0)[None])
         marks.append(stroke)
@@ -133,6 +148,7 @@ def _absorb_ornaments(line: Stroke, others: list[Stroke]) -> tuple[Stroke, list[
         touches = min(other.distance_to(tip), _length(np.array([other.points.mean(axis=0), tip])))
         if distances[:, end].max() < reach and touches < _DOT_PIXELS:
             at_end[end].append(other.points)
+            line = line.also_labelled(other.label)
         else:
             rest.append(other)
     for end in (0, 1):
@@ -160,6 +176,10 @@ def _is_leader(line: Stroke, strokes: list[Stroke], text_boxes: list[Floats]) ->
         at_text(start) and not on_mark(start) and on_mark(end)
         for start, end in (line.points, line.points[::-1])
     )
+
+
+def _ends_on(line: Stroke, other: Stroke) -> bool:
+    return min(map(other.distance_to, line.points)) < _DOT_PIXELS
 
 
 def _is_cross(first: Stroke, second: Stroke) -> bool:

@@ -41,6 +41,9 @@ def test_every_vendors_kinds_without_descriptions(tmp_path, vendor, layout):
         "t1_tse_tra": "t1",
         "AX T1FS +C": "t1 fat-suppressed",
         "eT1W_TSE": "t1",
+        "AX T1 POSTFS": "t1 fat-suppressed",
+        "AX T1 F/S": "t1 fat-suppressed",
+        "AX T1 w/o SPIR": "t1",
         "Ax T1 FSE": "t1",
         "Ax T1 no fat sat": "t1",
         "Sag T1 FLAIR": "t1",
@@ -74,6 +77,9 @@ def test_descriptions_where_timings_are_stripped(tmp_path, description, label):
     [
         (Kind.T2, {"SeriesDescription": "AX T1"}, "t2"),
         (Kind.T1, {"ScanOptions": ["SAT1", "SP", "SAT_GEMS"]}, "t1"),
+        (Kind.T1, {"ScanOptions": [f"FS{side}_GEMS" for side in "APSIRL"]}, "t1"),
+        (Kind.T2, {"ScanOptions": ["SAT_GEMS", "FSL_GEMS"]}, "t2"),
+        (Kind.T2, {"ScanOptions": ["SAT_GEMS", "FSL_GEMS", "FS"]}, "t2 fat-suppressed"),
         (Kind.T1, {"ScanOptions": "WE"}, "t1 fat-suppressed"),
         (Kind.T1, {"InversionTime": 0}, "t1"),
         (Kind.T2, {"InversionTime": 170, "ScanOptions": "SFS"}, "t2 fat-suppressed"),
@@ -157,6 +163,10 @@ def contrast_of(folder, kind, *series):
         *((text, "yes") for text in ("T1 FS +C", "T1 post", "t1_fs_KM", "T1 C+", "Portal venous")),
         *((text, "no") for text in ("PRE LIVER", "Non-contrast", "w/o IV contrast", "Nativ", "C-")),
         *((text, "unknown") for text in ("T1 post op", "ABD W/WO", "T1 w/o FS", "pre and post")),
+        *((f"AX T1 {text}", "yes") for text in ("POST FS", "post_fatsat", "POSTFS", "FSPOST")),
+        *((f"AX T1 {text}", "yes") for text in ("+CFS", "w/o FS post", "post radial", "Dotarem")),
+        *((f"AX T1 {text}", "no") for text in ("PRE FS", "pre fat sat", "vor KM", "avant gado")),
+        *((f"AX T1 {text}", "unknown") for text in ("pre sat", "post-op FS", "without fat sat")),
     ],
 )
 def test_contrast_by_description(tmp_path, description, contrast):

@@ -66,6 +66,45 @@ def test_a_phase_shifted_by_a_breath_is_not_interleaved(tmp_path, shift_mm):
     assert [(levels(stack), stack.phase) for stack in found] == [([100], 0), ([200], 1)]
 
 
+@pytest.mark.parametrize("numbering", ["restarted", "by position"])
+@pytest.mark.parametrize(
+    ("told_by", "shift_mm", "count"),
+    [
+        ("AcquisitionNumber", 7, 4),
+        ("AcquisitionNumber", 1.5, 8),
+        ("AcquisitionNumber", 10.5, 1),
+        ("each rotation", 8, 6),
+        ("AcquisitionTime", 7.5, 4),
+        ("nothing", 7, 4),
+        ("nothing", -1, 8),
+    ],
+)
+def test_two_ct_passes_are_not_interleaved(tmp_path, numbering, told_by, shift_mm, count):
+    depths = np.r_[np.arange(8) * 3, np.arange(count) * 3 + shift_mm]
+    second = image(Kind.CT, level=200, grid=grid_at(depths[8:]))
+    files = write(tmp_path, image(Kind.CT, grid=EIGHT), second, attributes=UNTOLD)
+    ranks = depths.argsort().argsort().tolist()
+    stamps = {
+        "AcquisitionNumber": {"AcquisitionNumber": lambda at: 1 + at // 8},
+        "each rotation": {"AcquisitionNumber": lambda at: 1 + at // 2},
+        "AcquisitionTime": {"AcquisitionTime": lambda at: f"090{at // 8}"},
+        "nothing": {"SeriesTime": None},
+    }
+    number = (lambda at: at % 8 + 1) if numbering == "restarted" else (lambda at: ranks[at] + 1)
+    found = stacks(edit(files, InstanceNumber=number, **stamps[told_by]))
+    assert sorted((levels(s), len(s.frames), s.gaps) for s in found) == [
+        ([100], 8, ()),
+        ([200], count, ()),
+    ]
+
+
+@given(seconds=st.permutations(range(10)))
+def test_a_jittering_clock_does_not_split_overlapping_slices(tmp_path_factory, seconds):
+    files = write(tmp_path_factory.mktemp("clock"), image(Kind.CT, grid=grid_at(np.arange(10))))
+    edit(files, AcquisitionTime=lambda at: f"09000{seconds[at]}", SliceThickness=3)
+    assert [len(stack.frames) for stack in stacks(files)] == [10]
+
+
 def test_echoes_are_not_phases(tmp_path):
     files = edit(phases(tmp_path, 2, RepetitionTime=3000), EchoTime=lambda at: 20 + at // 8 * 10)
     assert [(s.acquisition.echo_time_ms, s.phases) for s in stacks(files)] == [(20, 1), (30, 1)]

@@ -8,10 +8,12 @@ import pydicom
 import pytest
 
 from pipelines.contract import Waiting
+from pipelines.imaging.reading import read_study
 from pipelines.phantoms.annotations import write_measurement_report, write_presentation_state
 from pipelines.phantoms.writing import dataset_of
 from pipelines.regions.asks import asked_pipelines
 from pipelines.regions.marks import Mark, Shape
+from pipelines.regions.reading import read_annotations
 from tests.support.regions import AXIAL, Scene, edited, on_day
 from tests.support.validators import dciodvfy_errors
 
@@ -307,3 +309,160 @@ def test_real_reports(data):
     assert shapes("highdicom/sr_document.dcm") == ["ellipse"]
     assert shapes("highdicom/sr_document_with_multiple_groups.dcm")
     assert shapes("dcmqi/sr-example/sr.dcm") == []
+
+
+def pointing(place, box=(45, 30, 55, 34)):
+    anchor = {"AnchorPointAnnotationUnits": "PIXEL", "AnchorPointVisibility": "Y"}
+    return note("coread alt", box, AnchorPoint=list(place), **anchor)
+
+
+@pytest.mark.parametrize("saved", ["after", "before", "in another file"])
+def test_a_note_on_a_layer_of_its_own_labels_the_nearest_mark(scene, saved):
+    def add_layer(dataset):
+        layers = dataset.GraphicAnnotationSequence
+        layer = dataset_of(TextObjectSequence=[pointing((46, 23))], GraphicObjectSequence=[])
+        layer.ReferencedImageSequence = layers[0].ReferencedImageSequence
+        layers.insert(int(saved == "after"), layer)
+
+    paths = [state(scene, [graphic([(2, 48), (14, 48)]), graphic(CALIPER)])]
+    if saved == "in another file":
+        paths.append(state(scene, notes=[pointing((46, 23))], SOPInstanceUID="1.2.3"))
+    else:
+        edited(paths[0], add_layer)
+    (found,) = scene.marks(*paths)
+    assert (pixels_of(found).tolist(), found.label) == ([[20, 10], [20, 40]], "coread alt")
+
+
+@pytest.mark.parametrize("graphics", [[], [graphic([(1, 1), (6, 1)])]], ids=["alone", "far off"])
+def test_a_note_with_no_mark_beside_it_is_a_point(scene, graphics):
+    (found,) = scene.marks(state(scene, graphics, [pointing((55.5, 45.5))]))
+    assert (found.shape, pixels_of(found).tolist()) == (Shape.POINT, [[45, 55]])
+
+
+@pytest.mark.parametrize(
+    "carrier",
+    [[(25, 20.5), (45, 32)], [(10.5, 17), (10.5, 24)], CALIPER],
+    ids=["leader", "tick", "shadow"],
+)
+def test_a_label_on_a_calipers_dressing_is_the_calipers(scene, carrier):
+    graphics = [graphic(CALIPER), graphic([(2, 48), (14, 48)]), graphic(carrier, GraphicGroupID=1)]
+    (found,) = scene.marks(state(scene, graphics, [note("coread alt", GraphicGroupID=1)]))
+    assert (pixels_of(found).tolist(), found.label) == ([[20, 10], [20, 40]], "coread alt")
+
+
+@pytest.mark.parametrize("number", [2, 3, 4, 5, 8, 12])
+def test_every_class_of_presentation_state_that_draws_on_images(scene, number):
+    def reclass(dataset):
+        dataset.SOPClassUID = f"1.2.840.10008.5.1.4.1.1.11.{number}"
+        (series,) = dataset.ReferencedSeriesSequence
+        if number == 4:
+            below = dataset_of(BlendingPosition="UNDERLYING", ReferencedSeriesSequence=[series])
+            dataset.BlendingSequence = [below]
+        if number == 8:
+            series.GeometryForDisplay, dataset.AdvancedBlendingSequence = "TRUE", [series]
+        if number in (4, 8):
+            del dataset.ReferencedSeriesSequence
+        del dataset.GraphicAnnotationSequence[0].ReferencedImageSequence
+
+    path = edited(state(scene, [graphic(CALIPER)], [note("coread alt")]), reclass)
+    (found,) = scene.marks(path)
+    assert (pixels_of(found).tolist(), found.slice_on(AXIAL)) == ([[20, 10], [20, 40]], SLICE)
+    assert asked_pipelines(scene.study(path)) == {"alt"}
+
+
+def test_a_volumetric_presentation_state(scene):
+    volumetric = {
+        "SOPClassUID": "1.2.840.10008.5.1.4.1.1.11.6",
+        "VolumetricPresentationStateInputSequence": [],
+        "FrameOfReferenceUID": scene.axial.frame_of_reference_uid,
+    }
+    line = graphic(mark(Shape.LINE).points_mm, TextObjectSequence=[note("coread alt")])
+    (found,) = scene.marks(state(scene, VolumetricAnnotationSequence=[line], **volumetric))
+    assert (pixels_of(found).tolist(), found.label) == ([[20, 8], [23, 29]], "coread alt")
+    on_screen = [graphic([(0.1, 0.1), (0.5, 0.5)], units="DISPLAY")]
+    assert "saved for a view" in scene.find(state(scene, on_screen, **volumetric)).reason
+
+
+def test_a_shape_that_cannot_be_read_is_named(scene):
+    assert "cannot be read" in scene.find(state(scene, [graphic(CALIPER, "ELLIPSE")])).reason
+
+
+def in_space(scene, kind, *shapes_mm):
+    def draw(group):
+        measurement = group.pop(2)
+        for points_mm in shapes_mm:
+            group.append(copy.deepcopy(measurement))
+            item = group[-1].ContentSequence[0]
+            item.ValueType, item.GraphicType = "SCOORD3D", kind
+            item.GraphicData = np.ravel(points_mm).tolist()
+            item.ReferencedFrameOfReferenceUID = scene.axial.frame_of_reference_uid
+            del item.ContentSequence
+
+    return report(scene, Shape.LINE, draw)
+
+
+@pytest.mark.parametrize(
+    ("plane", "index", "edge"),
+    [("axial", SLICE, (0, 7)), ("axial", SLICE, (4, -5)), ("coronal", 6, (0, 7))],
+)
+def test_a_circle_in_patient_coordinates_lies_in_the_slice_it_was_drawn_on(
+    scene, plane, index, edge
+):
+    stack = getattr(scene, plane)
+    centre, rim = stack.grid.to_patient(
+        np.array([(index, 21, 18), (index, *np.add(edge, (21, 18)))])
+    )
+    (placed,) = scene.find(in_space(scene, "CIRCLE", [centre, rim])).marks
+    pixels = np.insert(np.indices(stack.grid.shape[1:]).reshape(2, -1).T, 0, index, axis=1)
+    inside = np.linalg.norm(stack.grid.to_patient(pixels) - centre, axis=1)
+    area = placed.mark.area_on(stack.grid)
+    assert (area.corner[0], placed.stack.series_uid) == (index, stack.series_uid)
+    assert area.voxels.sum() == pytest.approx((inside < np.linalg.norm(rim - centre)).sum(), abs=4)
+
+
+def test_a_circle_across_the_slices_is_still_a_circle(scene):
+    (found,) = scene.marks(in_space(scene, "CIRCLE", [(-16, -6, 1), (-12, -2, 8)]))
+    assert np.linalg.norm(found.border_mm - (-16, -6, 1), axis=1) == pytest.approx(9)
+
+
+def test_boxes_traced_in_patient_coordinates_are_one_outline(scene):
+    handles = [(10, 10), (10, 20), (20, 10), (20, 20), (10, 10)]
+    boxes = [AXIAL.to_patient(np.insert(np.add(handles, 0.5), 0, at, axis=1)) for at in (5, 6, 7)]
+    (lesion,) = scene.lesions(in_space(scene, "POLYGON", *boxes))
+    assert (lesion.mark, lesion.mask.voxels.sum()) == (None, 300)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("layout", ["dwv034", "tid1500-0"])
+@pytest.mark.parametrize(
+    ("tool", "shape"),
+    {
+        "arrow": "point",
+        "circle": "ellipse",
+        "ellipse": "ellipse",
+        "protractor": None,
+        "rectangle": "polygon",
+        "roi": "polygon",
+        "ruler": "line",
+    }.items(),
+)
+def test_dwvs_reports(data, tmp_path, layout, tool, shape):
+    dataset = pydicom.dcmread(data / f"viewer-reports/dwv/{layout}-sr-{tool}.dcm")
+    texts = [e for e in dataset.iterall() if e.keyword == "TextValue" and e.value[:1] in "{l"]
+    texts[-1].value = "coread alt"
+    dataset.save_as(tmp_path / "report.dcm")
+    (annotation,) = read_annotations(read_study([tmp_path])).values()
+    found = [(drawing.shape, drawing.label) for drawing in annotation.drawings]
+    assert found == ([(shape, ""), (shape, ""), (shape, "coread alt")] if shape else [])
+    assert not annotation.problem
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [("sample-sr", "cross"), ("structured_report", "point ellipse cross line line ellipse")],
+)
+def test_dcmjs_reports(data, name, shapes):
+    study = read_study([data / f"viewer-reports/dcmjs/{name}.dcm"])
+    (annotation,) = read_annotations(study).values()
+    assert " ".join(drawing.shape for drawing in annotation.drawings) == shapes
