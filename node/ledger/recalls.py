@@ -50,19 +50,20 @@ def withdraw_result(
     """Give each destination that has any of it a notice, a rejection note and a task; name them."""
     from node.results.withdrawal import encode_withdrawn_image
 
+    rejected_before = job.release is Release.REPLACED  # so only the tasks are left to open
     received = stop_sending(tx, job, Release.WITHDRAWN)
     for results, names in _alike(received.items()).items():
-        if takers := _taking(settings, names, ResultKind.KEY_IMAGE):
+        if not rejected_before and (takers := _taking(settings, names, ResultKind.KEY_IMAGE)):
             headers = _headers(tx, settings, job, results)
-            _send(
-                tx, settings, job, encode_withdrawn_image(headers, reason, datetime.now()), takers
-            )
+            notice = encode_withdrawn_image(headers, reason, datetime.now())
+            _send(tx, settings, job, notice, takers)
         task = {"job_id": job.id, "last_result_id": results[-1].id, "reason": reason}
         tx.add_all(
             WithdrawalRow(**task, destination=name, opened_by=actor, opened_at=tx.now)
             for name in names
         )
-    _send_notes(tx, settings, job, received, reason, unsafe=unsafe)
+    if not rejected_before:
+        _send_notes(tx, settings, job, received, reason, unsafe=unsafe)
     tx.note("withdrawn", reason, study_id=job.study_id, job_id=job.id, actor=actor)
     notify(tx, settings, {"event": "result_withdrawn", "job": job.id})
     return sorted(received)
@@ -113,10 +114,12 @@ def _must_go() -> ColumnElement[bool]:
         successor.state.in_((JobState.QUEUED, JobState.RUNNING)) | (successor.need == Need.PRIOR),
     )
     unrouted = exists().where(StudyRow.id == JobRow.study_id, StudyRow.route_at.is_not(None))
-    return (
-        JobRow.flaw.in_(list(Flaw))
-        & JobRow.release.in_(LIVE)
-        & or_(JobRow.flaw != Flaw.REJECTED, ~under_way & ~unrouted)
+    live = JobRow.release.in_(LIVE)
+    return or_(
+        (JobRow.flaw == Flaw.REJECTED) & live & ~under_way & ~unrouted,
+        (JobRow.flaw == Flaw.UNSAFE) & live,
+        # An archive that ignores rejection notes still shows the replaced ones to that patient.
+        (JobRow.flaw == Flaw.WRONG_PATIENT) & JobRow.release.in_((*LIVE, Release.REPLACED)),
     )
 
 

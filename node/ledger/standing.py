@@ -118,10 +118,11 @@ def inputs_rejected(
     # An outline that was saved under its own Study UID is among the grounds of its images' study.
     for scan_id in scans_beside(tx, study):
         inputs_rejected(tx, _lock(tx, scan_id), gone)
-    for job, grounds in _resting_on(tx, study):
+    for job, grounds in _resting_on(tx, study, or_its_patient=True):
+        unknown = grounds.study_uid == study.uid and not grounds.digests
         if job.state is not JobState.DONE:
             grounds.digests = {uid: one for uid, one in grounds.digests.items() if uid not in gone}
-        elif gone & grounds.digests.keys() or (unsafe and gone and not grounds.digests):
+        elif gone & grounds.digests.keys() or (unsafe and gone and unknown):
             _flag(tx, study, job, Flaw.UNSAFE if unsafe else Flaw.REJECTED)
     if gone:
         _overtake_comparisons(tx, study)
@@ -129,7 +130,7 @@ def inputs_rejected(
 
 def patient_corrected(tx: Transaction, study: StudyRow) -> None:
     """A locked study is another patient's, so its results and comparisons with it must go."""
-    own = select(JobRow).filter_by(study_id=study.id).where(JobRow.release != Release.REPLACED)
+    own = select(JobRow).filter_by(study_id=study.id).where(JobRow.release.is_not(None))
     for job in tx.scalars(own).all():
         _flag(tx, study, job, Flaw.WRONG_PATIENT)
     for job, _ in _resting_on(tx, study):
@@ -181,9 +182,15 @@ def _differs(source: Source, grounds: GroundsRow) -> bool:
     return bool(new or (left_out and grounds.exact and not _lacks(source, grounds)))
 
 
-def _resting_on(tx: Transaction, study: StudyRow) -> list[tuple[JobRow, GroundsRow]]:
-    pairs = select(JobRow, GroundsRow).join(GroundsRow).where(GroundsRow.study_uid == study.uid)
-    return list(tx.execute(pairs.where(JobRow.release != Release.REPLACED)).tuples())
+def _resting_on(
+    tx: Transaction, study: StudyRow, *, or_its_patient: bool = False
+) -> list[tuple[JobRow, GroundsRow]]:
+    """An outline that was saved as a study of its own counts with the study that it lies on."""
+    uids = [study.uid]
+    if or_its_patient and study.patient_id:
+        uids += tx.scalars(select(StudyRow.uid).filter_by(patient_id=study.patient_id))
+    pairs = select(JobRow, GroundsRow).join(GroundsRow).where(GroundsRow.study_uid.in_(uids))
+    return [(job, one) for job, one in tx.execute(pairs.where(JobRow.release != Release.REPLACED))]
 
 
 def _flag(tx: Transaction, changed: StudyRow, job: JobRow, flaw: Flaw) -> None:

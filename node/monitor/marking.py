@@ -18,6 +18,7 @@ from node.ledger import commands
 from node.ledger.database import Ledger
 from node.ledger.schema.monitor import MarkRow
 from node.ledger.schema.studies import InstanceRow
+from node.ledger.standing import inputs_rejected
 from node.monitor.detail import NotFoundError, find_study
 from node.monitor.scratch import scratch_dir
 from node.receive.arrival import Origin
@@ -116,6 +117,7 @@ def remove_marks(ledger: Ledger, actor: str, study_id: int) -> None:
             raise InputError("This study has no mark that was drawn here.")
         drawn = InstanceRow.sop_uid.in_([mark.sop_uid for mark in marks])
         files = tx.scalars(select(InstanceRow).filter_by(study_id=study_id).where(drawn)).all()
+        inputs_rejected(tx, study, [mark.sop_uid for mark in marks])
         for row in (*marks, *files):
             tx.delete(row)
         study.instance_count -= len(files)

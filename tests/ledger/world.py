@@ -25,10 +25,16 @@ from tests.support.toy import Case
 
 
 @cache
-def _report():
+def _objects():
     with TemporaryDirectory() as folder:
         context = ResultContext(Case(Path(folder)).study, "alt", "ALT", "1", "", datetime.now())
-        return encode_refusal("None.", "", context, [ResultKind.SR])[0].dataset
+        return {one.kind: one.dataset for one in encode_refusal("None.", "", context)}
+
+
+def _new_object(kind):
+    dataset = deepcopy(_objects()[kind])
+    dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = generate_uid()
+    return ResultObject(kind, dataset)
 
 
 class World:
@@ -62,17 +68,15 @@ class World:
     def claim(self, job):
         return leases.claim(self.ledger, job.id, "host:1")
 
-    def finish(self, claimed):
-        dataset = deepcopy(_report())
-        dataset.SOPInstanceUID = generate_uid()
+    def finish(self, claimed, kinds=(ResultKind.SR,), basis=None):
         (study,) = self.rows(StudyRow, id=claimed.study_id)
-        made = [ResultObject(ResultKind.SR, dataset)]
+        made = map(_new_object, kinds)
         results = store_results(self.settings, claimed.id, study.uid, made)
         entry = {"status": "done", "reason": None, "conclusion": None}
-        return leases.finish(self.ledger, claimed, claimed.key, entry, results)
+        return leases.finish(self.ledger, claimed, claimed.key, entry, results, basis)
 
-    def run(self, study_id, key="a"):
-        assert self.finish(self.claim(self.route(study_id, key)))
+    def run(self, study_id, key="a", kinds=(ResultKind.SR,)):
+        assert self.finish(self.claim(self.route(study_id, key)), kinds)
         return self.current(study_id)
 
     def deliver(self):
