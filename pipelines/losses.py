@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from pipelines.contract import Declined, Need, Ready, Waiting
-from pipelines.imaging.study import Choice, Study
+from pipelines.imaging.study import Choice, Skipped, Study
 from pipelines.wording import sentence
 
 _MOST_CAUSES = 3
@@ -17,17 +17,24 @@ AnswerT = TypeVar("AnswerT", bound=Ready[Any] | Waiting | Declined)
 def with_losses(answer: AnswerT, study: Study) -> AnswerT:
     """A pipeline sees only stacks, so it reports a series absent that arrived and is unusable."""
     told: Ready[Any] | Waiting | Declined = answer
-    # Where nothing is usable, even a localiser or a screenshot is the cause.
-    is_empty = not (study.stacks or study.photographs)
-    lost = [item for item in study.skipped if item.is_loss or (is_empty and item.series_uid)]
-    if not lost or (isinstance(told, Waiting) and told.need is Need.PRIOR):
+    if isinstance(told, Waiting) and told.need is Need.PRIOR:
         return answer
-    choices = (Choice(item.series_uid, "Images left out", False, item.reason) for item in lost)
-    told = replace(told, choices=(*told.choices, *choices))
+    lost = (Choice(item.series_uid, "Images left out", False, item.reason) for item in _lost(study))
+    told = replace(told, choices=(*told.choices, *lost))
     if not isinstance(told, Ready):
-        # No counts: a refusal is sent again whenever its words change.
-        ranked = sorted({(not item.is_loss, item.reason) for item in lost})
-        if causes := [cause for _, cause in ranked if cause not in told.reason][:_MOST_CAUSES]:
-            listed = " ".join(map(sentence, causes))
-            told = replace(told, reason=f"{sentence(told.reason)} Files were left out: {listed}")
+        told = replace(told, reason=with_causes(told.reason, study))
     return cast(AnswerT, told)
+
+
+def with_causes(reason: str, study: Study) -> str:
+    """It counts no files, since a refusal is sent again whenever its words change."""
+    ranked = sorted({(not item.is_loss, item.reason) for item in _lost(study)})
+    causes = [cause for _, cause in ranked if cause not in reason][:_MOST_CAUSES]
+    listed = " ".join(map(sentence, causes))
+    return f"{sentence(reason)} Files were left out: {listed}" if causes else reason
+
+
+def _lost(study: Study) -> list[Skipped]:
+    """Where nothing is usable, even a localiser or a screenshot is the cause."""
+    is_empty = not (study.stacks or study.photographs)
+    return [item for item in study.skipped if item.is_loss or (is_empty and item.series_uid)]

@@ -3,6 +3,7 @@
 import pytest
 
 from node.analysis import select
+from node.route.comparing import why_not_prior
 from pipelines.contract import Request
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Kind
@@ -42,3 +43,12 @@ def test_a_localiser_is_a_cause_only_where_there_is_nothing_else(tmp_path):
     assert "localiser" in answer("alt", tmp_path).reason
     write(tmp_path, image(Kind.FLAIR), number=2)
     assert "localiser" not in answer("alt", tmp_path).reason
+
+
+def test_the_cause_is_given_for_a_prior_too(tmp_path):
+    now = write(tmp_path / "now", image(Kind.STIR))
+    before = write(tmp_path / "before", image(Kind.STIR))
+    edit(before, PixelSpacing=[0, 0], StudyInstanceUID="1.2.3", StudyDate="20010101")
+    cno = load_pipeline("cno")
+    request = Request(read_study(now), cno.settings_type())
+    assert "no usable pixel spacing" in why_not_prior(cno, request, read_study(before))

@@ -6,6 +6,7 @@ from typing import Any
 from pipelines.contract import NoPrior, Request
 from pipelines.errors import InputError
 from pipelines.imaging.study import Patient, Study
+from pipelines.losses import with_causes
 from pipelines.registry import AnyPipeline
 
 # What anonymisers and emergency desks give to many people at once.
@@ -52,11 +53,10 @@ def why_not_prior(pipeline: AnyPipeline, request: Request[Any], earlier: Study) 
     if earlier.is_phantom != study.is_phantom:
         return "only one of the two is a phantom"
     try:
-        return (
-            earlier.conflict
-            or why_not_same_patient(study.patient, earlier.patient)
-            or pipeline.why_not_comparable(request, earlier)
-        )
+        if reason := earlier.conflict or why_not_same_patient(study.patient, earlier.patient):
+            return reason
+        reason = pipeline.why_not_comparable(request, earlier)
+        return reason and with_causes(reason, earlier)
     except InputError as error:
         return str(error)
 

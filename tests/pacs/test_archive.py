@@ -17,6 +17,7 @@ from node.pacs.classes import SIEMENS_NON_IMAGE
 from node.pacs.peer import Peer
 from node.receive.fetching import fetch
 from node.route.completing import fetch_missing
+from pipelines.regions.classes import PRESENTATION_STATES
 from tests.support.dcmtk import storescu
 from tests.support.http import Endpoint
 from tests.support.objects import non_images, series, written
@@ -115,6 +116,15 @@ def test_a_mark_fetched_for_a_pushed_study_routes_it_at_once(ledger, tmp_path):
     (study,) = rows(ledger, StudyRow)
     assert study.route_at <= ledger.clock() and study.modalities == "MR PR"
     assert len(rows(ledger, OriginRow)) == 1
+
+
+def test_the_poll_fetches_every_class_of_presentation_state(ledger, pacs):
+    (image,) = series(1, PatientID="marked", AccessionNumber="")
+    same = {key: image[key].value for key in ("StudyInstanceUID", "PatientID", "AccessionNumber")}
+    marks = [series(1, sop_class=one, Modality="PR", **same)[0] for one in PRESENTATION_STATES]
+    pacs.store(image, *marks)
+    fetch_missing(ledger, archive_for(ledger.settings), image.StudyInstanceUID, {"PR"})
+    assert {row.sop_uid for row in rows(ledger, InstanceRow)} == {m.SOPInstanceUID for m in marks}
 
 
 def test_compressed_images_are_fetched_as_they_are(ledger, pacs):
