@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from pipelines.imaging.refiling import OUTLINE_MODALITIES
 from pipelines.imaging.selection import Prefer, Require
 from pipelines.imaging.study import Instance, Stack, Study
 from pipelines.regions.annotation import Outline
+from pipelines.regions.emptied import Source, taken_back
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, is_subtraction, pipelines_named
 from pipelines.regions.pairing import holds_any, paired
 from pipelines.regions.placing import PlacedMark, join_tracings, place, sized
@@ -30,9 +31,7 @@ __all__ = [
 ]
 
 MAX_SOURCES = 100
-
-
-Source = Outline | PlacedMark
+TAKEN_BACK = "A lesion whose segment was emptied was left out."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,11 +40,13 @@ class LesionSources:
     marks: tuple[PlacedMark, ...] = ()
     notes: tuple[str, ...] = ()
     """What was left out, for the reader."""
+    emptied_in: tuple[Instance, ...] = ()
+    """The segmentations that took other lesions back."""
 
     @property
     def instances(self) -> tuple[Instance, ...]:
         """What `outline_lesions` reads beside the analysed stack, for `Ready.instances`."""
-        found = [outline.instance for outline in self.outlines]
+        found = [*(outline.instance for outline in self.outlines), *self.emptied_in]
         for placed in self.marks:
             found += [placed.drawing.instance, *(placed.stack.instances if placed.stack else ())]
         return tuple(dict.fromkeys(found))
@@ -87,7 +88,8 @@ class LesionSources:
             raise InputError(f"The series cannot be analysed: {reason}")
         reasons = {source: _why_not_on(source, stack) for source in self._all}
         notes = (f"An outline or mark was left out: it {why}." for why in reasons.values() if why)
-        return LesionSources(
+        return replace(
+            self,
             outlines=tuple(outline for outline in self.outlines if not reasons[outline]),
             marks=tuple(placed for placed in self.marks if not reasons[placed]),
             notes=tuple(dict.fromkeys((*self.notes, *notes))),
@@ -128,10 +130,24 @@ def find_lesions(
             f"The study has more than {MAX_SOURCES} lesion outlines and marks",
             f"Label the marks to analyse '{PRODUCT} {pipeline}'.",
         )
+    if gone := taken_back(request.study, (*outlines, *traced, *marks)):
+        every = tuple(item for item in every if item not in gone)
+        outlines = [item for item in outlines if item not in gone]
+        traced = [item for item in traced if item not in gone]
+        marks = [item for item in marks if item not in gone]
     if outlines or traced or marks:
         notes = dict.fromkeys(f"{why}, and it was left out." for why in problems.values())
         notes |= dict.fromkeys(_named_after_lesions(every, outlines, names))
-        return LesionSources(outlines=(*outlines, *traced), marks=tuple(marks), notes=tuple(notes))
+        return LesionSources(
+            outlines=(*outlines, *traced),
+            marks=tuple(marks),
+            notes=(*notes, *[TAKEN_BACK] * bool(gone)),
+            emptied_in=tuple(dict.fromkeys(gone.values())),
+        )
+    if gone:
+        return Declined(
+            "Every lesion was taken back by emptying its segment", "Mark or outline one anew."
+        )
     return _without_lesions(request, pipeline, problems, other_outlines=len(every))
 
 

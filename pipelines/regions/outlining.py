@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.uid import UID, RTStructureSetStorage
+from pydicom.uid import RTStructureSetStorage
 
 from pipelines.errors import InputError
 from pipelines.findings import Origin
@@ -17,6 +17,7 @@ from pipelines.imaging.coverage import require_no_gap, touches_end, touches_side
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Instance, Stack
 from pipelines.regions.annotation import Outline, reading
+from pipelines.regions.emptied import tracking_uid_of
 from pipelines.regions.joining import parts_of
 from pipelines.regions.labels import is_named_after, pipelines_named, without_ask
 from pipelines.regions.lesions import (
@@ -132,9 +133,7 @@ def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Out
             label=outline.label,
             mask=drawn.mask,
             origin=outline.origin,
-            tracking_uid=_tracking_uid(
-                outline.tracking_uid, outline.instance.sop_uid, outline.number
-            ),
+            tracking_uid=tracking_uid_of(outline),
             cut_off=drawn.overhangs,
             interpolated=drawn.interpolated,
         )
@@ -147,7 +146,7 @@ def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Out
 
     for placed in sorted(sources.marks, key=lambda mark: _rank(mark, stack), reverse=True):
         drawing = placed.drawing
-        uid = _tracking_uid(drawing.tracking_uid, drawing.instance.sop_uid, drawing.points.tolist())
+        uid = tracking_uid_of(placed)
         if group := next((g for g in groups if placed.mark.share_in(g.lesion.mask) > 1 / 3), None):
             group.history.append((drawing.created, 0, uid))
         else:
@@ -256,11 +255,6 @@ def _finished(groups: list[_Group], stack: Stack) -> tuple[Lesion, ...]:
         cut_off = lesion.cut_off or _is_cut_off(lesion.mask)
         lesions.append(replace(lesion, label=label, tracking_uid=uid, cut_off=cut_off))
     return tuple(lesions)
-
-
-def _tracking_uid(given: str, *identity: object) -> str:
-    is_valid = given and UID(given, validation_mode=0).is_valid
-    return given if is_valid else derived_uid("lesion", *identity)
 
 
 def _is_cut_off(mask: Mask) -> bool:

@@ -1,0 +1,99 @@
+"""A lesion is taken back by emptying its segment in a result, and saving that as a new SEG."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from pydicom.uid import UID
+
+from pipelines.encoding.source import read_only
+from pipelines.errors import InputError
+from pipelines.identity import derived_uid
+from pipelines.imaging.study import Instance, Study
+from pipelines.regions.annotation import Outline, created, items, reading, text
+from pipelines.regions.placing import PlacedMark
+from pipelines.regions.reading import read_annotations
+from pipelines.regions.seg import segment_planes
+
+Source = Outline | PlacedMark
+
+
+@dataclass(frozen=True)
+class _Emptied:
+    instance: Instance
+    tracking_uid: str
+    created: str
+
+
+def tracking_uid_of(source: Source) -> str:
+    """The one in its file, or else one that stays the same for as long as the file does."""
+    drawn = source if isinstance(source, Outline) else source.drawing
+    if drawn.tracking_uid and UID(drawn.tracking_uid, validation_mode=0).is_valid:
+        return drawn.tracking_uid
+    place = drawn.number if isinstance(drawn, Outline) else drawn.points.tolist()
+    return derived_uid("lesion", drawn.instance.sop_uid, place)
+
+
+def taken_back(study: Study, sources: Sequence[Source]) -> dict[Source, Instance]:
+    """The outlines and marks of lesions that were emptied since, each with the SEG that says so."""
+    found: dict[Source, Instance] = {}
+    uids = {source: tracking_uid_of(source) for source in sources}
+    for instance, annotation in read_annotations(study).items():
+        if instance.modality != "SEG" or annotation.problem:
+            continue
+        # Pixels are read only for a segment that continues a lesion from another file.
+        tracked = {uid for source, uid in uids.items() if _file_of(source) != instance}
+        for segment in _emptied(instance, annotation.outlines, frozenset(tracked)):
+            older = [source for source in sources if _is_older(source, segment)]
+            named = [source for source in older if uids[source] == segment.tracking_uid]
+            for source in older:
+                if source in named or any(_mark_one_lesion(source, other) for other in named):
+                    found[source] = instance
+    return found
+
+
+@lru_cache(maxsize=16)
+def _emptied(
+    instance: Instance, outlines: tuple[Outline, ...], tracked: frozenset[str]
+) -> tuple[_Emptied, ...]:
+    if not tracked:
+        return ()
+    try:
+        with reading(instance):
+            segments = items(read_only(instance.path, "SegmentSequence"), "SegmentSequence")
+            uids = tracked.intersection(text(segment, "TrackingUID") for segment in segments)
+            if not uids:
+                return ()
+            dataset = instance.dataset()
+            # A segment with no frames is not among the outlines.
+            filled = {
+                outline.tracking_uid
+                for outline in outlines
+                if outline.tracking_uid in uids
+                and any(plane.pixels.size for plane in segment_planes(outline, dataset).planes)
+            }
+            return tuple(_Emptied(instance, uid, created(dataset)) for uid in sorted(uids - filled))
+    except InputError:
+        return ()  # the damage is reported when its outlines are read
+
+
+def _file_of(source: Source) -> Instance:
+    return source.instance if isinstance(source, Outline) else source.drawing.instance
+
+
+def _is_older(source: Source, segment: _Emptied) -> bool:
+    drawn = source if isinstance(source, Outline) else source.drawing
+    # A UID that was derived from this very file proves the order, whatever the clocks say.
+    derived = not drawn.tracking_uid and tracking_uid_of(source) == segment.tracking_uid
+    return derived or drawn.created <= segment.created
+
+
+def _mark_one_lesion(one: Source, other: Source) -> bool:
+    if not (isinstance(one, PlacedMark) and isinstance(other, PlacedMark)):
+        return False
+    apart_mm = np.linalg.norm(one.mark.centre_mm - other.mark.centre_mm)
+    same_frame = one.frame_of_reference_uid == other.frame_of_reference_uid
+    return same_frame and bool(apart_mm <= max(one.mark.length_mm, other.mark.length_mm) / 2)
