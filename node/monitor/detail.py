@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from node.ledger.database import Transaction
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import FindingsRow, JobRow, ResultRow
 from node.ledger.schema.monitor import MarkRow, OutcomeRow, WithdrawalRow
 from node.ledger.schema.operations import EventRow
-from node.ledger.schema.studies import OriginRow, PriorRow, StudyRow
+from node.ledger.schema.studies import (
+    InstanceRow,
+    OriginRow,
+    OtherPatientRow,
+    PriorRow,
+    SetAside,
+    StudyRow,
+)
 from node.monitor.audit import LOOKING, Line
 from node.monitor.listing import JobItem, StudyItem, item
 from node.monitor.status import count
@@ -75,6 +82,10 @@ class StudyDetail:
     origins: list[tuple[str, str]]
     """Calling and called AE titles."""
     marks_drawn: int
+    set_aside: dict[SetAside, int]
+    """How many objects do not count, by the reason."""
+    other_patient_ids: list[str]
+    """Those that strays name, and those from before a correction."""
     jobs: list[JobDetail]
     timeline: list[Line]
 
@@ -95,6 +106,10 @@ def results_of(tx: Transaction, job_id: int) -> Sequence[ResultRow]:
     return tx.scalars(select(ResultRow).filter_by(job_id=job_id).order_by(ResultRow.id)).all()
 
 
+def other_patient_ids(tx: Transaction, study_id: int) -> list[str]:
+    return sorted(tx.scalars(select(OtherPatientRow.patient_id).filter_by(study_id=study_id)))
+
+
 def read_study_detail(tx: Transaction, study_id: int) -> StudyDetail:
     study = find_study(tx, study_id)
     jobs = select(JobRow).filter_by(study_id=study_id)
@@ -102,10 +117,14 @@ def read_study_detail(tx: Transaction, study_id: int) -> StudyDetail:
     lines = select(EventRow).filter_by(study_id=study_id).where(EventRow.action.not_in(LOOKING))
     lines = lines.order_by(EventRow.id.desc()).limit(MOST_LINES)
     origins = tx.scalars(select(OriginRow).filter_by(study_id=study_id))
+    aside = select(InstanceRow.set_aside, func.count()).filter_by(study_id=study_id)
+    aside = aside.group_by(InstanceRow.set_aside)
     return StudyDetail(
         study=item(StudyItem, study),
         origins=[(origin.calling_ae, origin.called_ae) for origin in origins],
         marks_drawn=count(tx, MarkRow, MarkRow.study_id == study_id),
+        set_aside={why: objects for why, objects in tx.execute(aside) if why},
+        other_patient_ids=other_patient_ids(tx, study_id),
         jobs=[read_job_detail(tx, job) for job in tx.scalars(jobs).all()],
         timeline=[Line.of(row) for row in tx.scalars(lines)],
     )

@@ -2,20 +2,23 @@
 
 import re
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from sqlalchemy import select
 
 from node.ledger.database import Ledger, Transaction
-from node.ledger.schema.jobs import JobRow
+from node.ledger.holdings import patient_of
+from node.ledger.other_patients import files_naming, forget_files
+from node.ledger.schema.jobs import Flaw, JobRow
 from node.ledger.schema.monitor import WithdrawalRow
-from node.ledger.schema.studies import QuarantineRow, StudyRow
-from node.monitor.detail import NotFoundError, find_study
-from node.monitor.listing import StudyItem, item, patient_of
+from node.ledger.schema.studies import OtherPatientRow, QuarantineRow, StudyRow
+from node.monitor.detail import NotFoundError, find_study, other_patient_ids
+from node.monitor.listing import StudyItem, item
 from node.monitor.status import OPEN_WITHDRAWAL
 from node.route.comparing import why_not_same_patient
+from node.spool import Spool
 from node.work.retention import erase_study
 from pipelines.errors import InputError
 from pipelines.wording import counted
@@ -32,12 +35,15 @@ class Namesake:
     study: StudyItem
     doubt: str | None
     """Why it may be someone else's."""
+    other_patient_ids: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Erasure:
     studies: int
     quarantined_files: int
+    files_elsewhere: int
+    """In studies that are not the patient's."""
     journal_cleared: bool
 
 
@@ -45,37 +51,55 @@ def studies_with_same_id(tx: Transaction, study_id: int) -> list[Namesake]:
     study = find_study(tx, study_id)
     others = select(StudyRow).filter_by(patient_id=study.patient_id).where(StudyRow.id != study_id)
     rows = tx.scalars(others.order_by(StudyRow.id.desc()).limit(MOST_STUDIES - 1))
-    return [Namesake(item(StudyItem, study), None)] + [
+    return [Namesake(item(StudyItem, study), None, other_patient_ids(tx, study_id))] + [
         Namesake(item(StudyItem, row), why_not_same_patient(patient_of(study), patient_of(row)))
         for row in (rows if study.patient_id else ())
     ]
 
 
 def erase_patient(ledger: Ledger, actor: str, study_ids: Collection[int], typed: str) -> Erasure:
-    """`typed` is the Patient ID, which every one of the studies must have."""
-    ordered = sorted(set(study_ids))
+    """`typed` is the Patient ID. A study that only keeps files of that patient loses only those."""
+    spool = Spool(ledger.settings.spool_dir)
     with ledger.read() as tx:
+        hosting = select(StudyRow).join(OtherPatientRow).where(OtherPatientRow.patient_id == typed)
+        hosts = {study.id: study for study in tx.scalars(hosting)}
+        ordered = sorted(set(study_ids) - hosts.keys())
         studies = [find_study(tx, study_id) for study_id in ordered]
         quarantined = tx.scalars(select(QuarantineRow)).all()
-    telling = _pattern_of(studies)
+    named = {study.patient_id for study in studies} | ({typed} if hosts else set())
+    telling = _pattern_of(studies, named)
     theirs = [row.id for row in quarantined if telling.search(_head(ledger, row))]
+    elsewhere = {study.id: files_naming(spool, study, typed) for study in hosts.values()}
     with ledger.write() as tx:
-        studies = [study for study_id in ordered if (study := tx.lock_study(study_id))]
+        locked = [study for one in sorted({*ordered, *hosts}) if (study := tx.lock_study(one))]
+        studies = [study for study in locked if study.id not in hosts]
         if any((study.patient_id.strip() or NO_ID) != typed for study in studies):
             raise InputError("What you typed is not the Patient ID of every chosen study.")
+        former = JobRow.study_id.in_(hosts) & (JobRow.flaw == Flaw.WRONG_PATIENT)
         unfinished = select(WithdrawalRow.job_id).join(JobRow).where(OPEN_WITHDRAWAL)
-        if job_id := tx.scalar(unfinished.where(JobRow.study_id.in_(ordered)).limit(1)):
+        if job_id := tx.scalar(unfinished.where(JobRow.study_id.in_(ordered) | former).limit(1)):
             raise InputError(
                 f"The withdrawn result of job {job_id} may still be in a PACS. Confirm its "
                 "removal first, as erasing would lose that task."
             )
+        for study in locked:
+            if study.id in hosts and study.patient_id == typed:
+                raise InputError(f"Study {study.id} was corrected just then. Try again.")
+            if study.id in hosts:
+                forget_files(tx, study, typed, elsewhere[study.id])
+        paths = {path for own in elsewhere.values() for path in own}
+        for path in paths:
+            spool.path(path).unlink(missing_ok=True)
         for study in studies:
             erase_study(tx, ledger.settings, study)
         for row in tx.scalars(select(QuarantineRow).where(QuarantineRow.id.in_(theirs))).all():
             _delete(tx, ledger, row)
-        files = counted(len(theirs), "quarantined file")
-        tx.note("patient erased", f"studies {', '.join(map(str, ordered))}; {files}", actor=actor)
-    return Erasure(len(studies), len(theirs), _clear_journal(ledger))
+        erased = [f"studies {', '.join(map(str, ordered)) or 'none'}"]
+        erased.append(counted(len(theirs), "quarantined file"))
+        if hosts:
+            erased.append(f"{counted(len(paths), 'file')} in {', '.join(map(str, sorted(hosts)))}")
+        tx.note("patient erased", "; ".join(erased), actor=actor)
+    return Erasure(len(studies), len(theirs), len(paths), _clear_journal(ledger))
 
 
 def find_quarantined(tx: Transaction, file_id: int) -> QuarantineRow:
@@ -96,10 +120,10 @@ def _delete(tx: Transaction, ledger: Ledger, row: QuarantineRow) -> None:
     tx.delete(row)
 
 
-def _pattern_of(studies: Collection[StudyRow]) -> re.Pattern[bytes]:
+def _pattern_of(studies: Collection[StudyRow], patient_ids: Collection[str]) -> re.Pattern[bytes]:
     """A damaged file cannot be parsed, so it is searched for the Patient ID or a study's UID."""
     forms = [re.escape(study.uid.encode()) + rb"(?![0-9.])" for study in studies]
-    for value in {study.patient_id.encode() for study in studies} - {b""}:
+    for value in {patient_id.encode() for patient_id in patient_ids} - {b""}:
         length = len(value) + len(value) % 2
         for header in (b"LO" + struct.pack("<H", length), struct.pack("<I", length)):
             padding = rb"[ \x00]" * (length - len(value))

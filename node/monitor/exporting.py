@@ -16,9 +16,9 @@ from node.collect.pseudonyms import Export, Pseudonymiser
 from node.collect.source import Source, open_source
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
+from node.ledger.holdings import patient_of
 from node.ledger.schema.monitor import OutcomeRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
-from node.monitor.listing import patient_of
 from node.monitor.outcomes import OTHER
 from node.monitor.scratch import scratch_dir
 from pipelines.errors import InputError
@@ -68,7 +68,8 @@ class _Images:
         with self._ledger.read() as tx:
             if tx.get(StudyRow, study.id) is None:
                 raise NeverWorksError("It was erased meanwhile.")
-            paths = tx.scalars(select(InstanceRow.path).filter_by(study_id=study.id)).all()
+            counting = select(InstanceRow.path).filter_by(study_id=study.id, set_aside=None)
+            paths = tx.scalars(counting).all()
         if paths:
             return pseudonymiser.export([settings.spool_dir / path for path in paths], folder)
         if not (pacs := settings.queried_pacs) or self._failures >= FAILURES_IN_A_ROW:

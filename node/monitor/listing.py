@@ -14,12 +14,11 @@ from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, sel
 from node.ledger.database import Transaction
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState, Release, ResultRow
-from node.ledger.schema.studies import StudyRow
+from node.ledger.schema.studies import OtherPatientRow, StudyRow
 from node.monitor.fields import Paging, Words
-from node.monitor.status import DAY_S, PACS_TROUBLE, WANTS_MARK
+from node.monitor.status import DAY_S, PACS_TROUBLE, WANTS_MARK, WITH_STRAYS
 from pipelines.contract import Need
 from pipelines.errors import InputError
-from pipelines.imaging.study import Patient
 
 T = TypeVar("T")
 _FEW_STUDIES = 500
@@ -48,6 +47,7 @@ class StudyView(StrEnum):
     ARRIVING = "arriving"
     UNWANTED = "unwanted"
     UNROUTABLE = "unroutable"
+    STRAYS = "strays"
 
 
 class _Search(Paging):
@@ -130,10 +130,6 @@ def item(kind: type[T], row: object) -> T:
     return kind(**{field.name: getattr(row, field.name) for field in fields(names)})
 
 
-def patient_of(study: StudyRow | StudyItem) -> Patient:
-    return Patient(study.patient_id, study.issuer, study.patient_name, study.birth_date, study.sex)
-
-
 def list_jobs(tx: Transaction, wanted: JobFilter) -> list[ListedJob]:
     ids = tx.scalars(matching_job_ids(tx, wanted).limit(wanted.limit)).all()
     deliveries: dict[int, dict[DeliveryState, int]] = defaultdict(dict)
@@ -180,6 +176,7 @@ def list_studies(tx: Transaction, wanted: StudyFilter) -> list[ListedStudy]:
             StudyView.ARRIVING: StudyRow.route_at > 0,
             StudyView.UNWANTED: (StudyRow.reason != "") & ~StudyRow.routing_failed,
             StudyView.UNROUTABLE: StudyRow.routing_failed == true(),
+            StudyView.STRAYS: StudyRow.id.in_(WITH_STRAYS),
         }[wanted.view]
     )
     if wanted.days:
@@ -222,7 +219,10 @@ def _in_view(view: JobView) -> ColumnElement[bool]:
 
 
 def _matches(tx: Transaction, text: str) -> ColumnElement[bool]:
-    """Every word is in the name, id or accession number, in any case; or it is the UID."""
+    """Every word is in the name, id or accession number, in any case; or it is the UID.
+
+    A whole Patient ID also finds the studies that keep files of that patient but are not theirs.
+    """
     words = sorted(set(re.split(r"[\s,^]+", text)) - {""}, key=len, reverse=True)
     if len(words) > _MOST_WORDS:
         raise InputError(f"A search may have {_MOST_WORDS} words.")
@@ -242,4 +242,6 @@ def _matches(tx: Transaction, text: str) -> ColumnElement[bool]:
         )
 
     found = and_(true(), *map(anywhere, words))
+    if text:
+        found |= StudyRow.id.in_(select(OtherPatientRow.study_id).filter_by(patient_id=text))
     return (StudyRow.uid == text) | found if re.fullmatch(r"\d+\.[\d.]+", text) else found

@@ -59,6 +59,9 @@ def exposition(ledger: Ledger) -> bytes:
     gauge("last_received_timestamp_seconds", "When input last came", status.last_received_at)
     gauge("routing_failures", "Studies that could not be routed", status.routing_failures)
     gauge("quarantined_files", "Files in quarantine", status.quarantined_files)
+    gauge(
+        "studies_with_strays", "Studies with another patient's objects", status.studies_with_strays
+    )
     gauge("held_results", "Results that await approval", status.held_results)
     gauge("open_withdrawals", "Removals that are not confirmed", status.open_withdrawals)
     return generate_latest(registry)

@@ -14,7 +14,7 @@ from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, JobState, Release
 from node.ledger.schema.monitor import WatchRow, WithdrawalRow
 from node.ledger.schema.operations import EventRow, HeartbeatRow, Pausable, PauseRow
-from node.ledger.schema.studies import QuarantineRow, StudyRow
+from node.ledger.schema.studies import InstanceRow, QuarantineRow, SetAside, StudyRow
 from node.work.roles import Role
 from pipelines.contract import Need
 from pipelines.registry import pipeline_names
@@ -23,6 +23,9 @@ REFUSED = "refused"
 DAY_S = 86_400
 PACS_TROUBLE = (JobRow.state == JobState.WAITING) & (JobRow.trouble != "")
 WANTS_MARK = (JobRow.state == JobState.WAITING) & (JobRow.need == Need.MARK)
+WITH_STRAYS = select(InstanceRow.study_id).where(
+    InstanceRow.set_aside.is_not(None), InstanceRow.set_aside == SetAside.STRAY
+)
 OPEN_WITHDRAWAL = WithdrawalRow.confirmed_at.is_(None)
 
 
@@ -71,6 +74,7 @@ class Status:
     settling_studies: int
     routing_failures: int
     quarantined_files: int
+    studies_with_strays: int
     refusals_24h: int
     held_results: int
     waiting_for_marks: int
@@ -113,6 +117,7 @@ def read_status(tx: Transaction, settings: Settings) -> Status:
         settling_studies=count(tx, StudyRow, StudyRow.route_at > 0),
         routing_failures=count(tx, StudyRow, StudyRow.routing_failed == True),  # noqa: E712
         quarantined_files=count(tx, QuarantineRow),
+        studies_with_strays=count(tx, StudyRow, StudyRow.id.in_(WITH_STRAYS)),
         refusals_24h=count(tx, EventRow, EventRow.action == REFUSED, EventRow.at > tx.now - DAY_S),
         held_results=count(tx, JobRow, JobRow.release == Release.HELD),
         waiting_for_marks=unmarked,

@@ -9,13 +9,13 @@ from sqlalchemy import delete, func, select
 
 from node.collect.keys import KEY_NAME, Key
 from node.ledger.database import Ledger, Transaction
+from node.ledger.holdings import patient_of
 from node.ledger.notifying import notify
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import StudyRow
 from node.logs import log, log_failure
 from node.models import ModelStore
-from node.monitor.listing import patient_of
 from pipelines.findings import Provenance
 from pipelines.identity import VERSION
 from pipelines.registry import pipeline_names

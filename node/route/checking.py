@@ -22,6 +22,7 @@ from pipelines.identity import is_result_uid
 from pipelines.imaging.study import Patient
 
 HAS_JOB = exists().where(JobRow.study_id == StudyRow.id)
+_FLAWED = JobRow.flaw.is_not(None)
 _FRESH_S = 300
 """A study that came whole within this time is the PACS's own latest word."""
 _LONGEST_RETRY_S = 600
@@ -149,8 +150,13 @@ def _consult(
     series = {one.uid: one.modality for one in archive.find_series(study.uid)}
     listing = _Listing(archive, study.uid, series)
     lost = _match_marks(ledger, study_id, listing, known)
-    wanted = ANNOTATION_MODALITIES if lost or (marks and answered) else {"KO"}
-    if study.instance_count and wanted & set(series.values()):
+    redrawn = lost or (marks and answered and study.instance_count)
+    wanted = ANNOTATION_MODALITIES if redrawn else frozenset({"KO"})
+    with ledger.read() as tx:
+        flawed = exists().where(JobRow.study_id == study_id, JobRow.is_current, _FLAWED)
+        if tx.scalar(select(flawed)):  # what replaces it needs the images, if they have expired
+            wanted = ANNOTATION_MODALITIES.union(study.modalities.split())
+    if wanted & set(series.values()):
         with suppress(NeverWorksError):
             fetch_missing(ledger, archive, study.uid, wanted)
     # Archives leave the issuer out or supply their own, so it says nothing of a correction.

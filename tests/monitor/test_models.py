@@ -11,12 +11,12 @@ from sklearn.metrics import roc_auc_score
 from sqlalchemy import delete, update
 
 from node.collect.keys import KEY_NAME, Key
+from node.ledger.holdings import patient_of
 from node.ledger.schema.jobs import FindingsRow, JobRow
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.models import ModelStore
 from node.monitor import drift, outcomes, watching
-from node.monitor.listing import patient_of
 from pipelines.alt.phantom import write_phantom
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, save_bundle

@@ -4,7 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from node.ledger import commands
+from node.ledger import commands, holdings
 from node.monitor import erasing
 from node.monitor.api import Answer
 from node.monitor.detail import StudyDetail, read_study_detail
@@ -89,6 +89,11 @@ def run_now(visit: AdminVisit, body: Studies) -> Answer:
     return _each(visit, body, "Going on at once with", commands.run_now)
 
 
+@router.post("/studies/dismiss-strays", summary="Close the task about another patient's objects")
+def dismiss_strays(visit: AdminVisit, body: Studies) -> Answer:
+    return _each(visit, body, "Dismissed the strays of", holdings.dismiss_strays)
+
+
 @router.post("/studies/erase", summary="Erase a patient's studies from this node")
 def erase(visit: AdminVisit, body: Erase) -> Answer:
     from node.monitor.marking import forget_images
@@ -99,6 +104,8 @@ def erase(visit: AdminVisit, body: Erase) -> Answer:
     files = counted(done.quarantined_files, "quarantined file")
     busy = "The ledger was busy, so its journal keeps old pages until it is next overwritten."
     message = f"Erased {counted(done.studies, 'study', 'studies')} and {files}."
+    if done.files_elsewhere:
+        message += f" Also {counted(done.files_elsewhere, 'file')} in other patients' studies."
     return Answer(message, [] if done.journal_cleared else [busy], "/studies")
 
 
@@ -130,7 +137,7 @@ def unmark(visit: AdminVisit, study_id: PathId) -> Answer:
     from node.monitor.marking import remove_marks
 
     remove_marks(visit.ledger, visit.actor, study_id)
-    return Answer("Removed the marks. Withdraw any result that rested on them.")
+    return Answer("Removed the marks. A result that rested on them is replaced or withdrawn.")
 
 
 def _each(
