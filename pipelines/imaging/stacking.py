@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _MOST_PLANES = 64
 _MOST_LOCALISER_SLICES = 30
+_FEWEST_PILED_SLICES = 5
 _SAME_DIRECTION = 1e-3
 _DESCRIBED_B = re.compile(r"(?<![a-z])b ?=? ?(\d{1,4})(?!\d| \d)")
 _OVERRIDDEN = "a kind override in the configuration"
@@ -117,6 +118,9 @@ class SeriesStacker:
     def _stack(self, plane: Plane, slices: Run) -> Iterator[tuple[Stack, Traits]]:
         for alike in grouped(slices, self._sort_of):
             is_dwi = self._judge(alike[0].traits).kind is Kind.DWI
+            if not is_dwi and _has_no_depth(alike):
+                self._skip(alike, "Every image has the same position, so the slice spacing is zero")
+                continue
             for b_value, shell in self._shells(alike) if is_dwi else [(None, alike)]:
                 splitters = [Splitter(part, plane) for part in _by_stack_id(shell)]
                 if is_dwi and b_value is None and sum(len(s.runs) for s in splitters) == 1:
@@ -230,6 +234,15 @@ def _alike(one: Plane, other: Plane) -> bool:
     pairs = zip(one.cosines + one.spacing_mm, other.cosines + other.spacing_mm, strict=True)
     same_size = (one.rows, one.columns) == (other.rows, other.columns)
     return same_size and all(abs(a - b) < _SAME_DIRECTION for a, b in pairs)
+
+
+def _has_no_depth(slices: Run) -> bool:
+    """Many images in one place, with nothing to say that one slice was scanned again and again."""
+    told = {
+        (s.position_mm, s.traits, s.acquisition_number, s.temporal_position, s.trigger_time_ms)
+        for s in slices
+    }
+    return len(slices) >= _FEWEST_PILED_SLICES and len(told) == 1
 
 
 def _by_stack_id(slices: Run) -> list[Run]:

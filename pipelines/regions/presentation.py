@@ -88,7 +88,7 @@ def read_presentation_state(instance: Instance, header: Dataset) -> Annotation:
             tracking_uid=stroke.tracking_uid,
         )
 
-    drawings = []
+    drawings: list[Drawing] = []
     for (sop_uid, frame_number), canvas in canvases.items():
         image = ImageReference(series.get(sop_uid, ""), sop_uid)
         marks, pointers = _labelled(assemble(canvas.strokes, canvas.text_boxes), canvas.notes)
@@ -198,8 +198,8 @@ def _draw(canvas: _Canvas, layer: Dataset, units: _Units) -> None:
                 labels[at] = label
         else:
             place = anchor if len(anchor) else box
-            points = bool(len(anchor)) and text(note, "AnchorPointVisibility") == "Y"
-            canvas.notes.append(_Note(label, place.mean(axis=0) if len(place) else None, points))
+            shown = bool(len(anchor)) and text(note, "AnchorPointVisibility") == "Y"
+            canvas.notes.append(_Note(label, place.mean(axis=0) if len(place) else None, shown))
     canvas.strokes += (
         replace(stroke, label=label) for (_, stroke), label in zip(drawn, labels, strict=True)
     )

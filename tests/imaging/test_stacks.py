@@ -105,6 +105,13 @@ def test_a_jittering_clock_does_not_split_overlapping_slices(tmp_path_factory, s
     assert [len(stack.frames) for stack in stacks(files)] == [10]
 
 
+def test_slices_piled_in_one_place_are_not_phases_unless_numbered_so(tmp_path):
+    files = edit(write(tmp_path, image(grid=EIGHT)), ImagePositionPatient=[0, 0, 0])
+    study = read_study(files)
+    assert not study.stacks and "slice spacing is zero" in reasons(study)
+    assert len(stacks(edit(files, AcquisitionNumber=lambda at: at + 1))) == 8
+
+
 def test_echoes_are_not_phases(tmp_path):
     files = edit(phases(tmp_path, 2, RepetitionTime=3000), EchoTime=lambda at: 20 + at // 8 * 10)
     assert [(s.acquisition.echo_time_ms, s.phases) for s in stacks(files)] == [(20, 1), (30, 1)]
