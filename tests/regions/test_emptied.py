@@ -26,7 +26,8 @@ def result_without(scene, lesions, number, *, frames="blank", tracked=True):
 
     def erase(dataset):
         groups = dataset.PerFrameFunctionalGroupsSequence
-        numbers = [one.SegmentIdentificationSequence[0].ReferencedSegmentNumber for one in groups]
+        owners = (one.get("SegmentIdentificationSequence") for one in groups)  # or else shared
+        numbers = [owner[0].ReferencedSegmentNumber if owner else 1 for owner in owners]
         kept, pixels = np.array(numbers) != number, dataset.pixel_array
         pixels[~kept] = 0
         if frames == "dropped":
