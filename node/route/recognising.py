@@ -43,7 +43,7 @@ def recognise_copies(ledger: Ledger, study_id: int, *, every_object: bool = Fals
     for copy in copies:
         if copy.known_as is None:
             _compare(copy, spool.path(paths[copy.digest]), earlier[copy.sop_uid])
-            compared.append(copy)
+            compared += [copy, *_degrade(earlier[copy.sop_uid], copy)]
         earlier[copy.sop_uid].append(copy)
     with ledger.write() as tx:
         if (study := tx.lock_study(study_id)) is None:
@@ -53,9 +53,9 @@ def recognise_copies(ledger: Ledger, study_id: int, *, every_object: bool = Fals
         for copy in compared:
             if copy.id is None and copy.digest not in noted:
                 tx.add(copy)
-            elif (same_row := stored.get(copy.id)) and same_row.known_as is None:
-                same_row.known_as, same_row.is_degraded = copy.known_as, copy.is_degraded
-                same_row.fingerprint = copy.fingerprint
+            elif (kept := stored.get(copy.id)) and (copy.fingerprint or not kept.known_as):
+                kept.known_as, kept.is_degraded = copy.known_as, copy.is_degraded
+                kept.fingerprint = copy.fingerprint
         restore_originals(tx, spool, study)
     with ledger.write() as tx:  # no file goes before what was learnt from it has committed
         if study := tx.lock_study(study_id):
@@ -82,3 +82,15 @@ def _compare(copy: CopyRow, path: Path, earlier: Sequence[CopyRow]) -> None:
         copy.known_as, copy.is_degraded = same.known_as, same.is_degraded
     elif original := next((one for one, its in known if found.is_lossy_copy_of(its)), None):
         copy.known_as, copy.is_degraded = original.known_as, True
+
+
+def _degrade(earlier: Sequence[CopyRow], original: CopyRow) -> list[CopyRow]:
+    """Lossy copies that came before their original must not replace it if they come again."""
+    if original.fingerprint is None or original.known_as != original.digest:
+        return []
+    its = Fingerprint(**original.fingerprint)
+    known = ((one, Fingerprint(**one.fingerprint)) for one in earlier if one.fingerprint)
+    lossy = [one for one, found in known if found.is_lossy_copy_of(its) and not found.is_same(its)]
+    for copy in lossy:
+        copy.known_as, copy.is_degraded = original.known_as, True
+    return lossy

@@ -69,7 +69,7 @@ def _record_batch(ledger: Ledger, spool: Spool, arrivals: list[Arrival]) -> None
         named = _named(tx, spool, study.id)
         found = [arrival for arrival in arrivals if arrival.path not in named]
         held = select(InstanceRow.sop_uid, InstanceRow.received_at).filter_by(study_id=study.id)
-        held_since = dict(tx.execute(held).tuples().all())
+        held_since = {row.sop_uid: row.received_at for row in tx.execute(held)}
         new = []
         for arrival in found:
             arrival.path.stat()

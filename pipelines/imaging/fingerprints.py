@@ -163,7 +163,7 @@ def _elements(
     dataset: Dataset, keys: Iterable[str | int], *, with_uids: bool
 ) -> Iterator[tuple[int, object]]:
     for key in keys:
-        stored = dataset.get_item(key) if key in dataset else None  # type: ignore[arg-type]
+        stored = dataset.get_item(key) if key in dataset else None
         if stored is None or not (stored.tag.element and dictionary_has_tag(stored.tag)):
             continue
         vr, value = dictionary_VR(stored.tag), stored.value

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pydicom import Dataset, dcmread
 from pydicom.data import get_charset_files
 
+from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
 from node.pacs.multipart import FileSink
@@ -115,7 +116,8 @@ def test_the_last_content_of_each_uid_stands_however_the_batches_fall(tmp_path_f
     paths = {row.sop_uid: ledger.settings.spool_dir / row.path for row in rows(ledger, InstanceRow)}
     assert {uid: dcmread(path).ImageComments for uid, path in paths.items()} == last
     assert study.instance_count == len(last)
-    assert study.size_bytes == sum(row.size_bytes for row in rows(ledger, InstanceRow))
+    files = rows(ledger, InstanceRow) + rows(ledger, CopyRow)
+    assert study.size_bytes == sum(row.size_bytes for row in files)
 
 
 def test_what_the_first_object_leaves_empty_is_filled_in(ledger):

@@ -13,12 +13,15 @@ import pytest
 from pydicom import dcmread
 from redis import Redis as RedisClient
 
+from node.ledger import commands
 from node.ledger.schema.jobs import JobRow, ResultRow
-from node.ledger.schema.operations import HeartbeatRow
+from node.ledger.schema.operations import HeartbeatRow, Pausable
 from node.ledger.schema.studies import InstanceRow
+from pipelines.imaging.reading import read_studies
+from pipelines.registry import load_pipeline
 from tests.support.dcmtk import storescu
 from tests.support.recorder import Recorder
-from tests.support.service import Redis, Service
+from tests.support.service import Redis, Service, eventually
 from tests.support.toy import Case
 
 STUDIES = int(os.environ.get("FAULT_STUDIES", "16"))
@@ -91,6 +94,14 @@ class Saboteur:
             client.flushall()
 
 
+def send_until_acknowledged(service, files, called):
+    options = ["-v", "--propose-jpeg8"]  # skin tiles are JPEG
+    while files:
+        log = storescu(service.port, *files, called=called, options=options, check=False)
+        files = files[log.stdout.count("Received Store Response (Success)") :]
+        time.sleep(0.3 if files else 0)
+
+
 def send_as_a_pacs_would(service, case, number):
     """Each file goes until it is acknowledged, and only by chance again after that."""
     chance = random.Random(f"{SEED} {number}")
@@ -98,11 +109,8 @@ def send_as_a_pacs_would(service, case, number):
     chance.shuffle(files)
     late = chance.choice([0, 0, 1, 3])
     for batch, pause_s in ((files[late:], 1.5 * late), (files[:late], 0.2)):
-        while batch:
-            options = {"called": "COREAD_UNRULY", "options": ["-v"], "check": False}
-            log = storescu(service.port, *batch, **options).stdout
-            batch = batch[log.count("Received Store Response (Success)") :]
-            time.sleep(0.3 if batch else pause_s)
+        send_until_acknowledged(service, batch, "COREAD_UNRULY")
+        time.sleep(pause_s)
     if chance.random() < 0.3:
         storescu(service.port, *chance.sample(files, 4), called="COREAD_UNRULY", check=False)
     time.sleep(chance.uniform(0, 3))
@@ -112,6 +120,20 @@ def send_as_a_pacs_would(service, case, number):
 def each_input_has_one_result(jobs):
     keys = [job.key for job in jobs if job.release]
     return len(keys) == len(set(keys))
+
+
+def assert_one_content_for_each_uid(service, pacs):
+    contents = defaultdict(set)
+    for offer in pacs.offered:
+        contents[offer.sop_uid].add(offer.content)
+    assert all(len(versions) == 1 for versions in contents.values())
+    assert set(contents) <= {row.sop_uid for row in service.rows(ResultRow)}
+
+
+def assert_kept(service, study_id, files):
+    rows = service.rows(InstanceRow, study_id=study_id)
+    kept = {row.sop_uid: service.settings.spool_dir / row.path for row in rows}
+    assert all(dcmread(kept[one.SOPInstanceUID]) == one for one in map(dcmread, files))
 
 
 @pytest.mark.timeout(400 + 5 * STUDIES)
@@ -134,16 +156,10 @@ def test_no_study_is_lost_and_no_result_doubled(tmp_path, toys, kind):
                 sabotage.result()
             current = [service.settled(case.uid) for case in cases]
 
-    contents = defaultdict(set)
-    for offer in pacs.offered:
-        contents[offer.sop_uid].add(offer.content)
-    assert all(len(versions) == 1 for versions in contents.values())
-    assert set(contents) <= {row.sop_uid for row in service.rows(ResultRow)}
+    assert_one_content_for_each_uid(service, pacs)
     accepted = {one.sop_uid for one in pacs.received}
     for case, files, (job,) in zip(cases, sent, current, strict=True):
-        rows = service.rows(InstanceRow, study_id=job.study_id)
-        kept = {row.sop_uid: dcmread(service.settings.spool_dir / row.path) for row in rows}
-        assert all(kept[one.SOPInstanceUID] == one for one in map(dcmread, files))
+        assert_kept(service, job.study_id, files)
         assert job.state == "done" or "worker" in job.reason, job.reason
         jobs = service.rows(JobRow, study_id=job.study_id)
         assert [one.id for one in jobs if one.release == "released"] == [job.id]
@@ -157,3 +173,45 @@ def test_no_study_is_lost_and_no_result_doubled(tmp_path, toys, kind):
     states = Counter(job.state.value for (job,) in current)
     replaced = len(service.rows(JobRow, release="replaced"))
     print(f"{kind}: {dict(states)}, {replaced} replaced after late images, {dict(saboteur.counts)}")
+
+
+@pytest.mark.timeout(900)
+def test_each_real_pipeline_is_killed_as_it_runs_and_answers_once(tmp_path):
+    names, studies = ("alt", "habitat", "cno", "liver", "skin"), {}
+    for name in names:
+        (tmp_path / name).mkdir()
+        load_pipeline(name).write_phantom(tmp_path / name, 3)
+        studies[name] = read_studies([tmp_path / name])
+    tables = {"work": {"lease_s": 6}, "routing": {"default_rules": False, "settle_s": 2}}
+    with Recorder() as pacs:
+        to = {"name": "pacs", "address": pacs.address}
+        with Service(tmp_path / "service", destinations=[to], **tables) as service:
+            for name in names:
+                service.command(commands.set_paused, Pausable.PIPELINE, name, paused=True)
+            for name, (*priors, latest) in studies.items():
+                for study in (*priors, latest):
+                    called = f"COREAD_{name.upper()}" if study is latest else "COREAD"
+                    files = [instance.path for instance in study.instances]
+                    send_until_acknowledged(service, files, called)
+            for name in names:
+                eventually(lambda n=name: service.rows(JobRow, pipeline=n, state="queued"))
+                service.command(commands.set_paused, Pausable.PIPELINE, name, paused=False)
+                while not (running := service.rows(JobRow, pipeline=name, state="running")):
+                    assert not service.rows(JobRow, pipeline=name, state="done"), "it was missed"
+                    time.sleep(0.01)
+                if name == names[-1]:
+                    service.kill()
+                    service.start()
+                else:
+                    os.kill(int(running[0].holder.rpartition(":")[2]), signal.SIGKILL)
+            current = {name: service.settled(studies[name][-1].uid) for name in names}
+
+    assert_one_content_for_each_uid(service, pacs)
+    reports = [one.dataset for one in pacs.received if one.dataset.Modality == "SR"]
+    for name, (job,) in current.items():
+        *priors, latest = studies[name]
+        assert (job.state, job.release, job.attempts > 1) == ("done", "released", True), name
+        assert service.findings(job)["regions"]
+        assert service.findings(job)["prior_study_uid"] == (priors[-1].uid if priors else None)
+        assert len({r.SOPInstanceUID for r in reports if r.StudyInstanceUID == latest.uid}) == 1
+        assert_kept(service, job.study_id, [instance.path for instance in latest.instances])
