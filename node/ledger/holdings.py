@@ -7,7 +7,7 @@ from sqlalchemy import exists, func, select
 
 from node.ledger import standing
 from node.ledger.database import Transaction
-from node.ledger.schema.jobs import JobRow
+from node.ledger.schema.jobs import GroundsRow, JobRow
 from node.ledger.schema.studies import (
     InstanceRow,
     OtherPatientRow,
@@ -48,6 +48,12 @@ def was_answered(tx: Transaction, study: StudyRow) -> bool:
     """Whether a result or a refusal was ever made for it."""
     answers = exists().where(JobRow.study_id == study.id, JobRow.release.is_not(None))
     return bool(tx.scalar(select(answers)))
+
+
+def vouched_for(tx: Transaction, study: StudyRow) -> set[str]:
+    """The objects that were taken as this study's by an answer, or by a rejection note."""
+    grounds = tx.scalars(select(GroundsRow.digests).filter_by(study_uid=study.uid))
+    return {uid for digests in grounds for uid in digests} | rejections(tx, study.id).keys()
 
 
 def patient_of(study: StudyRow) -> Patient:

@@ -95,7 +95,7 @@ class WebArchive(Archive):
         found = self._matches(client, search)
         cap = len(found)
         spans = [(_EVER, found)] if cap >= _SMALLEST_CAP else []
-        by_uid = {_value(match, "StudyInstanceUID"): match for match in found}
+        by_uid = {_study_key(match): match for match in found}
         while spans and len(by_uid) <= MOST_MATCHES:
             (first, last), matches = spans.pop()
             days = sorted(day for day in map(_study_date, matches) if day and first <= day <= last)
@@ -106,7 +106,7 @@ class WebArchive(Archive):
                 if span[0] <= span[1]:
                     dated = f"{search}&StudyDate={span[0]:%Y%m%d}-{span[1]:%Y%m%d}"
                     part = self._matches(client, dated)
-                    by_uid |= {_value(match, "StudyInstanceUID"): match for match in part}
+                    by_uid |= {_study_key(match): match for match in part}
                     if len(part) >= cap:
                         spans.append((span, part))
         return list(by_uid.values())
@@ -182,6 +182,11 @@ def _tag(keyword: str) -> str:
 
 def _value(match: object, keyword: str) -> str:
     return "".join(map(_text, json_values(match, _tag(keyword))[:1]))
+
+
+def _study_key(match: object) -> tuple[str, str]:
+    """Some archives keep one Study UID under several patients."""
+    return _value(match, "StudyInstanceUID"), _value(match, "PatientID")
 
 
 def _study_date(match: object) -> date | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from sqlalchemy import exists, or_, select
 
 from node.errors import NeverWorksError, TryAgainError
-from node.ledger import holdings, standing
+from node.ledger import holdings
 from node.ledger.database import Ledger
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, SetAside, StudyRow
@@ -236,8 +236,9 @@ def _settle_patient(ledger: Ledger, study_id: int, word: PacsWord | None) -> Non
                 return
             if study.revision != revision:
                 continue
-            answered_for = holdings.patient_of(study) if holdings.was_answered(tx, study) else None
-            owner = owner_of(claims, answered_for, standing.rested_on(tx, study), word)
+            vouched = holdings.vouched_for(tx, study)
+            known = vouched or holdings.was_answered(tx, study)
+            owner = owner_of(claims, holdings.patient_of(study) if known else None, vouched, word)
             if owner is None:
                 holdings.set_strays_aside(tx, study, {})
                 return
@@ -273,5 +274,5 @@ def _candidates(ledger: Ledger, study_id: int) -> list[InstanceRow]:
 
 
 def _claims(ledger: Ledger, rows: Sequence[InstanceRow]) -> list[Claim]:
-    read = (Claim.read(row.sop_uid, ledger.settings.spool_dir / row.path) for row in rows)
+    read = (Claim.read(row, ledger.settings.spool_dir) for row in rows)
     return [claim for claim in read if claim]

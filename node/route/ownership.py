@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from node.ledger.schema.studies import InstanceRow
 from pipelines.imaging.objects import Role, read_object
 from pipelines.imaging.study import Patient
 from pipelines.imaging.visits import Visit, mixed_patients
@@ -21,12 +22,14 @@ class Claim:
     visit: Visit
     scanned: bool
     """An image from the scanner, and not a viewer's mark or screenshot."""
+    is_stray: bool = False
+    """Whether it was set aside already."""
 
     @classmethod
-    def read(cls, sop_uid: str, path: Path) -> Self | None:
-        found = read_object(path)
+    def read(cls, row: InstanceRow, spool_dir: Path) -> Self | None:
+        found = read_object(spool_dir / row.path)
         scanned = found.role in (Role.IMAGE, Role.PHOTOGRAPH) and not found.reason
-        return cls(sop_uid, found.visit, scanned) if found.visit else None
+        return found.visit and cls(row.sop_uid, found.visit, scanned, row.set_aside is not None)
 
     @property
     def patient(self) -> Patient:
@@ -56,16 +59,17 @@ def differ(one: Patient, other: Patient, *, by_id_alone: bool = False) -> bool:
 
 def owner_of(
     claims: Sequence[Claim],
-    answered_for: Patient | None,
-    analysed: Collection[str],
+    recorded: Patient | None,
+    vouched: Collection[str],
     word: PacsWord | None,
 ) -> Patient | None:
     """None if that would be a guess.
 
-    `answered_for` is the patient under whom results were made, and `analysed` what they rest on.
+    `recorded` is the patient, once an answer or a note has settled that, and `vouched` are the
+    objects that it named.
     """
     images = [claim for claim in claims if claim.scanned]
-    owner = _by_images(images, answered_for, analysed)
+    owner = _by_images(images, recorded, vouched)
     if not (word and word.patient) or (owner and owner.id == word.patient.id):
         return owner
     theirs = [image for image in images if image.patient.id == word.patient.id]
@@ -79,16 +83,17 @@ def owner_of(
 
 
 def _by_images(
-    images: Sequence[Claim], answered_for: Patient | None, analysed: Collection[str]
+    images: Sequence[Claim], recorded: Patient | None, vouched: Collection[str]
 ) -> Patient | None:
-    if answered_for is None:
+    if recorded is None:
         return _majority(images)
-    # Only the very images that were analysed can say that the result was for the wrong patient.
-    if witnessed := _majority([image for image in images if image.sop_uid in analysed]):
+    images = [image for image in images if not image.is_stray]
+    # Only the very same images, sent again, can say that they were under the wrong patient.
+    if witnessed := _majority([image for image in images if image.sop_uid in vouched]):
         return witnessed
-    if own := [image for image in images if image.patient.id == answered_for.id]:
+    if own := [image for image in images if image.patient.id == recorded.id]:
         return _majority(own)
-    return answered_for if analysed or len(images) < 2 else _majority(images)
+    return recorded if vouched or len(images) < 2 else _majority(images)
 
 
 def _majority(images: Sequence[Claim]) -> Patient | None:

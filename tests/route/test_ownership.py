@@ -12,7 +12,7 @@ def patient(letter):
 
 
 @pytest.mark.parametrize(
-    ("images", "answered_for", "analysed", "pacs", "owner"),
+    ("images", "recorded", "vouched", "pacs", "owner"),
     [
         ("BAAA", None, [], None, "A"),
         ("AABB", None, [], None, None),
@@ -26,7 +26,12 @@ def patient(letter):
         ("", "A", [0], ("B", [], True), "B"),
     ],
 )
-def test_the_owner(images, answered_for, analysed, pacs, owner):
+def test_the_owner(images, recorded, vouched, pacs, owner):
     claims = [Claim(n, Visit(patient(one), None, "", ""), True) for n, one in enumerate(images)]
     word = pacs and PacsWord(patient=patient(pacs[0]), listed=pacs[1], refetched=pacs[2])
-    assert owner_of(claims, patient(answered_for), analysed, word) == patient(owner)
+    assert owner_of(claims, patient(recorded), vouched, word) == patient(owner)
+
+
+def test_what_the_pacs_overruled_does_not_take_the_study_back_while_it_is_silent():
+    strays = [Claim(n, Visit(patient("A"), None, "", ""), True, is_stray=True) for n in range(4)]
+    assert owner_of(strays, patient("B"), range(4), None) == patient("B")

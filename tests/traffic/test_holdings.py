@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 
+import numpy as np
 import pytest
 from pydicom import dcmread
 from pydicom.uid import generate_uid
@@ -15,8 +16,11 @@ from node.monitor.erasing import erase_patient
 from node.monitor.listing import StudyFilter, list_studies
 from node.monitor.status import read_status
 from node.monitor.withdrawing import confirm_removal
+from pipelines.alt.phantom import write_phantom
 from pipelines.errors import InputError
 from pipelines.identity import is_result_uid
+from pipelines.imaging.reading import read_study
+from pipelines.phantoms.annotations import Mark, Shape, write_presentation_state
 from tests.support.dcmtk import storescu
 from tests.support.objects import written
 from tests.support.parts import receiving, rows
@@ -125,6 +129,15 @@ def test_a_stray_that_comes_first_does_not_take_the_study(new_site):
     site.push("study", "sum")
     site.service.run_for(*SOON)
     assert "8 slices" in summaries(site)[0]
+    assert rows(site.ledger, StudyRow)[0].patient_id == site.patient_id
+
+
+def test_strays_do_not_inherit_a_study_whose_images_were_rejected(new_site):
+    site = answered(new_site)
+    site.reject("images")
+    site.stray(same_series=False)
+    site.stray(same_series=True)
+    site.settle()
     assert rows(site.ledger, StudyRow)[0].patient_id == site.patient_id
 
 
@@ -243,3 +256,35 @@ def test_a_refusal_after_a_long_wait_is_filed_under_the_corrected_patient(new_si
     filed = filed_since(site, monkeypatch)
     site.service.run_for(86_400, *SOON, 130, *SOON)
     assert set(filed) == {site.patient_id}
+
+
+@pytest.mark.parametrize("how", ["deleted", "emptied"])
+def test_a_mistaken_caliper_is_taken_back_from_a_real_pipeline(new_site, how, tmp_path):
+    site = new_site()
+    write_phantom(tmp_path / "thigh", 1, drawn="mark", matrix=96)
+    (stack,) = read_study([tmp_path / "thigh"]).stacks
+    ends = [[30, 40], [30, 52]]
+    mistaken = Mark.on_slice(stack.grid, 2, Shape.LINE, np.array(ends), "coread alt")
+    write_presentation_state(tmp_path / "wrong.dcm", stack, [mistaken])
+    datasets = [
+        dcmread(path) for path in (*(tmp_path / "thigh").rglob("*.dcm"), tmp_path / "wrong.dcm")
+    ]
+    *_, wrong = site.pacs.put(datasets)
+    send(site, datasets)
+    site.service.run_for(*SOON)
+    assert "largest of 2 lesions" in summaries(site)[0]
+    if how == "deleted":
+        site.pacs.remove([wrong])
+    else:
+        (seg,) = site.pacs.datasets(Modality="SEG")
+        groups, pixels = seg.PerFrameFunctionalGroupsSequence, seg.pixel_array
+        numbers = np.array(
+            [g.SegmentIdentificationSequence[0].ReferencedSegmentNumber for g in groups]
+        )
+        pixels[numbers == min((1, 2), key=lambda number: pixels[numbers == number].sum())] = 0
+        seg.PixelData = np.packbits(pixels, bitorder="little").tobytes()
+        seg.SOPInstanceUID, seg.SeriesInstanceUID = generate_uid(), generate_uid()
+        site.pacs.put([seg])
+        send(site, [seg])
+    site.service.run_for(130, *SOON)
+    assert ["largest of" in one for one in summaries(site)] == [False]
