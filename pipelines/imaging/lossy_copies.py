@@ -6,6 +6,8 @@ from collections.abc import Hashable
 
 from pipelines.imaging.objects import DicomObject
 
+LOSSY_COPY = "A lossy copy of another image"
+
 
 def without_lossy_copies(objects: list[DicomObject]) -> list[DicomObject]:
     """Those that are left out get a `reason`."""
@@ -15,7 +17,7 @@ def without_lossy_copies(objects: list[DicomObject]) -> list[DicomObject]:
     kept = []
     for item in objects:
         if item.is_lossy and item.slices and _place(item) in originals:
-            item.reason = "A lossy copy of another image"
+            item.reason = LOSSY_COPY
         else:
             kept.append(item)
     return kept

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from pipelines.errors import InputError
 from pipelines.imaging.contrast import with_contrast
-from pipelines.imaging.lossy_copies import without_lossy_copies
+from pipelines.imaging.lossy_copies import LOSSY_COPY, without_lossy_copies
 from pipelines.imaging.objects import DicomObject, Role, read_object
 from pipelines.imaging.refiling import OTHER_PATIENT, refile_outlines
 from pipelines.imaging.splitting import grouped
@@ -179,5 +179,5 @@ def _is_loss(item: DicomObject) -> bool:
         item.role is Role.IMAGE
         and item.instance.modality in ("CT", "MR")
         and not item.instance.sop_class_uid.startswith(_SECONDARY_CAPTURE)
-        and item.reason != _COPY
+        and item.reason not in (_COPY, LOSSY_COPY)
     )

@@ -92,7 +92,9 @@ def test_what_was_acknowledged_survives_sigkill(ledger):
     assert not rows(ledger, StudyRow)
     with receiving(ledger):
         (study,) = rows(ledger, StudyRow)
-    assert (study.instance_count, study.patient_id, study.urgent) == (2, "MRN-2", True)
+    assert (study.instance_count, study.urgent) == (2, True)
+    (kept,) = rows(ledger, InstanceRow, sop_uid=first.SOPInstanceUID)
+    assert dcmread(ledger.settings.spool_dir / kept.path) == corrected
     assert study.route_at and rows(ledger, OriginRow, calling_ae="PACS", called_ae="COREAD_ALT")
     assert not list(ledger.settings.spool_dir.glob("inbox/*"))
 
