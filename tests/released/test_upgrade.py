@@ -106,7 +106,7 @@ def test_it_opens_whole_and_only_changed_input_is_analysed_again(upgraded, tmp_p
     assert found.values == "e3dca3a761159f19b241b6d22549b15a"
 
     monkeypatch.setattr(Alt, "version", "the next")
-    upgraded.service.run_for(11)
+    upgraded.service.run_for(11, DAY_S)
     named = {row.path for name in ("instances", "results") for row in upgraded.stored[name]}
     assert set(map(upgraded.spool.relative, upgraded.spool.root.glob("studies/**/*.dcm"))) == named
 
