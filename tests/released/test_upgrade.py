@@ -21,6 +21,7 @@ from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.receive.arrival import Origin
 from node.receive.intake import store_object
 from node.spool import Spool
+from node.work.retention import apply_retention
 from pipelines.alt.pipeline import Alt
 from pipelines.imaging.fingerprints import read_fingerprint
 from tests.support.copies import add_private_tag, converted, edited
@@ -106,7 +107,7 @@ def test_it_opens_whole_and_only_changed_input_is_analysed_again(upgraded, tmp_p
     assert found.values == "e3dca3a761159f19b241b6d22549b15a"
 
     monkeypatch.setattr(Alt, "version", "the next")
-    upgraded.service.run_for(11, DAY_S)
+    apply_retention(upgraded.ledger)
     named = {row.path for name in ("instances", "results") for row in upgraded.stored[name]}
     assert set(map(upgraded.spool.relative, upgraded.spool.root.glob("studies/**/*.dcm"))) == named
 
