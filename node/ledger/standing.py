@@ -36,6 +36,8 @@ class Basis:
 
     own: Source
     prior: Source | None = None
+    no_prior: bool = False
+    """One was sought, in vain."""
     asked: bool = True
     refuses: bool = False
     conflict: bool = False
@@ -101,6 +103,8 @@ def judge(tx: Transaction, standing: JobRow | None, basis: Basis) -> Verdict:
     annotated = basis.annotated_at > (standing.started_at or 0)
     lost = _lacks(basis.own, own) and standing.release is not Release.WITHDRAWN
     if basis.refuses:
+        if grounds and basis.no_prior:
+            return Verdict.PRIOR_LOST
         known = bool(own and own.digests)
         told = wanted or annotated or _corrects(basis.own, own) or not is_good(standing)
         return Verdict.GIVES_WAY if told and known and not lost else Verdict.NOTHING_NEW

@@ -11,7 +11,7 @@ from node.ledger.schema.jobs import GroundsRow
 from node.ledger.schema.studies import InstanceRow
 from node.ledger.standing import Basis, Source, last_answer
 from node.route.stored import StoredRequest, StoredStudy
-from pipelines.contract import Need, Prior, Ready, Waiting
+from pipelines.contract import Need, NoPrior, Prior, Ready, Waiting
 from pipelines.encoding.source import read_only
 from pipelines.imaging.study import Instance, Study
 from pipelines.regions.lesions import OUTLINE_MODALITIES
@@ -42,6 +42,7 @@ def basis_of(
     return Basis(
         own=source(study),
         prior=source(request.prior.study) if isinstance(request.prior, Prior) else None,
+        no_prior=isinstance(request.prior, NoPrior),
         asked=request.asked,
         refuses=not isinstance(selection, Ready),
         conflict=bool(study.conflict),

@@ -15,7 +15,8 @@ def store_results(
     settings: Settings, job_id: int, study_uid: str, objects: Iterable[ResultObject]
 ) -> list[ResultRow]:
     """Write the files, and return their rows for the caller to commit."""
-    spool, rows = Spool(settings.spool_dir), []
+    spool = Spool(settings.spool_dir)
+    rows: list[ResultRow] = []
     for result in objects:
         reference, encoded = result.reference, BytesIO()
         result.dataset.save_as(encoded)

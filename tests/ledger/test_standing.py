@@ -58,10 +58,13 @@ def test_lost_inputs_are_sought_before_a_new_mark_is_given_up(world):
     assert world.route(study.id, "new", **plan).id == job.id
 
 
-def test_a_worker_that_finds_the_prior_gone_commits_nothing(world):
+@pytest.mark.parametrize("refuses", [False, True])
+def test_a_worker_that_finds_the_prior_gone_commits_nothing(world, refuses):
     study, job = answer(world, world.study(), prior=source("1.2", "p"))
     claimed = world.claim(world.route(study.id, "new"))
-    assert not world.finish(claimed, basis=Basis(own=source(study.uid, "abm")))
+    own = source(study.uid, "abmn")
+    basis = Basis(own=own, no_prior=True, refuses=refuses, annotated_at=LATER)
+    assert not world.finish(claimed, basis=basis)
     assert world.current(study.id).id == job.id and len(world.deliveries()) == 1
 
 
