@@ -29,7 +29,8 @@ class Claim:
     def read(cls, row: InstanceRow, spool_dir: Path) -> Self | None:
         found = read_object(spool_dir / row.path)
         scanned = found.role in (Role.IMAGE, Role.PHOTOGRAPH) and not found.reason
-        return found.visit and cls(row.sop_uid, found.visit, scanned, row.set_aside is not None)
+        is_stray = row.set_aside is not None
+        return cls(row.sop_uid, found.visit, scanned, is_stray) if found.visit else None
 
     @property
     def patient(self) -> Patient:

@@ -26,6 +26,7 @@ __all__ = [
     "LesionNames",
     "LesionSources",
     "PlacedMark",
+    "Source",
     "all_outlines",
     "find_lesions",
 ]

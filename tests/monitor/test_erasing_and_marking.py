@@ -10,6 +10,7 @@ from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
 from node.monitor import marking
 from node.receive.arrival import Origin
 from node.receive.intake import store_object
+from node.route.checking import check_study
 from node.route.stored import load_study
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
@@ -105,3 +106,28 @@ def test_erasing_leaves_no_byte_of_the_patient_and_spares_others(monitor, tmp_pa
     eventually(lambda: len(rows(ledger, StudyRow)) == 2)
     page = web.get("/studies/3/erase").text
     assert (page.count(" checked"), "the birth date differs" in page) == (1, True)
+
+
+def test_a_stray_is_shown_and_goes_when_its_own_patient_is_erased(monitor, tmp_path):
+    web, ledger = monitor.with_token(), monitor.ledger
+    host, theirs = Case(tmp_path / "a", "HOST"), Case(tmp_path / "b", "<GONE>")
+    stray = dcmread(theirs.files[0])
+    stray.StudyInstanceUID, stray.SOPInstanceUID = host.uid, "1.2.3"
+    stray.save_as(tmp_path / "stray.dcm")
+    for path in (*host.files, tmp_path / "stray.dcm", *theirs.files):
+        store_object(ledger, path.read_bytes(), Origin("CT", "COREAD"))
+    check_study(ledger, 1, None)
+    assert "/studies?view=strays" in web.get("/").text
+    page = web.get("/studies/1").text
+    assert "Dismiss" in page and "&lt;GONE&gt;" in page
+    assert "Erase only those" in web.get("/studies/1/erase").text
+    web.post("/api/studies/dismiss-strays", json={"ids": [1]}).raise_for_status()
+    assert web.get("/api/studies?view=strays").json() == []
+    assert web.get("/api/studies/1").json()["set_aside"] == {"dismissed": 1}
+
+    web.post("/api/studies/erase", json={"ids": [2], "confirm": "<GONE>"}).raise_for_status()
+    files = [path for path in monitor.settings.data_dir.rglob("*") if path.is_file()]
+    assert b"<GONE>" not in b"".join(path.read_bytes() for path in files)
+    (study,) = rows(ledger, StudyRow)
+    assert study.instance_count == 8
+    assert study.size_bytes == sum(row.size_bytes for row in rows(ledger, InstanceRow))

@@ -140,6 +140,6 @@ def test_a_corrected_patient_gets_a_new_result(service, pacs, tmp_path):
     service.push(tmp_path)
     service.settled(case.uid)
     assert len(pacs.find(PatientID="RIGHT-PATIENT", Modality="SEG")) == 1
-    (rejection,) = pacs.datasets(PatientID="WRONG-PATIENT", Modality="KO")
+    (rejection,) = pacs.datasets(PatientID="RIGHT-PATIENT", Modality="KO")
     assert "Patient Safety" in rejection.ConceptNameCodeSequence[0].CodeMeaning
     assert "-PATIENT" not in service.log
