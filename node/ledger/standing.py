@@ -105,9 +105,13 @@ def judge(tx: Transaction, standing: JobRow | None, basis: Basis) -> Verdict:
     if basis.refuses:
         if grounds and basis.no_prior:
             return Verdict.PRIOR_LOST
-        known = bool(own and own.digests)
-        told = wanted or annotated or _corrects(basis.own, own) or not is_good(standing)
-        return Verdict.GIVES_WAY if told and known and not lost else Verdict.NOTHING_NEW
+        known = own.digests if own else {}
+        if standing.state is JobState.DONE:
+            told = bool(known) and (wanted or annotated or _corrects(basis.own, own))
+        else:
+            changed = bool(known) and known != basis.own.at_hand
+            told = wanted or changed or standing.state is JobState.FAILED
+        return Verdict.GIVES_WAY if told and not lost else Verdict.NOTHING_NEW
     news = wanted or (_differs(basis.own, own) if own and own.digests else annotated)
     if lost:
         return Verdict.INPUT_LOST if news else Verdict.NOTHING_NEW
@@ -124,7 +128,8 @@ def inputs_rejected(
         inputs_rejected(tx, _lock(tx, scan_id), gone)
     for job, grounds in _resting_on(tx, study, or_its_patient=True):
         unknown = grounds.study_uid == study.uid and not grounds.digests
-        if job.state is not JobState.DONE:
+        if job.state is not JobState.DONE:  # a refusal does no harm, but its reason may change
+            job.reconsider |= bool(gone & grounds.digests.keys())
             grounds.digests = {uid: one for uid, one in grounds.digests.items() if uid not in gone}
         elif gone & grounds.digests.keys() or (unsafe and gone and unknown):
             _flag(tx, study, job, Flaw.UNSAFE if unsafe else Flaw.REJECTED)

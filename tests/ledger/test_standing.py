@@ -50,6 +50,15 @@ def test_a_result_gives_way_only_to_a_better_informed_answer(world, read, unread
     assert (placed.id != job.id) == gives_way
 
 
+@pytest.mark.parametrize(("at_hand", "gives_way"), [("ab", False), ("x", False), ("abx", True)])
+def test_a_refusal_is_reworded_only_for_a_study_that_has_grown(world, at_hand, gives_way):
+    (study,) = world.rows(StudyRow, id=world.study())
+    old, new = (Basis(own=source(study.uid, "", held), refuses=True) for held in ("ab", at_hand))
+    job = world.route(study.id, "old", basis=old, declined=True)
+    assert world.finish(world.claim(job), basis=old, status="declined")
+    assert (world.route(study.id, "new", basis=new, declined=True).id != job.id) == gives_way
+
+
 def test_lost_inputs_are_sought_before_a_new_mark_is_given_up(world):
     study, job = answer(world, world.study())
     plan = {"basis": Basis(own=source(study.uid, "abn")), "fetch_until": world.now + 600}

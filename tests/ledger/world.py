@@ -68,11 +68,11 @@ class World:
     def claim(self, job):
         return leases.claim(self.ledger, job.id, "host:1")
 
-    def finish(self, claimed, kinds=(ResultKind.SR,), basis=None):
+    def finish(self, claimed, kinds=(ResultKind.SR,), basis=None, status="done"):
         (study,) = self.rows(StudyRow, id=claimed.study_id)
         made = map(_new_object, kinds)
         results = store_results(self.settings, claimed.id, study.uid, made)
-        entry = {"status": "done", "reason": None, "conclusion": None}
+        entry = {"status": status, "reason": None, "conclusion": None}
         return leases.finish(self.ledger, claimed, claimed.key, entry, results, basis)
 
     def run(self, study_id, key="a", kinds=(ResultKind.SR,)):
