@@ -16,6 +16,7 @@ from node.ledger.schema.jobs import JobRow, Release
 from node.ledger.schema.operations import EventRow, Pausable
 from node.ledger.schema.studies import StudyRow
 from node.monitor.withdrawing import withdraw
+from node.route.priors import check_chosen_prior
 from node.work.retention import erase_study
 from pipelines.contract import NoPrior, Prior, Ready
 from pipelines.errors import InputError
@@ -32,7 +33,8 @@ from tests.traffic.toys import MARKER
 PIPELINES = ("sum", "change")
 PARTS = ("study", "images", "outline", "one image", "prior")
 ENCODINGS = ("implicit", "rle", "private tag")
-COMMANDS = ("ask", "run now", "retry", "cancel", "withdraw", "pause", "latest prior", "no prior")
+PRIOR_CHOICES = ("latest prior", "this prior", "no prior")
+COMMANDS = ("ask", "run now", "retry", "cancel", "withdraw", "pause", *PRIOR_CHOICES)
 _DAY_S = 86_400
 _numbers = count()
 
@@ -97,7 +99,10 @@ class Site:
         """The PACS forwards our own results."""
         self._forward([one for one, held in self.pacs.held.items() if _is_ours(held)])
 
-    def draw(self, radius_mm):
+    def draw(self, radius_mm, deleting=False):
+        """A further outline, or one in place of those that are deleted with no note."""
+        if deleting:
+            self.pacs.remove(self._ids("outline"))
         outline = dcmread(self.case.outline(radius_mm, hour=min(next(self._hours), 23)))
         if outline.SOPInstanceUID not in self.pacs.rejected:
             self._standing.pop("sum", None)
@@ -138,13 +143,17 @@ class Site:
         """As in the monitor, which may refuse it."""
         (study,) = rows(self.ledger, StudyRow, uid=self.case.uid)
         jobs = rows(self.ledger, JobRow, study_id=study.id, pipeline=pipeline)
-        current = next((job.id for job in jobs if job.is_current), 0)
+        job = next((job for job in jobs if job.is_current), None)
+        current = job.id if job else 0
+        prior_uid = {"this prior": self.prior.uid, "no prior": "1.2.3"}.get(name)
         released = next((job.id for job in jobs if job.release is Release.RELEASED), 0)
         with suppress(InputError):
             if name == "withdraw" and released:
                 withdraw(self.ledger, "admin", released, "A test.", unsafe=False)
                 self._stopped.add(pipeline)
                 self._standing.pop(pipeline, None)
+            if prior_uid and job and study.instance_count and pipeline == "change":
+                check_chosen_prior(self.ledger, job, prior_uid)
             with self.ledger.write() as tx:
                 if name == "ask":
                     commands.ask(tx, "admin", study.id, pipeline)
@@ -158,9 +167,8 @@ class Site:
                     self._stopped.add(pipeline)
                 elif name == "pause":
                     commands.set_paused(tx, "admin", Pausable.DESTINATION, "pacs", paused=True)
-                elif name.endswith("prior") and pipeline == "change":
-                    uid = "1.2.3" if name == "no prior" else None
-                    commands.choose_prior(tx, "admin", current, uid)
+                elif name in PRIOR_CHOICES and pipeline == "change":
+                    commands.choose_prior(tx, "admin", current, prior_uid)
 
     def settle(self):
         """Let every wait end, and check what the PACS then holds."""
@@ -195,11 +203,11 @@ class Site:
             expected = self._expected(pipeline) if pipeline in self.asked else []
             assert found == expected, f"{pipeline} is not made from what the PACS holds"
             assert len(reports) <= (pipeline in self.asked), f"{pipeline} has too many answers"
-            assert all(one.PatientID == self.patient_id for one in reports)
+            assert all(one.PatientID == self.patient_id for one in reports), "another patient's"
             if expected:
                 uid = reports[0].SOPInstanceUID
                 assert self._standing.setdefault(pipeline, uid) == uid, f"{pipeline} was replaced"
-            elif pipeline in self.asked:
+            elif pipeline in self.asked and self._ids("images"):
                 assert any(
                     _is_ours(one) and title in _maker(one) for one in self.pacs.held.values()
                 ), f"{pipeline} gave no answer"

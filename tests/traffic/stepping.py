@@ -1,5 +1,6 @@
 """The scheduler, a worker and the deliverer, taking turns in one thread on an injected clock."""
 
+import math
 import threading
 import time
 
@@ -10,7 +11,7 @@ from node.work import scheduler
 from node.work.job import run_job
 from tests.support.ports import free_port
 
-_MOST_TURNS = 30
+_MOST_TURNS, _DAY_S = 30, 86_400
 
 
 class SteppedService:
@@ -62,7 +63,8 @@ class SteppedService:
         """After each pause, do all that is due."""
         for pause_s in pauses_s:
             self.now += pause_s
-            self._scheduler._sweep_at = self._scheduler._retention_at = 0.0
+            self._scheduler._sweep_at = 0.0  # these two go by the monotonic clock
+            self._scheduler._retention_at = 0.0 if pause_s >= _DAY_S else math.inf
             for _ in range(_MOST_TURNS):
                 if not (self.schedule() | self.work() | self.deliver()):
                     break
