@@ -173,11 +173,14 @@ def _consult(
         refetched = False
     # A former patient may live on in the PACS through our results alone.
     imaged = [one for one in found if not one.modalities or set(one.modalities) - _NO_IMAGES]
+    rows = [r for r in _candidates(ledger, study_id) if listing.has(r.series_uid, r.sop_uid)]
+    if not imaged and refetched:  # only marks and outlines are left to tell
+        claimed = {claim.patient.id for claim in _claims(ledger, rows)}
+        imaged = [one for one in found if one.patient.id in claimed]
     patients = {one.patient.id: one.patient for one in imaged if one.patient.id}
-    rows = _candidates(ledger, study_id)
     return PacsWord(
         patient=patients.popitem()[1] if len(patients) == 1 else None,
-        listed={row.sop_uid for row in rows if listing.has(row.series_uid, row.sop_uid)},
+        listed={row.sop_uid for row in rows},
         refetched=refetched,
     )
 

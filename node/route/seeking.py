@@ -20,7 +20,8 @@ def seek(ledger: Ledger, job_id: int) -> None:
     trouble = ""
     try:
         if job.need is Need.PRIOR:
-            search_for_prior(ledger, job)
+            if study.instance_count:  # or else the router is about to end the wait
+                search_for_prior(ledger, job)
         elif archive := archive_for(ledger.settings):
             modalities = ANNOTATION_MODALITIES if job.need is Need.MARK else None
             fetch_missing(ledger, archive, study.uid, modalities)

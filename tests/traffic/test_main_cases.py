@@ -14,7 +14,10 @@ GOOD_RESULT_STANDS = {
 WRONG_RESULT_GOES = {
     "a rejected slice": [("reject", "one image")],
     "a rejected prior slice": [("reject", "prior")],
-    "all images rejected": [("reject", "images")],
+    "all images rejected, then corrected": [
+        *(("reject", "images"), ("settle",)),
+        ("correct", False, "outline"),
+    ],
     "an outline drawn anew": [("reject", "outline"), ("settle",), ("draw", 7)],
     "a rejection on day 35": [("expire",), ("reject", "one image")],
     "a corrected patient, resent": [("correct", False, "study")],
