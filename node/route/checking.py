@@ -91,7 +91,17 @@ def check_again(ledger: Ledger, study_id: int) -> None:
             return
         study.check_at = tx.now + _LONGEST_RETRY_S  # if this one comes to no end
     with suppress(_UnsettledError):
-        check_study(ledger, study_id, archive_for(ledger.settings))
+        if check_study(ledger, study_id, archive_for(ledger.settings)):
+            _reopen_failed_searches(ledger, study_id)
+
+
+def _reopen_failed_searches(ledger: Ledger, study_id: int) -> None:
+    """The PACS answers again, so a result that went without a prior may now get one."""
+    with ledger.write() as tx:
+        if (study := tx.lock_study(study_id)) and study.instance_count:
+            for search in tx.scalars(select(PriorRow).filter_by(study_id=study_id, failed=True)):
+                search.revision = None
+                study.route_soon(tx.now)
 
 
 class _UnsettledError(TryAgainError):
@@ -105,10 +115,11 @@ def check_study(
     *,
     last_try: bool = False,
     marks: bool = False,
-) -> None:
+) -> bool:
     """Set aside what does not belong. With `marks`, an answered study also gets new ones fetched.
 
-    Raises TryAgainError only if the patient is in doubt, and not on the `last_try`.
+    Returns whether the PACS was heard on the study. Raises TryAgainError only if the patient is
+    in doubt, and not on the `last_try`.
     """
     found: list[FoundStudy] = []
     word = trouble = None
@@ -123,7 +134,7 @@ def check_study(
         _settle_patient(ledger, study_id, word)
     with ledger.write() as tx:
         if (study := tx.lock_study(study_id)) is None or archive is None:
-            return
+            return False
         # The gaps double, so a study costs about 15 checks in a month.
         gap_s = max(holdings.FIRST_CHECK_S, tx.now - study.last_received_at)
         study.check_at = tx.now + (min(gap_s / 4, _LONGEST_RETRY_S) if trouble else gap_s)
@@ -132,6 +143,7 @@ def check_study(
     disowned = any(one.patient.id not in ("", study.patient_id) for one in found)
     if trouble and (doubted or disowned) and not last_try:
         raise _UnsettledError(str(trouble))
+    return bool(found and not trouble)
 
 
 def _consult(

@@ -35,3 +35,10 @@ def test_the_pacs_ends_with_the_right_results(case, new_site):
         getattr(site, event)(*arguments)
     site.settle()
     assert bool(site.pacs.rejected) == (case in WRONG_RESULT_GOES)
+
+
+def test_a_comparison_is_made_once_a_long_outage_ends(new_site):
+    site = new_site()
+    site.push("study", "change")
+    site.outage(9000)
+    site.settle()

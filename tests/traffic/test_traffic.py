@@ -58,7 +58,7 @@ def test_any_traffic_leaves_one_right_result_for_each_ask(new_site):
         def expire(self):
             self.site.expire()
 
-        @rule(length_s=st.sampled_from([5, 1200]))
+        @rule(length_s=st.sampled_from([5, 1200, 9000]))
         def outage(self, length_s):
             self.site.outage(length_s)
 
