@@ -19,13 +19,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import DATA, Row, command, peak_memory
 from benchmarks.service import SETTLE_S, until_idle, whole_service
+from node.analysis.offline import analyse_studies
 from node.config import Settings
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
-from node.offline import analyse_studies
 from pipelines.imaging.reading import read_studies
-from pipelines.imaging.threads import CORES, sharing_cores
+from pipelines.parallel import CORES, sharing_cores
 from pipelines.registry import load_pipeline, pipeline_names
 from tests.support.dcmtk import ENVIRONMENT, storescu, tool
 from tests.support.ports import free_port

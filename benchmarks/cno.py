@@ -10,7 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from benchmarks.harness import Row, command, seconds
-from pipelines.cno.legs import Oedema, Visit, scan_legs
+from pipelines.cno.anatomy import Oedema, ScanConditions, scan_legs
 from pipelines.cno.phantom import study_of
 from pipelines.cno.pipeline import Cno
 from pipelines.imaging.grid import Grid, Volume
@@ -55,7 +55,7 @@ def write_pair(folder: Path, seed: int, *, stations: int) -> None:
 def _station(seed: int, at: int, number: int) -> Volume:
     """Each station shows other, adult-sized legs. They are drawn coarsely, to save time."""
     oedema = (NEW,) if number and not at else ()
-    visit = Visit(seed=seed + 2 * at + number, oedema=oedema, growth=1.4, noise=0.02)
+    visit = ScanConditions(seed=seed + 2 * at + number, oedema=oedema, growth=1.4, noise=0.02)
     steps_mm = np.array([[0, 3.3, 0], [0, 0, -2.2], [2.2, 0, 0]])
     grid = Grid.from_steps((SLICES, 192, 192), steps_mm, [-210, -81, 210 + 40 * (at % 3)])
     coarse = scan_legs(seed + at, visit, grid, thickness_mm=3).values

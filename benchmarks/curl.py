@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from node.admin.accounts import add_token
 from node.ledger.schema.monitor import Access
-from node.monitor.accounts import add_token
-from node.pacs.multipart import DICOM_PARTS
+from node.net.web.multipart import DICOM_PARTS
 from node.receive.stow import ROOT
 from tests.support.service import Service
 

@@ -8,9 +8,9 @@ from skimage.segmentation import random_walker
 
 from benchmarks.harness import DATA, Row, peak_memory, seconds
 from pipelines.imaging.grid import Mask, Volume
-from pipelines.imaging.resampling import even_grid, resample, resample_mask
+from pipelines.imaging.processing.resampling import even_grid, resample, resample_mask
 from pipelines.phantoms.anatomy import ellipsoid
-from pipelines.regions.growing import grow
+from pipelines.regions.growing.grow import grow
 from pipelines.regions.marks import caliper_across
 from tests.support.itk import from_image
 

@@ -10,7 +10,7 @@ from benchmarks.tables import HEADER, table_line
 from pipelines.imaging.grid import Mask
 from pipelines.imaging.reading import read_studies
 from pipelines.phantoms.anatomy import ellipsoid
-from pipelines.regions.growing import grow
+from pipelines.regions.growing.grow import grow
 from pipelines.regions.lesions import all_outlines
 from pipelines.regions.marks import Mark, Shape, caliper_across
 from pipelines.regions.outlining import outline_masks

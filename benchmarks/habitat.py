@@ -9,21 +9,27 @@ import numpy as np
 
 from benchmarks import habitat_script
 from benchmarks.harness import Row, command, peak_memory, seconds
+from node.analysis.offline import analyse_studies
 from node.config import Settings
-from node.offline import analyse_studies
 from pipelines.habitat.anatomy import Anatomy, draw_anatomy, treated
-from pipelines.habitat.labelling import Neighbourhood, label_voxels
+from pipelines.habitat.method.labelling import Neighbourhood, label_voxels
+from pipelines.habitat.method.scans import Scans, align
 from pipelines.habitat.model import NaiveBayes, rule_model
-from pipelines.habitat.phantom import BASELINE, FOLLOW_UP, Protocol, tumour_mask, write_outlined
-from pipelines.habitat.scans import Scans, align
-from pipelines.habitat.selection import Visit, select_visit
+from pipelines.habitat.phantom import (
+    BASELINE,
+    FOLLOW_UP,
+    HabitatProtocol,
+    tumour_mask,
+    write_outlined,
+)
+from pipelines.habitat.selection import StudyInputs, select_visit
 from pipelines.habitat.settings import HabitatSettings
+from pipelines.imaging.processing.resampling import even_grid
 from pipelines.imaging.reading import read_studies
-from pipelines.imaging.resampling import even_grid
 from pipelines.phantoms.encoding import PhantomStudy
 
 _SEED = 900
-_PROTOCOL = Protocol(noise=30, motion_mm={"post": (2, 1, 3)})
+_PROTOCOL = HabitatProtocol(noise=30, motion_mm={"post": (2, 1, 3)})
 
 
 def run() -> Iterator[Row]:
@@ -69,7 +75,7 @@ def _whole(what: str, folders: list[Path], target: str) -> Iterator[Row]:
 
 def _labelling(folder: Path, anatomy: Anatomy) -> Iterator[Row]:
     visit = select_visit(read_studies([folder])[0], HabitatSettings())
-    assert isinstance(visit, Visit)
+    assert isinstance(visit, StudyInputs)
     scans, model = Scans.load(visit.series), NaiveBayes.of(rule_model())
     whole = tumour_mask(anatomy, scans.reference.grid)
     aligned = align(scans, whole)

@@ -8,23 +8,26 @@ import numpy as np
 
 from benchmarks.harness import DATA
 from pipelines.habitat.anatomy import draw_anatomy, treated
-from pipelines.habitat.phantom import Protocol
+from pipelines.habitat.phantom import HabitatProtocol
 from pipelines.phantoms.encoding import Vendor
 from tests.support.habitats import Case, breast_enhancement, layered, siemens_adc_error
 
 _FIRST_SEED = 500
 """Seeds under 20 were used for tuning."""
 _MOVED = {"diffusion": (2.0, 4.0, 3.0), "pre": (1.5, 0.0, 0.0), "post": (-4.0, 2.0, 5.0)}
-_THICK = Protocol(t2_mm=(5, 0.8, 0.8), diffusion_mm=(7, 3, 3), t1_mm=(5, 1.5, 1.5), noise=30)
+_THICK = HabitatProtocol(t2_mm=(5, 0.8, 0.8), diffusion_mm=(7, 3, 3), t1_mm=(5, 1.5, 1.5), noise=30)
 _SCENARIOS = {
-    "Usual": (draw_anatomy, Protocol()),
-    "After radiotherapy": (lambda seed: treated(draw_anatomy(seed)), Protocol()),
-    "Noise 2.5 times as high": (draw_anatomy, Protocol(noise=45)),
-    "Motion of up to 7 mm": (draw_anatomy, Protocol(motion_mm=_MOVED)),
+    "Usual": (draw_anatomy, HabitatProtocol()),
+    "After radiotherapy": (lambda seed: treated(draw_anatomy(seed)), HabitatProtocol()),
+    "Noise 2.5 times as high": (draw_anatomy, HabitatProtocol(noise=45)),
+    "Motion of up to 7 mm": (draw_anatomy, HabitatProtocol(motion_mm=_MOVED)),
     "7 mm diffusion slices, b = 0 and 800": (draw_anatomy, replace(_THICK, b_values=(0, 800))),
-    "The scanner's ADC map": (draw_anatomy, Protocol(scanner_adc=True)),
-    "A 40 mL tumour": (lambda seed: draw_anatomy(seed, scale=0.6), Protocol(noise=25)),
-    "Layers under a 5 mm rim": (lambda seed: layered(draw_anatomy(seed), 5), Protocol(noise=25)),
+    "The scanner's ADC map": (draw_anatomy, HabitatProtocol(scanner_adc=True)),
+    "A 40 mL tumour": (lambda seed: draw_anatomy(seed, scale=0.6), HabitatProtocol(noise=25)),
+    "Layers under a 5 mm rim": (
+        lambda seed: layered(draw_anatomy(seed), 5),
+        HabitatProtocol(noise=25),
+    ),
 }
 _STAGES = ((0, False), (1, False), (1, True))
 

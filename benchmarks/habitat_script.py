@@ -8,7 +8,7 @@ from scipy import ndimage
 from sklearn.naive_bayes import GaussianNB
 
 from pipelines.habitat.habitats import NOVEL, OUTSIDE
-from pipelines.habitat.labelling import Neighbourhood
+from pipelines.habitat.method.labelling import Neighbourhood
 from pipelines.habitat.model import NaiveBayes
 
 Array = NDArray[Any]

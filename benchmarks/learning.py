@@ -10,8 +10,8 @@ import numpy as np
 from stochtree import BARTModel
 
 from benchmarks.harness import DATA, Row, command, peak_memory, seconds
-from pipelines.alt.radiomic_model import RadiomicModel
-from pipelines.learning.bart import Bart
+from pipelines.alt.model import RadiomicModel
+from pipelines.learning.bart.fitting import Bart
 from pipelines.learning.bundle import load_bundle
 from pipelines.tables import YES_NO, read_table
 from tests.support.stochtree import fit_reference

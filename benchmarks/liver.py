@@ -12,8 +12,8 @@ from benchmarks.harness import DATA, Row, command, peak_memory, seconds
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.reading import read_study
 from pipelines.liver.classes import CLASSES
+from pipelines.liver.method.sampling import core_of
 from pipelines.liver.phantom import ellipse_in, paint_abdomen
-from pipelines.liver.sampling import core_of
 from pipelines.phantoms.annotations import write_presentation_state
 from pipelines.tables import PHANTOM_COLUMN, write_table
 from pipelines.texture.planar.features import planar_features

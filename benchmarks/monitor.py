@@ -10,8 +10,8 @@ import httpx
 import psutil
 
 from benchmarks.harness import Row, command, peak_memory, seconds
+from node.admin.accounts import add_token
 from node.ledger.schema.monitor import Access
-from node.monitor.accounts import add_token
 from tests.support.history import USUAL_STATES, fill_history
 from tests.support.service import Service
 

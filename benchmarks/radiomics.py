@@ -14,15 +14,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from benchmarks.harness import DATA, Row, command, peak_memory, seconds
+from node.analysis.offline import analyse_studies
 from node.config import load_settings
-from node.offline import analyse_studies
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.reading import read_studies
 from pipelines.tables import read_table
-from pipelines.texture.dicom_cases import load_outlined_series, load_series
+from pipelines.texture.cases.dicom_cases import load_outlined_series, load_series
+from pipelines.texture.cases.picking import Wish
 from pipelines.texture.lattice import HeaderGrid
-from pipelines.texture.picking import Wish
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features, warm
 from tests.support.pyradiomics import PARAMETERS, disagreements, extractor
 

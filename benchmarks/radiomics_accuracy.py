@@ -4,8 +4,8 @@ import SimpleITK as sitk
 
 from benchmarks.harness import DATA
 from benchmarks.radiomics import sarcoma, thigh
-from pipelines.texture.image_files import read_image, read_label
-from pipelines.texture.picking import Wish
+from pipelines.texture.cases.image_files import read_image, read_label
+from pipelines.texture.cases.picking import Wish
 from pipelines.texture.radiomics import extract_features
 from tests.support.pyradiomics import disagreements, extractor, usual_n4
 from tests.support.shading import corrected, residual, shaded

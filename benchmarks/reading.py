@@ -12,8 +12,8 @@ from pydicom import dcmread
 from benchmarks.harness import DATA, Row, peak_memory, seconds
 from pipelines.identity import derived_uid
 from pipelines.imaging.grid import Grid, Volume
+from pipelines.imaging.processing.resampling import resample
 from pipelines.imaging.reading import read_study
-from pipelines.imaging.resampling import resample
 from pipelines.phantoms.writing import FileWriter, dataset_of
 from tests.support.itk import to_image
 

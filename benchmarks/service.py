@@ -11,7 +11,7 @@ from pydicom import dcmread
 from pydicom.uid import generate_uid
 
 from benchmarks.harness import DATA, Row, command, peak_memory
-from pipelines.imaging.threads import CORES
+from pipelines.parallel import CORES
 from tests.support.recorder import Recorder
 from tests.support.service import Service, broker, eventually
 

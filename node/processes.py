@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from pipelines.errors import InputError
-from pipelines.imaging.threads import CORES
+from pipelines.parallel import CORES
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 

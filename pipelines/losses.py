@@ -9,7 +9,7 @@ from pipelines.contract import Declined, Need, Ready, Waiting
 from pipelines.imaging.study import Choice, Skipped, Study
 from pipelines.wording import sentence
 
-_MOST_CAUSES = 3
+_MAX_CAUSES = 3
 
 AnswerT = TypeVar("AnswerT", bound=Ready[Any] | Waiting | Declined)
 
@@ -29,7 +29,7 @@ def with_losses(answer: AnswerT, study: Study) -> AnswerT:
 def with_causes(reason: str, study: Study) -> str:
     """It counts no files, since a refusal is sent again whenever its words change."""
     ranked = sorted({(not item.is_loss, item.reason) for item in _lost(study)})
-    causes = [cause for _, cause in ranked if cause not in reason][:_MOST_CAUSES]
+    causes = [cause for _, cause in ranked if cause not in reason][:_MAX_CAUSES]
     listed = " ".join(map(sentence, causes))
     return f"{sentence(reason)} Files were left out: {listed}" if causes else reason
 

@@ -37,7 +37,7 @@ YES_NO = dict.fromkeys(("1", "yes", "y", "true"), True) | dict.fromkeys(
 
 _TEXT = np.dtypes.StringDType()
 _HEAD_LINES = 40
-_MOST_REMARKS = 20
+_MAX_REMARKS = 20
 _TOTAL_WORDS = ("total", "totals", "grandtotal", "sum")
 _MISSING = ["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None"]
 _FORMULA = re.compile(r"(?![+-]?[\d.]+(?:[eE][+-]?\d+)?\Z)\s*[=+\-@]|[\t\r]")
@@ -295,8 +295,8 @@ def _parse(path: Path, lines: Iterator[str], expected: set[str]) -> Table:
     left_out = [
         f"Line {line} is left out as a comment." for line in comments if line > first[at][0]
     ]
-    if len(left_out) > _MOST_REMARKS:
-        left_out[_MOST_REMARKS:] = [f"So are {len(left_out) - _MOST_REMARKS:,} more lines."]
+    if len(left_out) > _MAX_REMARKS:
+        left_out[_MAX_REMARKS:] = [f"So are {len(left_out) - _MAX_REMARKS:,} more lines."]
     table = Table(path, tuple(header), np.concatenate(blocks), np.array(numbers))
     if _ends_in_totals(table):
         left_out.append(f"Line {numbers[-1]} is left out: it holds the totals of the rows above.")

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from pipelines.learning.bart import Bart
-from pipelines.learning.forest import Floats
+from pipelines.learning.bart.fitting import Bart
+from pipelines.learning.bart.forest import Floats
+from pipelines.learning.bart.selection import rank_features
+from pipelines.learning.bart.tuning import choose_prior, mean_probability
 from pipelines.learning.metrics import auc
 from pipelines.learning.parallel import map_cores
-from pipelines.learning.selection import rank_features
 from pipelines.learning.splits import Split
-from pipelines.learning.tuning import choose_prior, mean_probability
 from pipelines.tables import YES_NO, read_table
 
 VOLUME = "Volume alone"

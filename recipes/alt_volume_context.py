@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.alt.dataset import LABELS
 from pipelines.alt.scoring import VOLUME_COLUMNS
 from pipelines.alt.size_model import PREPROCESSING, SHIPPED_PATH, fit_logistic
+from pipelines.alt.training.dataset import LABELS
 from pipelines.findings import Provenance
 from pipelines.learning.bundle import Bundle, save_bundle
-from pipelines.learning.card import Card, Performance, Source, summarise_features
+from pipelines.learning.card import Card, CitedSource, Performance, summarise_features
 from pipelines.learning.metrics import auc
 from pipelines.learning.splits import grouped_folds
 from pipelines.tables import read_table
@@ -57,7 +57,7 @@ def build(folder: Path) -> Bundle:
         performance=(performance,),
         preprocessing=dict(PREPROCESSING),
         sources=(
-            Source(
+            CitedSource(
                 what="Volumes and labels",
                 citation="Lipo_radiomicFeatures.csv in github.com/jveenland/TM10007_ML_Project",
             ),

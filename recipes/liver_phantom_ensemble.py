@@ -15,9 +15,9 @@ from pipelines.learning.bundle import save_bundle
 from pipelines.learning.trainer import Task
 from pipelines.liver.classes import CLASSES
 from pipelines.liver.model import SHIPPED_PATH
-from pipelines.liver.options import LiverOptions
 from pipelines.liver.phantom import write_phantom
 from pipelines.liver.pipeline import Liver, LiverSettings
+from pipelines.liver.training.options import LiverOptions
 from pipelines.tables import write_table
 
 SEEDS = range(9000, 9038)

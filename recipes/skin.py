@@ -14,14 +14,14 @@ import numpy as np
 
 from pipelines.findings import Provenance
 from pipelines.learning.bundle import Bundle, save_bundle
-from pipelines.learning.card import Source, TrainingPatients
+from pipelines.learning.card import CitedSource, TrainingPatients
 from pipelines.learning.report import metrics_json
 from pipelines.learning.trainer import Task
-from pipelines.skin.evaluation import Judge
-from pipelines.skin.model import SHIPPED, Inputs
-from pipelines.skin.options import SkinOptions
-from pipelines.skin.tile_learning import SEEN_TILES, id_digests
-from pipelines.skin.training import fitted_bundle, judge_for
+from pipelines.skin.model import SHIPPED, InputMix
+from pipelines.skin.training.evaluation import Evaluator
+from pipelines.skin.training.options import SkinOptions
+from pipelines.skin.training.tile_learning import SEEN_TILES, id_digests
+from pipelines.skin.training.trainer import fitted_bundle, judge_for
 from pipelines.tables import read_table, write_table
 
 SEED = 2024
@@ -53,9 +53,11 @@ def public_task(data: Path, work: Path) -> Task[SkinOptions]:
     )
 
 
-def public_bundle(judge: Judge) -> Bundle:
+def public_bundle(judge: Evaluator) -> Bundle:
     bundle, cohort = fitted_bundle(judge), judge.stacker.cohort
-    measured, tiled = (judge.estimates(one)[0].value for one in (Inputs.MEASUREMENTS, Inputs.TILES))
+    measured, tiled = (
+        judge.estimates(one)[0].value for one in (InputMix.MEASUREMENTS, InputMix.TILES)
+    )
     card = bundle.card.model_copy(
         update={
             "name": "skin-slice-3d",
@@ -63,7 +65,7 @@ def public_bundle(judge: Judge) -> Bundle:
             "provenance": Provenance.PUBLIC_DATA,
             "data": "A sample of SLICE-3D from four hospitals, with no patient whole",
             "terms": f"CC BY 4.0 and CC0; {CREDIT}",
-            "sources": (Source(what="The public training lesions", citation=CREDIT),),
+            "sources": (CitedSource(what="The public training lesions", citation=CREDIT),),
             "training_patients": TrainingPatients(),
             "basis": (
                 f"Trained on {len(cohort.truth):,} public lesions from four hospitals, "

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from node.config import load_settings
-from node.secrets_file import read_secrets
+from node.config.secrets_file import read_secrets
 from pipelines.errors import InputError
 from tests.support.cli import coread
 

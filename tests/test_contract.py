@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 from pydicom import dcmread
 
-from node import analysis
+from node.analysis import run
+from node.analysis.offline import analyse_studies
 from node.config import Settings
-from node.offline import analyse_studies
 from pipelines.contract import NoPrior, Ready, Request
 from pipelines.imaging.reading import find_files, read_studies
 from pipelines.registry import load_pipeline, pipeline_names
@@ -76,8 +76,8 @@ def test_a_phantom_model_never_scores_a_patient(phantom, tmp_path):
 
 def test_without_an_ask_there_is_no_class(phantom):
     request = phantom.request(phantom.studies[-1], asked=False)
-    selection = analysis.select(phantom.pipeline, request)
-    entry = analysis.analyse(phantom.settings, phantom.pipeline, request, selection).entry
+    selection = run.select(phantom.pipeline, request)
+    entry = run.analyse(phantom.settings, phantom.pipeline, request, selection).entry
     assert entry["conclusion"] is None
     assert not any(region["probabilities"] for region in entry["regions"])
     assert entry["status"] == "done" or not phantom.pipeline.measures_unasked
@@ -85,7 +85,7 @@ def test_without_an_ask_there_is_no_class(phantom):
 
 def test_a_study_with_nothing_for_it_gets_a_reason(phantom):
     study = replace(phantom.studies[-1], stacks=(), annotations=(), photographs=())
-    selection = analysis.select(phantom.pipeline, phantom.request(study))
+    selection = run.select(phantom.pipeline, phantom.request(study))
     assert not isinstance(selection, Ready)
     assert selection.reason
     assert study.patient.id not in selection.reason
@@ -93,7 +93,7 @@ def test_a_study_with_nothing_for_it_gets_a_reason(phantom):
 
 def test_mixed_patients_are_declined(phantom):
     study = replace(phantom.studies[-1], conflict="The study mixes patients")
-    assert analysis.select(phantom.pipeline, phantom.request(study)).reason == study.conflict
+    assert run.select(phantom.pipeline, phantom.request(study)).reason == study.conflict
 
 
 def test_loading_them_imports_nothing_heavy():

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from node.config import Settings, load_settings
 from node.ledger.database import open_ledger
 from node.ledger.heartbeats import beat, forget
-from node.work.roles import Role
+from node.roles import ProcessRole
 from tests.support.cli import coread
 from tests.support.orthanc import Orthanc
 from tests.support.service import Service, eventually
@@ -63,9 +63,9 @@ def test_the_images_health_check_follows_the_services_processes(tmp_path):
         return coread(*words, "--data-dir", tmp_path, check=False)
 
     ledger = open_ledger(Settings(data_dir=tmp_path))
-    beat(ledger, dict(enumerate(Role, start=10**8)))  # no process has such an id
+    beat(ledger, dict(enumerate(ProcessRole, start=10**8)))  # no process has such an id
     assert "No part" in health().stderr
-    beat(ledger, {os.getpid(): Role.WORKER})
+    beat(ledger, {os.getpid(): ProcessRole.WORKER})
     assert health().returncode == 0
     forget(ledger, 10**8)
     done = health()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from node.analysis import select
-from node.route.comparing import why_not_prior
+from node.analysis.comparing import why_not_prior
+from node.analysis.run import select
 from pipelines.contract import Request
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Kind

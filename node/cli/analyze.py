@@ -28,9 +28,9 @@ def analyze(
 ) -> None:
     """Route and analyse DICOM files as the service would, with no service."""
     use_one_thread()
+    from node.analysis.offline import analyse_studies
+    from node.analysis.rules import wanted_pipelines, why_unwanted
     from node.config import load_settings
-    from node.offline import analyse_studies
-    from node.route.rules import wanted_pipelines, why_unwanted
     from pipelines.imaging.reading import read_files
     from pipelines.learning.bundle import load_bundle
     from pipelines.registry import load_pipeline

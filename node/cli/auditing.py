@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable
 
+from node.admin.checks import existing_ledger
 from node.config import Settings
-from node.monitor.checks import existing_ledger
 
 Note = Callable[[str, str], None]
 """Takes the action and its detail."""

@@ -41,7 +41,7 @@ def collect(
     from node.collect.keys import KEY_NAME, Key
     from node.collect.source import open_source
     from node.config import load_settings
-    from node.pacs.peer import Peer
+    from node.config.peer import Peer
     from node.processes import PROCESSES, parallel_map
     from pipelines.tables import read_table
 
@@ -80,7 +80,7 @@ def collect(
 
 
 def _listening(move_to: str | None) -> tuple[str, int] | None:
-    from node.pacs.peer import checked_ae_title
+    from node.config.peer import checked_ae_title
 
     if move_to is None:
         return None

@@ -18,9 +18,9 @@ def doctor(
     """Check the configuration, storage, broker and destinations. Exits with 1 if one fails."""
     from pydantic_core import to_json
 
+    from node.admin.checks import Check, Grade, run_checks
     from node.config import load_settings
-    from node.monitor.checks import Check, Grade, run_checks
-    from node.secrets_file import SECRETS_NAME
+    from node.config.secrets_file import SECRETS_NAME
 
     settings = load_settings(config, data_dir=data_dir)
     valid = f"{config} is valid." if config else "No file is given, so the defaults apply."

@@ -20,11 +20,11 @@ def features(
     an RTSTRUCT. Label picks a structure of the mask by number, and Segment by name. Every column is
     carried over. A row that fails keeps its place and gets its reason, and the exit status is 1.
     """
-    from pipelines.texture.batch import Outcome, write_features
+    from pipelines.texture.cases.batch import CaseFeatures, write_features
 
     failed: list[bool] = []
 
-    def report(outcome: Outcome) -> None:
+    def report(outcome: CaseFeatures) -> None:
         failed.append(bool(outcome.problem))
         if outcome.problem:
             print(f"No features for line {outcome.line}: {outcome.problem}", file=sys.stderr)

@@ -18,11 +18,11 @@ def health(config: Config = None, data_dir: DataDir = None) -> None:
     """
     from sqlalchemy import select
 
+    from node.admin.checks import existing_ledger
     from node.config import load_settings
     from node.ledger.heartbeats import SILENT_AFTER_S, holder_name
     from node.ledger.schema.operations import HeartbeatRow
-    from node.monitor.checks import existing_ledger
-    from node.work.roles import Role
+    from node.roles import ProcessRole
 
     settings = load_settings(config, data_dir=data_dir)
     if (ledger := existing_ledger(settings)) is None:
@@ -35,7 +35,7 @@ def health(config: Config = None, data_dir: DataDir = None) -> None:
     if not (here := {role for holder, role in alive if holder in processes}):
         raise InputError("No part of the service runs on this machine")
     # With PostgreSQL, the other parts are other machines' concern. The monitor is optional.
-    missing = set(Role) - {Role.MONITOR} - {role for _, role in alive}
+    missing = set(ProcessRole) - {ProcessRole.MONITOR} - {role for _, role in alive}
     if missing and settings.ledger_url is None:
         raise InputError(f"Not running: {', '.join(sorted(missing))}")
     print(f"Running: {', '.join(sorted(here))}")

@@ -15,7 +15,7 @@ from pipelines.errors import InputError
 from pipelines.wording import sentence
 
 if TYPE_CHECKING:
-    from node.analysis import Selection
+    from node.analysis.run import Selection
     from node.config import Settings
     from pipelines.imaging.study import Skipped, Stack, Study
 
@@ -137,8 +137,8 @@ def _skipped_lines(skipped: Iterable[Skipped]) -> Iterator[str]:
 
 
 def _pipeline_lines(settings: Settings, study: Study) -> Iterator[str]:
-    from node.analysis import request_on, select
-    from node.route.rules import wanted_pipelines, why_unwanted
+    from node.analysis.rules import wanted_pipelines, why_unwanted
+    from node.analysis.run import request_on, select
     from pipelines.registry import load_pipeline, pipeline_names
 
     wants = {want.pipeline: want for want in wanted_pipelines(settings, study)}

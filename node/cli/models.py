@@ -10,7 +10,7 @@ from node.cli.auditing import open_trail
 from node.cli.options import Config, DataDir
 from node.cli.training import trainer_of
 from node.config import Settings, load_settings
-from node.models import SHIPPED, InstalledModel, ModelStore
+from node.models.store import SHIPPED, InstalledModel, ModelStore
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.registry import pipeline_names

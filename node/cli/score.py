@@ -8,7 +8,7 @@ import typer
 from node.cli import training as shared
 from node.cli.options import Config, DataDir
 from node.config import load_settings
-from node.models import ModelStore
+from node.models.store import ModelStore
 from pipelines.errors import InputError
 from pipelines.learning.bundle import load_bundle
 from pipelines.registry import load_pipeline

@@ -26,9 +26,9 @@ def send(
     private_key: Annotated[Path | None, typer.Option(help="That of our certificate.")] = None,
 ) -> None:
     """Send DICOM files as they are, on one association. Fails unless every one was stored."""
-    from node.pacs.peer import Peer, is_url
-    from node.pacs.sending import send_files
-    from node.pacs.tls import ClientTls
+    from node.config.peer import Peer, is_url
+    from node.config.tls import ClientTls
+    from node.net.sending import send_files
 
     secured = ClientTls(trusted=trusted, certificate=certificate, private_key=private_key)
     token = os.environ.get(TOKEN_VARIABLE) if is_url(to) else None

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from node.cli.options import Config, DataDir
-from node.work.roles import Role
+from node.roles import ProcessRole
 from pipelines.errors import InputError
 
 app = typer.Typer(add_completion=False)
@@ -29,7 +29,7 @@ def serve(
         typer.Option(metavar="SECONDS", help="The quiet period that ends a study (default: 10)."),
     ] = None,
     only: Annotated[
-        list[Role] | None,
+        list[ProcessRole] | None,
         typer.Option(help="Run only this part, to spread over machines. May be repeated."),
     ] = None,
 ) -> None:
@@ -39,7 +39,7 @@ def serve(
     use_one_thread()
     from node.config import load_settings
     from node.logs import log
-    from node.work.supervisor import supervise
+    from node.runtime.supervisor import supervise
 
     settings = load_settings(
         config,
@@ -49,13 +49,13 @@ def serve(
         routing={"settle_s": settle},
         destinations=[{"name": to, "address": to} for to in send_to] if send_to else None,
     )
-    roles = list(dict.fromkeys(only or Role))
+    roles = list(dict.fromkeys(only or ProcessRole))
     if settings.ledger_url and only and not settings.work.broker_url:
         raise InputError("Parts that share a PostgreSQL ledger also need work.broker_url")
 
     def announce() -> None:
         receive = settings.receive
-        if Role.RECEIVER in roles:
+        if ProcessRole.RECEIVER in roles:
             log.info("DICOM: %s@%s:%d", receive.ae_title, receive.listening_host, receive.port)
         if not settings.destinations:
             log.warning("No destination is set (--send-to), so results stay in the monitor")

@@ -10,8 +10,8 @@ from pipelines.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from node.monitor.attention import Concern
-    from node.monitor.status import Status
+    from node.admin.alerts import Alert
+    from node.admin.status import ServiceStatus
 
 app = typer.Typer(add_completion=False)
 
@@ -25,10 +25,10 @@ def status(
     """Show what the service is doing and what needs a person. Exits with 1 if there is a fault."""
     from pydantic_core import to_json
 
+    from node.admin.alerts import Level, concerns
+    from node.admin.checks import existing_ledger
+    from node.admin.status import read_status
     from node.config import load_settings
-    from node.monitor.attention import Level, concerns
-    from node.monitor.checks import existing_ledger
-    from node.monitor.status import read_status
 
     settings = load_settings(config, data_dir=data_dir)
     if (ledger := existing_ledger(settings)) is None:
@@ -44,7 +44,7 @@ def status(
     raise typer.Exit(any(concern.level is Level.FAULT for concern in attention))
 
 
-def _lines(state: "Status", attention: list["Concern"]) -> "Iterator[str]":
+def _lines(state: "ServiceStatus", attention: list["Alert"]) -> "Iterator[str]":
     from node.ledger.schema.jobs import JobState
     from node.monitor.wording import ago, duration, size
 

@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 from sqlalchemy import select
 
+from node.admin import accounts
+from node.admin.checks import existing_ledger
 from node.cli.auditing import shell_actor
 from node.cli.options import Config, DataDir
 from node.config import load_settings
 from node.ledger.database import Ledger, open_ledger
 from node.ledger.schema.monitor import Access, TokenRow, UserRow
-from node.monitor import accounts
-from node.monitor.checks import existing_ledger
 from pipelines.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="Users and API tokens.")

@@ -5,8 +5,8 @@ import re
 from pydicom import Dataset, uid
 from pydicom.tag import Tag
 
-from node.pacs.classes import LABEL_MAP_SEGMENTATION
-from pipelines.regions.classes import MEASUREMENT_REPORTS, PRESENTATION_STATES
+from node.net.classes import LABEL_MAP_SEGMENTATION
+from pipelines.regions.readers.classes import MEASUREMENT_REPORTS, PRESENTATION_STATES
 
 
 def _tags(keywords: str) -> frozenset[int]:

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from node.collect.keys import Key
 from node.collect.pseudonyms import Pseudonymiser
-from node.collect.source import Fetched, Source
+from node.collect.source import Fetched, StudyRetriever
 from node.errors import NeverWorksError, TryAgainError
-from node.pacs.archive import FoundStudy
+from node.net.archive import FoundStudy
 from node.processes import Map
-from node.spool import write_durably
+from node.spool.files import write_durably
 from pipelines.errors import InputError
 from pipelines.tables import Table, normal_word, write_table
 
@@ -35,7 +35,7 @@ _PERSONAL_COLUMN = re.compile(
 
 
 @dataclass(frozen=True)
-class Case:
+class CollectedCase:
     """What one accession number gave. Nothing in it identifies the patient."""
 
     studies: list[str]
@@ -80,13 +80,15 @@ class Collection:
         self._accessions = table.text(self._column)
         self._cells = {name: table.text(name) for name in table.columns if name}
 
-    def run(self, source: Source, each: Map, advance: Callable[[], object]) -> Summary:
+    def run(self, source: StudyRetriever, each: Map, advance: Callable[[], object]) -> Summary:
         """Fetch what earlier runs did not, and write the sheet."""
-        cases: dict[int, Case] = {}
+        cases: dict[int, CollectedCase] = {}
         problems: list[tuple[int, str]] = []
         with ThreadPoolExecutor(1) as exporter:
             # By staying a row ahead, one case is fetched while the one before it is exported.
-            ahead = pairwise(chain(self._begin_all(source, exporter, each), [Future[Case]()]))
+            ahead = pairwise(
+                chain(self._begin_all(source, exporter, each), [Future[CollectedCase]()])
+            )
             for row, (outcome, _) in enumerate(ahead):
                 try:
                     cases[row] = outcome.result()
@@ -104,18 +106,20 @@ class Collection:
     def _record_path(self, accession: str) -> Path:
         return self._out / ".progress" / f"{self._key.token('accession', accession)}.json"
 
-    def _earlier(self, accession: str) -> Case | None:
+    def _earlier(self, accession: str) -> CollectedCase | None:
         if not (path := self._record_path(accession)).exists():
             return None
-        case = Case(**json.loads(path.read_bytes()))
+        case = CollectedCase(**json.loads(path.read_bytes()))
         return case if all((self._out / study).is_dir() for study in case.studies) else None
 
-    def _begin_all(self, source: Source, exporter: Executor, each: Map) -> Iterator[Future[Case]]:
+    def _begin_all(
+        self, source: StudyRetriever, exporter: Executor, each: Map
+    ) -> Iterator[Future[CollectedCase]]:
         """For each row, once its studies are fetched. `exporter` does the rest."""
-        begun: dict[str, Future[Case]] = {}
+        begun: dict[str, Future[CollectedCase]] = {}
         failures = 0
         for accession in self._accessions:
-            outcome = Future[Case]()
+            outcome = Future[CollectedCase]()
             try:
                 if accession in begun:
                     outcome = begun[accession]
@@ -131,7 +135,9 @@ class Collection:
                 outcome.set_exception(error)
             yield outcome
 
-    def _begin(self, source: Source, accession: str, exporter: Executor, each: Map) -> Future[Case]:
+    def _begin(
+        self, source: StudyRetriever, accession: str, exporter: Executor, each: Map
+    ) -> Future[CollectedCase]:
         if not accession:
             raise InputError("The accession number is empty.")
         found = source.archive.find_studies(accession_number=accession)
@@ -151,7 +157,7 @@ class Collection:
         found: Sequence[FoundStudy],
         files: dict[str, Fetched],
         erasing: ExitStack,
-    ) -> Case:
+    ) -> CollectedCase:
         studies, left_out = [], Counter[str]()
         with erasing:
             for study in sorted(found, key=lambda study: study.uid):
@@ -162,7 +168,9 @@ class Collection:
                 left_out += export.left_out + files[study.uid].left_out
         if not studies:
             raise InputError("The study has no CT or MR scan and no outline.")
-        case = Case(studies, pseudonymiser.patient_id, self._telling(accession, found), left_out)
+        case = CollectedCase(
+            studies, pseudonymiser.patient_id, self._telling(accession, found), left_out
+        )
         write_durably(self._record_path(accession), json.dumps(vars(case)).encode())
         return case
 
@@ -183,7 +191,7 @@ class Collection:
             if any(pattern.search(cells[r]) for r in rows)
         ]
 
-    def _write_sheet(self, cases: dict[int, Case]) -> list[str]:
+    def _write_sheet(self, cases: dict[int, CollectedCase]) -> list[str]:
         """Returns the columns that were not carried over."""
         telling = {name for case in cases.values() for name in case.telling_columns}
         others = [name for name in self._cells if name != self._column]

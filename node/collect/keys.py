@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
-from node.spool import sync_dir, write_durably
+from node.spool.files import sync_dir, write_durably
 from pipelines.errors import InputError
 from pipelines.identity import derived_uid
 from pipelines.imaging.study import Patient

@@ -11,17 +11,17 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import delete, func, select
 
 from node.config import Settings
+from node.config.peer import Peer
+from node.config.receive import Sender
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger, open_ledger
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
-from node.pacs.archive import Archive, LeftOut, archive_at
-from node.pacs.peer import Peer
+from node.net.archive import Archive, LeftOut, archive_at
 from node.receive.admission import is_loopback
 from node.receive.fetching import fetch
-from node.receive.intake import Intake
 from node.receive.listener import Listener
-from node.receive.settings import Sender
-from node.spool import Spool
+from node.receive.receiver import Receiver
+from node.spool.files import Spool
 from pipelines.errors import InputError
 from pipelines.identity import is_result_uid
 
@@ -37,7 +37,7 @@ class Fetched:
     """How many objects did not come, by reason."""
 
 
-class Source:
+class StudyRetriever:
     def __init__(self, ledger: Ledger, archive: Archive) -> None:
         self._ledger, self.archive = ledger, archive
 
@@ -81,7 +81,7 @@ class Source:
 @contextmanager
 def open_source(
     settings: Settings, pacs: Peer, scratch: Path, move_to: tuple[str, int] | None
-) -> Iterator[Source]:
+) -> Iterator[StudyRetriever]:
     """`move_to` is an AE title and port on which to take C-MOVE's objects."""
     receive = settings.receive
     pacs = pacs.model_copy(update={"calling_ae": pacs.calling_ae or receive.ae_title})
@@ -103,5 +103,5 @@ def open_source(
         ledger = open_ledger(Settings(data_dir=scratch, receive=receive, archive=pacs))
         opened.callback(ledger.engine.dispose)
         if pacs.retrieve != "get":
-            opened.enter_context(Listener(opened.enter_context(Intake(ledger))))
-        yield Source(ledger, archive_at(pacs, receive.ae_title))
+            opened.enter_context(Listener(opened.enter_context(Receiver(ledger))))
+        yield StudyRetriever(ledger, archive_at(pacs, receive.ae_title))

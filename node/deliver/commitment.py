@@ -7,9 +7,9 @@ from node.deliver.outbox import mark_delivered, mark_troubled
 from node.ledger.database import Ledger
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, ResultRow
-from node.pacs.commitment import Commitment, Item
-from node.pacs.status import INVALID_ARGUMENT, SUCCESS
-from node.pacs.upper_layer import DECODING_ERRORS
+from node.net.commitment import Commitment, Item
+from node.net.dimse.upper_layer import DECODING_ERRORS
+from node.net.status import INVALID_ARGUMENT, SUCCESS
 from pipelines.identity import is_result_uid
 
 AWAITING = "Stored; waiting for the storage commitment report."

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from sqlalchemy import Select, exists, select, update
 
 from node.config import Settings
-from node.deliver.settings import Destination
+from node.config.deliver import Destination
 from node.ledger.database import Transaction
 from node.ledger.notifying import notify
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.operations import Pausable, PauseRow
-from node.pacs.status import SUCCESS, Status
+from node.net.status import SUCCESS, DimseStatus
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ ATTEMPTS_BEFORE_ALARM = 7
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parcel:
+class LeasedDelivery:
     """A delivery that we hold the lease of."""
 
     id: int
@@ -41,7 +41,7 @@ def paused(kind: Pausable) -> Select[str]:
     return select(PauseRow.name).filter_by(kind=kind)
 
 
-def claim(tx: Transaction, destination: str) -> list[Parcel]:
+def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
     """In the order queued, and nothing while another deliverer is sending to the destination."""
     pending = (DeliveryRow.state == DeliveryState.PENDING, DeliveryRow.destination == destination)
     if tx.scalar(select(exists().where(*pending, DeliveryRow.leased_until > tx.now))):
@@ -62,7 +62,7 @@ def claim(tx: Transaction, destination: str) -> list[Parcel]:
         row.attempts += 1
         row.leased_until = tx.now + LEASE_S
         parcels.append(
-            Parcel(
+            LeasedDelivery(
                 id=row.id,
                 attempt=row.attempts,
                 study_id=study_id,
@@ -74,13 +74,13 @@ def claim(tx: Transaction, destination: str) -> list[Parcel]:
     return parcels
 
 
-def renew(tx: Transaction, parcels: Collection[Parcel]) -> None:
+def renew(tx: Transaction, parcels: Collection[LeasedDelivery]) -> None:
     for parcel in sorted(parcels, key=lambda parcel: parcel.id):
         held = update(DeliveryRow).filter_by(id=parcel.id, attempts=parcel.attempt)
         tx.execute(held.where(DeliveryRow.leased_until > 0).values(leased_until=tx.now + LEASE_S))
 
 
-def begin_sending(tx: Transaction, parcel: Parcel) -> bool:
+def begin_sending(tx: Transaction, parcel: LeasedDelivery) -> bool:
     """Record that the destination may have the object from now on. False if it is not wanted."""
     ours = select(DeliveryRow).filter_by(
         id=parcel.id, attempts=parcel.attempt, state=DeliveryState.PENDING
@@ -92,14 +92,14 @@ def begin_sending(tx: Transaction, parcel: Parcel) -> bool:
     return row is not None
 
 
-def record_receipt(tx: Transaction, parcel: Parcel, *, stored: bool) -> None:
+def record_receipt(tx: Transaction, parcel: LeasedDelivery, *, stored: bool) -> None:
     """The destination has answered, or was never reached."""
     tx.lock_study(parcel.study_id)
     ours = update(DeliveryRow).filter_by(id=parcel.id, attempts=parcel.attempt)
     tx.execute(ours.values(receipt=Receipt.STORED if stored else parcel.receipt))
 
 
-def hand_back(tx: Transaction, parcel: Parcel) -> DeliveryRow | None:
+def hand_back(tx: Transaction, parcel: LeasedDelivery) -> DeliveryRow | None:
     """End the lease, and give the row if its outcome is still ours to record."""
     tx.lock_study(parcel.study_id)
     row = tx.get(DeliveryRow, parcel.id, with_for_update=True)
@@ -109,7 +109,7 @@ def hand_back(tx: Transaction, parcel: Parcel) -> DeliveryRow | None:
     return row if row.state is DeliveryState.PENDING else None
 
 
-def mark_stored(row: DeliveryRow, status: Status) -> None:
+def mark_stored(row: DeliveryRow, status: DimseStatus) -> None:
     row.status = status.code
     row.reason = "" if status.code == SUCCESS else f"Stored with {status}."
 

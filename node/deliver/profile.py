@@ -5,15 +5,15 @@ from pydicom.uid import UID
 from sqlalchemy import select
 
 from node.config import Settings
-from node.deliver.settings import Destination
+from node.config.deliver import Destination
 from node.ledger.database import Transaction
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
 from node.results.context import ResultObject
 from node.results.kinds import ResultKind
-from node.results.sr_class import SR_CLASSES, as_sr_class
-from node.work.result_files import store_results
+from node.results.objects.sr_class import SR_CLASSES, as_sr_class
+from node.spool.results import store_results
 
 _SR_CLASS_NAMED = dict(
     zip(("comprehensive-3d", "comprehensive", "enhanced"), SR_CLASSES, strict=True)

@@ -10,7 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import Settings
 from node.deliver import outbox
-from node.deliver.courier import Courier
+from node.deliver.sender import DestinationSender
 from node.deliver.webhook import Webhook
 from node.ledger.database import Ledger
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, NotificationRow
@@ -52,7 +52,7 @@ def run(
     for to in settings.destinations:
         if to.tls:
             to.tls.context()  # a missing certificate should stop the start
-    couriers = {to.name: Courier(ledger, to, stop) for to in settings.destinations}
+    couriers = {to.name: DestinationSender(ledger, to, stop) for to in settings.destinations}
     lanes = {("to", name): _Lane(courier.deliver_due, stop) for name, courier in couriers.items()}
     if settings.webhook:
         lanes[_WEBHOOK] = _Lane(Webhook(ledger, settings.webhook).post_due, stop)

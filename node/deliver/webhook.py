@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from sqlalchemy import delete, select, update
 
-from node.deliver.settings import WebhookSettings
+from node.config.deliver import WebhookSettings
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
 from node.ledger.schema.deliveries import NotificationRow
-from node.pacs.web import check_response, http_client, reaching
+from node.net.web.client import check_response, http_client, reaching
 
 log = logging.getLogger(__name__)
 

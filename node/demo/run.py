@@ -13,14 +13,14 @@ from pathlib import Path
 from sqlalchemy import select
 
 from node.config import Settings, load_settings
+from node.config.peer import Peer
 from node.demo.stand_in import stand_in_pacs
 from node.ledger.database import Ledger
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import UNFINISHED, FindingsRow, JobRow, JobState, ResultRow
-from node.pacs.peer import Peer
-from node.pacs.sending import send_files
-from node.results.key_image import key_image_png
+from node.net.sending import send_files
 from node.results.kinds import ResultKind
+from node.results.objects.key_image import key_image_png
 from pipelines.errors import InputError
 from pipelines.imaging.reading import read_studies
 from pipelines.registry import load_pipeline
@@ -30,7 +30,7 @@ _PATIENCE_S = 900
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DemoResult:
     pipeline: str
     succeeded: bool
     summary: str
@@ -56,12 +56,12 @@ class Demo:
             to = f"{title}@127.0.0.1:{self.settings.receive.port}"
             send_files([instance.path for instance in study.instances], Peer(address=to))
 
-    def outcomes(self, pipelines: Sequence[str]) -> Iterator[Outcome]:
+    def outcomes(self, pipelines: Sequence[str]) -> Iterator[DemoResult]:
         ledger = Ledger(self.settings)
         for pipeline in pipelines:
             yield self._outcome(ledger, pipeline)
 
-    def _outcome(self, ledger: Ledger, pipeline: str) -> Outcome:
+    def _outcome(self, ledger: Ledger, pipeline: str) -> DemoResult:
         asked = select(JobRow).filter_by(pipeline=pipeline, asked=True, is_current=True)
         undelivered = select(DeliveryRow).filter_by(state=DeliveryState.PENDING)
 
@@ -84,7 +84,7 @@ class Demo:
                 pictures[-1].write_bytes(key_image_png(path))
         summary = job.reason or (findings.entry["summary"] if findings else "")
         succeeded = job.state is JobState.DONE and bool(arrived)
-        return Outcome(pipeline, succeeded, summary, tuple(arrived.values()), tuple(pictures))
+        return DemoResult(pipeline, succeeded, summary, tuple(arrived.values()), tuple(pictures))
 
     def _log(self) -> str:
         return (self.folder / "service.log").read_text()

@@ -4,13 +4,13 @@ from sqlalchemy import delete, select, update
 
 from node.config import Settings
 from node.ledger.database import Transaction
-from node.ledger.leases import lock_job
-from node.ledger.placing import current_job, end_unanswered
-from node.ledger.releases import release
+from node.ledger.jobs.leases import lock_job
+from node.ledger.jobs.upsert import current_job, end_unanswered
+from node.ledger.results.releases import release
+from node.ledger.results.standing import is_good, last_answer, prior_uid_of
 from node.ledger.schema.jobs import UNFINISHED, JobRow, JobState, Release
 from node.ledger.schema.operations import Pausable, PauseRow
 from node.ledger.schema.studies import AskRow, PriorRow, StudyRow
-from node.ledger.standing import is_good, last_answer, prior_uid_of
 from pipelines.errors import InputError
 from pipelines.registry import load_pipeline
 

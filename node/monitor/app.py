@@ -12,14 +12,14 @@ from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
+from node.admin.detail import NotFoundError
 from node.errors import NeverWorksError, TryAgainError
 from node.logs import describe, log_failure
 from node.monitor import api, pages
-from node.monitor.detail import NotFoundError
-from node.monitor.gate import Gate
+from node.monitor.auth import AuthMiddleware
+from node.monitor.context import AnyVisit, Shared
 from node.monitor.metrics import exposition
 from node.monitor.rendering import LEDGER_DOWN, STATIC_DIR, refusal
-from node.monitor.visit import AnyVisit, Shared
 from node.receive.stow import stow_router
 from node.receive.uploads import Uploads
 from pipelines.errors import InputError
@@ -39,7 +39,7 @@ def create_app(shared: Shared, uploads: Uploads, warmed: threading.Event) -> Fas
         telemetry={"tracing": False, "metrics": False, "logs": False},  # they would quote searches
     )
     app.state.shared = shared
-    app.add_middleware(Gate, ledger=shared.ledger, warmed=warmed)
+    app.add_middleware(AuthMiddleware, ledger=shared.ledger, warmed=warmed)
     # First, since routes are tried in order and a study may come as a request for each image.
     app.include_router(stow_router(uploads, _sender))
     app.mount("/static", StaticFiles(directory=STATIC_DIR))

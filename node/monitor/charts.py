@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
 
-from node.monitor.activity import Activity, Period, Span
+from node.admin.activity import Activity, Period, Span
 from node.monitor.wording import duration
 
 WIDTH, HEIGHT = 560, 170
@@ -15,7 +15,7 @@ _TIME_STEPS_S = (0.5, 1, 2, 5, 10, 20, 30, 120, 300, 600, 1200, 7200, 21_600, 17
 
 
 @dataclass(frozen=True)
-class Shape:
+class ChartShape:
     kind: str
     x: float
     y: float
@@ -29,8 +29,8 @@ class Chart:
     ticks: list[tuple[float, str]]
     slots: list[tuple[float, str]] = field(default_factory=list)
     """Each period's middle, and its figures in words."""
-    bars: list[Shape] = field(default_factory=list)
-    dots: list[Shape] = field(default_factory=list)
+    bars: list[ChartShape] = field(default_factory=list)
+    dots: list[ChartShape] = field(default_factory=list)
     lines: dict[str, str] = field(default_factory=dict)
     width: int = WIDTH
     height: int = HEIGHT
@@ -47,7 +47,7 @@ def throughput_chart(activity: Activity) -> Chart:
         for state, jobs in period.ended.items():
             if jobs:
                 top = _height(below + jobs, step)
-                chart.bars.append(Shape(state, x, top, round(_height(below, step) - top, 1)))
+                chart.bars.append(ChartShape(state, x, top, round(_height(below, step) - top, 1)))
                 below += jobs
         figures = ", ".join(f"{jobs:,} {state}" for state, jobs in period.ended.items())
         chart.slots.append((x, f"{_when(period)}: {figures}"))
@@ -65,7 +65,7 @@ def turnaround_chart(activity: Activity) -> Chart:
             joined = False
             continue
         for kind, seconds in (("slow", slow), ("median", median)):
-            chart.dots.append(Shape(kind, x, y := _height(seconds, step)))
+            chart.dots.append(ChartShape(kind, x, y := _height(seconds, step)))
             paths[kind] += f"{'L' if joined else 'M'}{x} {y}"
         joined = True
         figures = f"median {duration(median)}, 95% within {duration(slow)}"

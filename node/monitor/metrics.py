@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
+from node.admin.activity import read_activity
+from node.admin.alerts import Level, concerns
+from node.admin.status import read_status
 from node.ledger.database import Ledger
-from node.monitor.activity import read_activity
-from node.monitor.attention import Level, concerns
-from node.monitor.status import read_status
 
 
 def exposition(ledger: Ledger) -> bytes:

@@ -11,27 +11,27 @@ from importlib import import_module
 
 import uvicorn
 
+from node.admin import accounts
+from node.admin.audit import AuditLogger
+from node.admin.checks import listen
 from node.config import Settings
 from node.ledger.database import Ledger
 from node.logs import log
-from node.monitor import accounts
+from node.models.monitoring import ModelMonitor
 from node.monitor.app import create_app
-from node.monitor.audit import Witness
-from node.monitor.checks import listen
+from node.monitor.context import Shared
 from node.monitor.rendering import templates
-from node.monitor.scratch import scratch_dir
 from node.monitor.throttle import Throttle
-from node.monitor.visit import Shared
-from node.monitor.watching import Watcher
 from node.receive.uploads import Uploads
+from node.spool.scratch import scratch_dir
 from pipelines.errors import InputError
 from pipelines.registry import pipeline_names
 
-_MOST_CONNECTIONS = 500
+_MAX_CONNECTIONS = 500
 _CHECK_UPLOADS_EVERY_S = 10
 _LATE_IMPORTS = (
-    *("node.monitor.marking", "node.monitor.trial", "node.monitor.shelf"),
-    *("node.pacs.dimse_archive", "node.pacs.web_archive"),
+    *("node.admin.marking", "node.admin.dry_run", "node.models.status"),
+    *("node.net.dimse.archive", "node.net.web.archive"),
 )
 
 
@@ -53,7 +53,7 @@ def run(
 ) -> None:
     monitor = settings.monitor
     tls = monitor.tls.context() if monitor.tls else None
-    shared = Shared(ledger, Witness(ledger), Throttle(ledger.clock), Watcher(ledger))
+    shared = Shared(ledger, AuditLogger(ledger), Throttle(ledger.clock), ModelMonitor(ledger))
     uploads, warmed = Uploads(ledger), threading.Event()
 
     def announce() -> None:
@@ -84,7 +84,7 @@ def run(
             proxy_headers=False,
             lifespan="off",
             ws="none",
-            limit_concurrency=_MOST_CONNECTIONS,
+            limit_concurrency=_MAX_CONNECTIONS,
             timeout_graceful_shutdown=2,
         )
         config.load()
@@ -99,7 +99,7 @@ def run(
 def _warm(settings: Settings, warmed: threading.Event) -> None:
     """Load what the pages need. Requests wait, as racing imports can see half-made modules."""
     try:
-        from node.monitor.outcomes import active_card
+        from node.models.outcomes import active_card
 
         for module in _LATE_IMPORTS:
             import_module(module)

@@ -8,20 +8,20 @@ import time
 from dataclasses import dataclass
 
 from node.config import Settings
-from node.pacs.association import DirectAssociation
-from node.receive.arrival import Origin
-from node.receive.settings import Sender
+from node.config.receive import Sender
+from node.net.dimse.association import DirectAssociation
+from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
 from pipelines.registry import pipeline_names
 
-MOST_UNNAMED_CONNECTIONS = 128
+MAX_UNNAMED_CONNECTIONS = 128
 """Those that have not yet said who they are. The oldest makes way for a new one."""
 SILENT_ENOUGH_TO_DROP_S = 5
 """When every place is taken, an association that has been silent this long makes way."""
 
 
 @dataclass(frozen=True)
-class Rejection:
+class AssociationRejection:
     """PS3.8 9.3.4."""
 
     result: int
@@ -30,9 +30,11 @@ class Rejection:
     why: str
 
 
-UNKNOWN_SENDER = Rejection(1, 1, 3, "that AE title and address are not among receive.senders")
-UNKNOWN_CALLED_TITLE = Rejection(1, 1, 7, "that is not one of our AE titles")
-TOO_MANY = Rejection(2, 3, 2, "receive.max_associations has been reached")
+UNKNOWN_SENDER = AssociationRejection(
+    1, 1, 3, "that AE title and address are not among receive.senders"
+)
+UNKNOWN_CALLED_TITLE = AssociationRejection(1, 1, 7, "that is not one of our AE titles")
+TOO_MANY = AssociationRejection(2, 3, 2, "receive.max_associations has been reached")
 
 
 def check_exposure(settings: Settings) -> None:
@@ -53,7 +55,9 @@ def called_titles(settings: Settings) -> frozenset[str]:
     return frozenset(titles)
 
 
-def admit(settings: Settings, calling_ae: str, called_ae: str, host: str) -> Origin | Rejection:
+def admit(
+    settings: Settings, calling_ae: str, called_ae: str, host: str
+) -> InstanceOrigin | AssociationRejection:
     senders = settings.receive.senders
     named = (sender for sender in senders if sender.ae_title.upper() == calling_ae.upper())
     sender = next((sender for sender in named if _is_at(sender, host)), None)
@@ -66,13 +70,13 @@ def admit(settings: Settings, calling_ae: str, called_ae: str, host: str) -> Ori
 
 def origin_of(
     settings: Settings, calling_ae: str, called_ae: str, sender: Sender | None = None
-) -> Origin:
+) -> InstanceOrigin:
     """The patient domain is that of whichever configured system has the sender's AE title."""
     senders = [sender] if sender else settings.receive.senders
     peers = (*senders, settings.archive, *settings.destinations)
     same = (peer for peer in peers if peer and (peer.ae_title or "").upper() == calling_ae.upper())
     domain = next(filter(None, (peer.patient_domain for peer in same)), "")
-    return Origin(calling_ae, called_ae, domain)
+    return InstanceOrigin(calling_ae, called_ae, domain)
 
 
 def _is_at(sender: Sender, host: str) -> bool:
@@ -103,7 +107,7 @@ class Places:
 
     def enter(self, connection: socket.socket) -> None:
         with self._changed:
-            if len(self._unnamed) >= MOST_UNNAMED_CONNECTIONS:
+            if len(self._unnamed) >= MAX_UNNAMED_CONNECTIONS:
                 self._drop(next(iter(self._unnamed)))
             self._unnamed[connection] = None
             self._present += 1

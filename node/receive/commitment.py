@@ -9,28 +9,28 @@ from pynetdicom.events import Event
 from pynetdicom.presentation import build_context
 from sqlalchemy import select
 
+from node.config.peer import Peer
 from node.deliver.commitment import take_report
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.schema.jobs import ResultRow
 from node.ledger.schema.studies import InstanceRow
-from node.pacs import status
-from node.pacs.association import DirectAssociation, associate
-from node.pacs.classes import STORAGE_COMMITMENT, UNCOMPRESSED
-from node.pacs.commitment import REQUEST_ACTION, WELL_KNOWN_INSTANCE, Commitment, Item
-from node.pacs.peer import Peer
-from node.pacs.upper_layer import DECODING_ERRORS
-from node.receive.arrival import Origin
-from node.receive.intake import Intake
+from node.net import status
+from node.net.classes import STORAGE_COMMITMENT, UNCOMPRESSED
+from node.net.commitment import REQUEST_ACTION, WELL_KNOWN_INSTANCE, Commitment, Item
+from node.net.dimse.association import DirectAssociation, associate
+from node.net.dimse.upper_layer import DECODING_ERRORS
+from node.receive.receiver import Receiver
+from node.spool.incoming import InstanceOrigin
 
 _RETRY_PAUSES_S = (0, 1, 5, 30, 120)
-_MOST_UNANSWERED_REQUESTS = 64
+_MAX_UNANSWERED_REQUESTS = 64
 _REPORTS_UNDER_WAY = threading.BoundedSemaphore(64)
 
 
-class CommitmentDesk:
+class StorageCommitmentScp:
     """Serves one association."""
 
-    def __init__(self, intake: Intake, origin: Origin, stopping: threading.Event) -> None:
+    def __init__(self, intake: Receiver, origin: InstanceOrigin, stopping: threading.Event) -> None:
         self._intake, self._origin, self._stopping = intake, origin, stopping
         self._requests = deque[Commitment]()
 
@@ -40,7 +40,7 @@ class CommitmentDesk:
     def take_request(self, event: Event) -> tuple[int, None]:
         if event.action_type != REQUEST_ACTION:
             return status.NO_SUCH_ACTION, None
-        if len(self._requests) >= _MOST_UNANSWERED_REQUESTS:
+        if len(self._requests) >= _MAX_UNANSWERED_REQUESTS:
             return status.RESOURCE_LIMITATION, None
         try:
             self._requests.append(Commitment.decode(event.action_information))

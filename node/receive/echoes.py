@@ -10,13 +10,13 @@ from sqlalchemy import select
 from node.ledger.database import Ledger
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
-from node.receive.arrival import Arrival
-from pipelines.imaging.fingerprints import drawing_digest
+from node.spool.incoming import IncomingInstance
+from pipelines.dicom.fingerprints import drawing_digest
 
 _EDITABLE = frozenset({"SEG", "SR", "PR", "KO", "RTSTRUCT"})
 
 
-def without_echoes(ledger: Ledger, arrivals: Sequence[Arrival]) -> list[Arrival]:
+def without_echoes(ledger: Ledger, arrivals: Sequence[IncomingInstance]) -> list[IncomingInstance]:
     """Of one study. A reader's edit keeps our name too, so what is drawn decides."""
     if not any(arrival.bears_our_name for arrival in arrivals):
         return list(arrivals)
@@ -24,7 +24,7 @@ def without_echoes(ledger: Ledger, arrivals: Sequence[Arrival]) -> list[Arrival]
         results = select(ResultRow.sop_class_uid, ResultRow.path).join(JobRow).join(StudyRow)
         sent = tx.execute(results.where(StudyRow.uid == arrivals[0].study_uid)).all()
 
-    def is_echo(arrival: Arrival) -> bool:
+    def is_echo(arrival: IncomingInstance) -> bool:
         if arrival.modality not in _EDITABLE:
             return True
         alike = (path for sop_class, path in sent if sop_class == arrival.envelope.sop_class_uid)

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from sqlalchemy import exists, select
 
 from node.errors import NeverWorksError, TryAgainError
-from node.ledger.arrivals import open_study
 from node.ledger.database import Ledger
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
-from node.pacs.archive import RETRIEVAL_PATIENCE, Archive, LeftOut, Wanted
-from node.receive.arrival import Origin
-from node.receive.inbox import unrecorded_files
-from node.receive.intake import Intake
-from node.spool import Spool
+from node.ledger.studies.arrivals import open_study
+from node.net.archive import RETRIEVAL_PATIENCE, Archive, LeftOut, Wanted
+from node.receive.receiver import Receiver
+from node.spool.files import Spool
+from node.spool.inbox import unrecorded_files
+from node.spool.incoming import InstanceOrigin
 from pipelines.wording import counted
 
 _RECORDING_TIMEOUT_S = 60
@@ -61,9 +61,11 @@ class NoRoomError(TryAgainError):
 
 def fetch_by_get(ledger: Ledger, archive: Archive, wanted: Wanted) -> LeftOut:
     peer, own_title = archive.peer, ledger.settings.receive.ae_title
-    origin = Origin(peer.ae_title or "WADO-RS", own_title, peer.patient_domain, fetched=True)
+    origin = InstanceOrigin(
+        peer.ae_title or "WADO-RS", own_title, peer.patient_domain, fetched=True
+    )
     try:
-        with Intake(ledger) as intake:
+        with Receiver(ledger) as intake:
             with intake.push(origin) as push:
                 try:
                     left_out = archive.get(wanted, push.open_sink)

@@ -11,13 +11,13 @@ from typing import Self
 from pynetdicom import evt
 from pynetdicom.pdu_primitives import A_ASSOCIATE
 
-from node.pacs.association import DirectAssociation
-from node.pacs.upper_layer import DECODING_ERRORS
-from node.receive.admission import TOO_MANY, Places, Rejection, admit, check_exposure
-from node.receive.arrival import Origin
-from node.receive.commitment import CommitmentDesk
-from node.receive.intake import Intake
-from node.receive.negotiation import Negotiator
+from node.net.dimse.association import DirectAssociation
+from node.net.dimse.negotiation import Negotiator
+from node.net.dimse.upper_layer import DECODING_ERRORS
+from node.receive.admission import TOO_MANY, AssociationRejection, Places, admit, check_exposure
+from node.receive.commitment import StorageCommitmentScp
+from node.receive.receiver import Receiver
+from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _STOP_GRACE_S = 5
 class Listener:
     """Listens for as long as its `with` block lasts."""
 
-    def __init__(self, intake: Intake) -> None:
+    def __init__(self, intake: Receiver) -> None:
         self._intake, self._settings = intake, intake.ledger.settings
         self._receive = receive = self._settings.receive
         check_exposure(self._settings)
@@ -109,7 +109,7 @@ class Listener:
 
     def _negotiate(
         self, association: DirectAssociation, connection: socket.socket, host: str
-    ) -> Origin | None:
+    ) -> InstanceOrigin | None:
         request = association.dul.receive_pdu(wait=True)
         if not isinstance(request, A_ASSOCIATE):
             if association.dul.broke_protocol:
@@ -118,9 +118,9 @@ class Listener:
         association.requestor.primitive = request
         calling, called = request.calling_ae_title.strip(), request.called_ae_title.strip()
         origin = admit(self._settings, calling, called, host)
-        if isinstance(origin, Origin) and not self._places.seat(connection, association):
+        if isinstance(origin, InstanceOrigin) and not self._places.seat(connection, association):
             origin = TOO_MANY
-        if isinstance(origin, Rejection):
+        if isinstance(origin, AssociationRejection):
             self._note_refusal(f"{calling} at {host} called {called}: {origin.why}.")
             association.acse.send_reject(origin.result, origin.source, origin.diagnostic)
             return None
@@ -130,8 +130,8 @@ class Listener:
             self._note_refusal(f"{calling} at {host} sent a malformed association request.")
         return origin if association.usable else None
 
-    def _converse(self, association: DirectAssociation, origin: Origin) -> None:
-        desk = CommitmentDesk(self._intake, origin, self._stopping)
+    def _converse(self, association: DirectAssociation, origin: InstanceOrigin) -> None:
+        desk = StorageCommitmentScp(self._intake, origin, self._stopping)
         association.bind(evt.EVT_N_ACTION, desk.take_request)
         association.bind(evt.EVT_N_EVENT_REPORT, desk.take_report)
         with self._intake.push(origin) as push:

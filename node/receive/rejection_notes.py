@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from node.ledger.schema.studies import Rejection
-from node.pacs.files import is_usable_uid
-from node.receive.arrival import Arrival
+from node.net.files import is_usable_uid
+from node.spool.incoming import IncomingInstance
 from pipelines.errors import InputError
 from pipelines.imaging.study import Instance
 
@@ -27,7 +27,7 @@ class RejectionNote:
     sop_uids: frozenset[str]
 
 
-def read_rejection_note(arrival: Arrival) -> RejectionNote | None:
+def read_rejection_note(arrival: IncomingInstance) -> RejectionNote | None:
     """None for any other object, such as a selection of key images."""
     if arrival.modality != "KO":
         return None

@@ -9,8 +9,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from node.config import Settings
 from node.ledger.database import Ledger
 from node.receive.admission import called_titles
-from node.receive.intake import Intake
 from node.receive.listener import Listener
+from node.receive.receiver import Receiver
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ RECOVER_EVERY_S = 10
 def run(
     settings: Settings, ledger: Ledger, stop: threading.Event, ready: Callable[[], None]
 ) -> None:
-    with Intake(ledger) as intake:
+    with Receiver(ledger) as intake:
         listener = Listener(intake)
         intake.recorder.recover()  # first, so that newer content comes after older
         with listener:

@@ -8,14 +8,14 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
-from node.pacs.multipart import Outcomes, PartReader, boundary_of
-from node.pacs.status import SUCCESS
-from node.pacs.upper_layer import BUFFER_BYTES, ProtocolError
-from node.pacs.web import DICOM_JSON
-from node.pacs.web_store import FAILED, FAILURE_REASON, OTHER_FAILURES, STORED, WARNING_REASON
+from node.net.dimse.upper_layer import BUFFER_BYTES, ProtocolError
+from node.net.status import SUCCESS
+from node.net.web.client import DICOM_JSON
+from node.net.web.multipart import Outcomes, PartReader, boundary_of
+from node.net.web.store import FAILED, FAILURE_REASON, OTHER_FAILURES, STORED, WARNING_REASON
 from node.receive.admission import origin_of
-from node.receive.arrival import Origin
 from node.receive.uploads import Upload, Uploads
+from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
 from pipelines.registry import pipeline_names
 
@@ -57,7 +57,9 @@ def stow_router(uploads: Uploads, who: Callable[..., Any]) -> APIRouter:
     return router
 
 
-async def _receive(request: Request, boundary: bytes, uploads: Uploads, origin: Origin) -> Outcomes:
+async def _receive(
+    request: Request, boundary: bytes, uploads: Uploads, origin: InstanceOrigin
+) -> Outcomes:
     if (upload := await uploads.take(origin)) is None:
         raise HTTPException(503, "Too many uploads at once", {"Retry-After": "5"})
     outcomes: Outcomes = []

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from node.ledger.database import Ledger
-from node.receive.arrival import Origin
-from node.receive.intake import Intake
+from node.receive.receiver import Receiver
+from node.spool.incoming import InstanceOrigin
 
 _LINGER_S = 0.05
 _LONGEST_SHARED_S = 1.0
@@ -18,7 +18,7 @@ _LONGEST_SHARED_S = 1.0
 class Upload:
     """A push, with a thread that does its work in order while the event loop reads on."""
 
-    def __init__(self, intake: Intake, origin: Origin) -> None:
+    def __init__(self, intake: Receiver, origin: InstanceOrigin) -> None:
         self._opened = ExitStack()
         self.push = self._opened.enter_context(intake.push(origin))
         self.started_at = time.monotonic()
@@ -37,7 +37,7 @@ class Uploads:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._intake: Intake | None = None
+        self._intake: Receiver | None = None
         self._opening = asyncio.Lock()
         self._busy: set[Upload] = set()
         self._lingering: dict[Upload, asyncio.TimerHandle] = {}
@@ -46,11 +46,11 @@ class Uploads:
     def broken(self) -> bool:
         return self._intake is not None and not self._intake.recorder.alive
 
-    async def take(self, origin: Origin) -> Upload | None:
+    async def take(self, origin: InstanceOrigin) -> Upload | None:
         """None if too many are under way. Raises OSError if the spool cannot be written."""
         async with self._opening:
             # Not at the start, since the pages must be there to report a faulty spool.
-            self._intake = self._intake or await asyncio.to_thread(Intake, self.ledger)
+            self._intake = self._intake or await asyncio.to_thread(Receiver, self.ledger)
         if len(self._busy) >= self.ledger.settings.receive.max_associations:
             return None
         if upload := next((one for one in self._lingering if one.push.origin == origin), None):

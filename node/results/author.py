@@ -13,7 +13,7 @@ from node.results.context import ResultContext
 from node.results.wording import series_description
 from pipelines.encoding import concepts
 from pipelines.encoding.elements import Item
-from pipelines.encoding.source import INHERITED, Source, read_only
+from pipelines.encoding.source import INHERITED, SourceObject, read_only
 from pipelines.errors import InputError
 from pipelines.findings import PRIVATE_SCHEME, Findings
 from pipelines.identity import PRODUCT, VERSION, derived_uid, result_uid
@@ -67,7 +67,7 @@ class Algorithm:
 
 @dataclass(frozen=True, kw_only=True)
 class Author:
-    source: Source
+    source: SourceObject
     title: str
     algorithm: Algorithm
     uid_seed: str
@@ -86,7 +86,7 @@ class Author:
         header = read_only(instance.path, "Modality", *INHERITED)
         header.add_new("StudyInstanceUID", "UI", context.study.uid)  # it may be a stand-in
         return cls(
-            source=Source(header),
+            source=SourceObject(header),
             title=context.pipeline_title,
             algorithm=Algorithm(
                 name=name, versions=versions, device_uid=derived_uid("device", name, *versions)

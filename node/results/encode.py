@@ -8,14 +8,14 @@ from itertools import count
 from node.results import wording
 from node.results.author import Author, Reference
 from node.results.context import ResultContext, ResultObject
-from node.results.key_image import key_images
-from node.results.key_objects import key_object_selection
 from node.results.kinds import DEFAULT_KINDS, ResultKind
+from node.results.objects.key_image import key_images
+from node.results.objects.key_objects import key_object_selection
+from node.results.objects.parametric_map import parametric_map
+from node.results.objects.presentation_state import presentation_state
+from node.results.objects.report import report
+from node.results.objects.segmentation import segmentation
 from node.results.outlines import outlined_stacks
-from node.results.parametric_map import parametric_map
-from node.results.presentation_state import presentation_state
-from node.results.report import report
-from node.results.segmentation import segmentation
 from pipelines.encoding import concepts
 from pipelines.findings import Findings
 

@@ -14,7 +14,7 @@ from pipelines.imaging.study import Stack, Study
 
 
 @dataclass(frozen=True)
-class Outline:
+class MaskedRegion:
     region: Region
     mask: Mask
 
@@ -34,7 +34,7 @@ class Outline:
 @dataclass(frozen=True)
 class OutlinedStack:
     stack: Stack
-    outlines: list[Outline]
+    outlines: list[MaskedRegion]
 
 
 def outlined_stacks(regions: tuple[Region, ...], study: Study) -> list[OutlinedStack]:
@@ -48,7 +48,7 @@ def outlined_stacks(regions: tuple[Region, ...], study: Study) -> list[OutlinedS
         if mask.grid.shape != stack.grid.shape:
             raise ValueError("A region's mask is not on the grid of its stack")
         key = (stack.frames[0], len(stack.frames))
-        found.setdefault(key, OutlinedStack(stack, [])).outlines.append(Outline(region, mask))
+        found.setdefault(key, OutlinedStack(stack, [])).outlines.append(MaskedRegion(region, mask))
     return list(found.values())
 
 

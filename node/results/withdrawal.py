@@ -13,12 +13,12 @@ from pydicom.multival import MultiValue
 
 from node.results.author import Algorithm, Author, Reference
 from node.results.context import ResultObject
-from node.results.key_image import secondary_capture
-from node.results.key_objects import key_object_selection
 from node.results.kinds import ResultKind
+from node.results.objects.key_image import secondary_capture
+from node.results.objects.key_objects import key_object_selection
 from node.results.wording import WITHDRAWN
 from pipelines.encoding import concepts
-from pipelines.encoding.source import Source
+from pipelines.encoding.source import SourceObject
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.study import Patient
 
@@ -82,7 +82,7 @@ def _author(results: Sequence[Dataset], created: datetime, *content: object) -> 
     versions = equipment.SoftwareVersions
     uids = sorted(result.SOPInstanceUID for result in results)
     return Author(
-        source=Source(first),
+        source=SourceObject(first),
         title=equipment.ContributionDescription,
         algorithm=Algorithm(
             name=equipment.ManufacturerModelName,

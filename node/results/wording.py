@@ -15,7 +15,7 @@ RESEARCH_NOTICE = "Preliminary and unverified. For research use only; not a medi
 PHANTOM_NOTICE = "This study is a synthetic phantom, not a patient."
 SEMIAUTOMATIC_NOTICE = "The outline is semi-automatic and its volume an estimate."
 
-_MOST_DECIMALS = {"%": 1, "mm": 1, "[hnsf'U]": 1, "ml": 2, "{ratio}": 3, "{points}": 1}
+_MAX_DECIMALS = {"%": 1, "mm": 1, "[hnsf'U]": 1, "ml": 2, "{ratio}": 3, "{points}": 1}
 _PRINTED_UNITS = {
     "1": "",
     "{ratio}": "",
@@ -58,7 +58,7 @@ def measurement_text(measurement: Measurement) -> str:
     value, unit = measurement.value, measurement.unit
     if not math.isfinite(value):
         return "not measured"
-    number = _number(value, _MOST_DECIMALS.get(unit.value, 9))
+    number = _number(value, _MAX_DECIMALS.get(unit.value, 9))
     printed = _PRINTED_UNITS.get(unit.value, unit.meaning)
     return f"{number}%" if unit.value == "%" else f"{number}\u00a0{printed}".strip()
 

@@ -6,8 +6,8 @@ The files stay in their own study, and `pipelines.imaging.refiling` decides whic
 from sqlalchemy import select
 
 from node.ledger.database import Ledger
+from node.ledger.results.standing import inputs_rejected
 from node.ledger.schema.studies import InstanceRow, StudyRow
-from node.ledger.standing import inputs_rejected
 from node.route.stored import StoredStudy, load_study
 from pipelines.imaging.refiling import OUTLINE_MODALITIES, uids_named_in
 from pipelines.imaging.study import Instance
@@ -15,7 +15,7 @@ from pipelines.imaging.study import Instance
 ADOPTED = "Its outline was drawn on another study of the patient, and is analysed there."
 OTHER_PATIENT = "Its outline names the images of another study, whose patient is not the same."
 
-_MOST_UIDS = 10_000
+_MAX_UIDS = 10_000
 """In one query."""
 
 
@@ -47,7 +47,7 @@ def hand_over_outlines(ledger: Ledger, stored: StoredStudy) -> str | None:
 
 
 def _studies_named(ledger: Ledger, row: StudyRow, outlines: list[Instance]) -> list[int]:
-    uids = sorted({uid for one in outlines for uid in uids_named_in(one.path)})[:_MOST_UIDS]
+    uids = sorted({uid for one in outlines for uid in uids_named_in(one.path)})[:_MAX_UIDS]
     holding = select(InstanceRow.study_id).join(StudyRow).distinct()
     holding = holding.where(StudyRow.id != row.id, InstanceRow.set_aside.is_(None))
     # Series UIDs have no index, so they are sought only in the patient's own studies.

@@ -5,11 +5,11 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from node.analysis import Selection
+from node.analysis.run import Selection
 from node.ledger.database import Ledger
+from node.ledger.results.standing import Basis, StudyContent, last_answer
 from node.ledger.schema.jobs import GroundsRow
 from node.ledger.schema.studies import InstanceRow
-from node.ledger.standing import Basis, Source, last_answer
 from node.route.stored import StoredRequest, StoredStudy
 from pipelines.contract import Need, NoPrior, Prior, Ready, Waiting
 from pipelines.encoding.source import read_only
@@ -32,8 +32,8 @@ def basis_of(
     else:
         telling = [one for one in study.annotations if one.modality in OUTLINE_MODALITIES]
 
-    def source(of: Study) -> Source:
-        return Source(
+    def source(of: Study) -> StudyContent:
+        return StudyContent(
             uid=of.uid,
             at_hand={one.sop_uid: loaded.digests[one.path] for one in of.instances},
             read={one.sop_uid: loaded.digests[one.path] for one in of.instances if one in read},

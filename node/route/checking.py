@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from sqlalchemy import exists, or_, select
 
 from node.errors import NeverWorksError, TryAgainError
-from node.ledger import holdings
 from node.ledger.database import Ledger
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, SetAside, StudyRow
-from node.pacs.archive import Archive, CappedError, FoundStudy, archive_for
+from node.ledger.studies import holdings
+from node.net.archive import Archive, CappedError, FoundStudy, archive_for
 from node.receive.fetching import fetch
-from node.route.completing import ANNOTATION_MODALITIES, fetch_missing
 from node.route.ownership import Claim, PacsWord, differ, owner_of
+from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
 from node.route.stored import load_study
 from pipelines.identity import is_result_uid
 from pipelines.imaging.study import Patient

@@ -4,11 +4,11 @@ from sqlalchemy import select
 
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
-from node.ledger.placing import end_unfinished
+from node.ledger.jobs.upsert import end_unfinished
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import StudyRow
-from node.pacs.archive import archive_for
-from node.route.completing import fetch_missing
+from node.net.archive import archive_for
+from node.route.retrieval import fetch_missing
 
 _REASON = "None of its objects is left: they have expired, or were rejected."
 

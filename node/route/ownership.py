@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from node.ledger.schema.studies import InstanceRow
-from pipelines.imaging.objects import Role, read_object
+from pipelines.imaging.identity import StudyIdentity, mixed_patients
+from pipelines.imaging.objects import ObjectRole, read_object
 from pipelines.imaging.study import Patient
-from pipelines.imaging.visits import Visit, mixed_patients
 
 CLEAR_MAJORITY = 2 / 3
 
@@ -19,7 +19,7 @@ class Claim:
     """What one object says of its patient."""
 
     sop_uid: str
-    visit: Visit
+    visit: StudyIdentity
     scanned: bool
     """An image from the scanner, and not a viewer's mark or screenshot."""
     is_stray: bool = False
@@ -28,7 +28,7 @@ class Claim:
     @classmethod
     def read(cls, row: InstanceRow, spool_dir: Path) -> Self | None:
         found = read_object(spool_dir / row.path)
-        scanned = found.role in (Role.IMAGE, Role.PHOTOGRAPH) and not found.reason
+        scanned = found.role in (ObjectRole.IMAGE, ObjectRole.PHOTOGRAPH) and not found.reason
         is_stray = row.set_aside is not None
         return cls(row.sop_uid, found.visit, scanned, is_stray) if found.visit else None
 
@@ -54,7 +54,7 @@ class PacsWord:
 
 def differ(one: Patient, other: Patient, *, by_id_alone: bool = False) -> bool:
     """Whether a study with objects of both would mix patients."""
-    both = [Visit(patient, None, "", "") for patient in (one, other)]
+    both = [StudyIdentity(patient, None, "", "") for patient in (one, other)]
     return one != other and bool(mixed_patients(both, () if by_id_alone else both))
 
 

@@ -5,18 +5,18 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from node.analysis import request_on
+from node.analysis.comparing import none_comparable, patient_conflict, why_no_search, why_not_prior
+from node.analysis.run import request_on
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.commands import drop_chosen_prior
 from node.ledger.database import Ledger
-from node.ledger.placing import current_job
+from node.ledger.jobs.upsert import current_job
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import PriorRow, StudyRow
 from node.logs import describe, log_failure
-from node.pacs.archive import Archive, archive_for
+from node.net.archive import Archive, archive_for
 from node.route.checking import check_study
-from node.route.comparing import none_comparable, patient_conflict, why_no_search, why_not_prior
-from node.route.completing import ANNOTATION_MODALITIES, fetch_missing
+from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
 from node.route.stored import StoredStudy, load_study
 from pipelines.contract import Need, NoPrior
 from pipelines.errors import InputError

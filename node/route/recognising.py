@@ -12,13 +12,13 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from node.ledger.copies import copies_of, delete_spare_files, restore_originals
 from node.ledger.database import Ledger
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.studies import InstanceRow
+from node.ledger.studies.copies import copies_of, delete_spare_files, restore_originals
 from node.logs import log
-from node.spool import Spool
-from pipelines.imaging.fingerprints import Fingerprint, read_fingerprint
+from node.spool.files import Spool
+from pipelines.dicom.fingerprints import Fingerprint, read_fingerprint
 
 
 def recognise_copies(ledger: Ledger, study_id: int, *, every_object: bool = False) -> None:

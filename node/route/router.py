@@ -7,20 +7,20 @@ from typing import Any
 
 from sqlalchemy import or_, select
 
-from node import analysis
+from node.analysis import run
+from node.analysis.rules import RoutingMatch, why_unwanted
 from node.config import Settings
 from node.ledger.database import Ledger, Transaction
+from node.ledger.jobs.upsert import Plan, current_job, end_unfinished, place_job
 from node.ledger.notifying import notify, notify_of_end
-from node.ledger.placing import Plan, current_job, end_unfinished, place_job
+from node.ledger.results.standing import is_good, last_answer
 from node.ledger.schema.jobs import UNFINISHED, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, StudyRow
-from node.ledger.standing import is_good, last_answer
 from node.logs import describe, log_failure
 from node.route.adopting import ADOPTED, hand_over_outlines
 from node.route.basis import basis_of
 from node.route.checking import check_before_routing
 from node.route.emptied import settle_if_empty
-from node.route.rules import Want, why_unwanted
 from node.route.stored import StoredRequest, StoredStudy, load_request, load_study, load_wants
 from pipelines.contract import Declined, Need, Ready, Waiting
 from pipelines.errors import InputError
@@ -100,7 +100,7 @@ def _give_up(tx: Transaction, settings: Settings, study: StudyRow) -> None:
     notify(tx, settings, {"event": "routing_failed", "study": study.id})
 
 
-def _plan(ledger: Ledger, stored: StoredStudy, want: Want) -> Plan:
+def _plan(ledger: Ledger, stored: StoredStudy, want: RoutingMatch) -> Plan:
     plan = Plan(
         pipeline=want.pipeline,
         because=want.because,
@@ -117,7 +117,7 @@ def _plan(ledger: Ledger, stored: StoredStudy, want: Want) -> Plan:
                 plan, need=Need.IMAGES, reason=reason, deadline_at=deadlines[Need.IMAGES]
             )
         loaded = load_request(ledger, stored, want.pipeline, asked=want.asked)
-        selection = analysis.select(load_pipeline(want.pipeline), loaded.request)
+        selection = run.select(load_pipeline(want.pipeline), loaded.request)
     except Exception as error:  # noqa: BLE001 - one pipeline's fault must not stop the others
         # The worker meets the same fault, and fails the job where people will see it.
         log_failure(f"Selecting for {want.pipeline} in study {stored.row.id}", error)
@@ -146,7 +146,7 @@ def _plan(ledger: Ledger, stored: StoredStudy, want: Want) -> Plan:
     return replace(plan, need=selection.need, deadline_at=deadline, answer_at=answer_at)
 
 
-def _awaited_images(ledger: Ledger, stored: StoredStudy, want: Want) -> set[str]:
+def _awaited_images(ledger: Ledger, stored: StoredStudy, want: RoutingMatch) -> set[str]:
     """Those that an outline or mark refers to, unless they came and were set aside."""
     names = getattr(ledger.settings.for_pipeline(want.pipeline), "lesion_names", DEFAULT_NAMES)
     missing = {one.sop_uid for one in missing_images(stored.study, marks=want.asked, names=names)}

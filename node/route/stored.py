@@ -8,16 +8,16 @@ from typing import Any
 
 from sqlalchemy import select
 
-from node.analysis import request_on
+from node.analysis.rules import RoutingMatch, wanted_pipelines
+from node.analysis.run import request_on
 from node.ledger.database import Ledger
-from node.ledger.outline_studies import outline_studies_beside
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, OriginRow, PriorRow, StudyRow
+from node.ledger.studies.outline_studies import outline_studies_beside
 from node.route.recognising import recognise_copies
-from node.route.rules import Want, wanted_pipelines
 from pipelines.contract import NoPrior, Prior, Request
-from pipelines.imaging.overrides import KindOverride
+from pipelines.imaging.classify.overrides import KindOverride
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Study
 
@@ -99,7 +99,7 @@ def forget_studies() -> None:
     _read.cache_clear()
 
 
-def load_wants(ledger: Ledger, stored: StoredStudy) -> list[Want]:
+def load_wants(ledger: Ledger, stored: StoredStudy) -> list[RoutingMatch]:
     with ledger.read() as tx:
         ids = (stored.row.id, *stored.outline_studies)
         origins = tx.scalars(select(OriginRow).where(OriginRow.study_id.in_(ids))).all()

@@ -6,22 +6,22 @@ from typing import Any
 
 from sqlalchemy.exc import OperationalError
 
-from node import analysis
-from node.analysis import Analysis, Selection
+from node.analysis import run
+from node.analysis.run import Analysis, Selection
 from node.config import Settings
-from node.ledger import leases
 from node.ledger.database import Ledger
-from node.ledger.releases import next_edition, released_results
+from node.ledger.jobs import leases
+from node.ledger.results.releases import next_edition, released_results
 from node.ledger.schema.jobs import JobRow, JobState
 from node.logs import describe, log, log_failure
 from node.results.context import ResultReference
 from node.route.basis import basis_of
 from node.route.router import job_key
 from node.route.stored import forget_studies, load_request, load_study
-from node.work.guard import guarded
-from node.work.result_files import discard_results, read_headers, store_results
+from node.spool.results import discard_results, read_headers, store_results
+from node.work.watchdog import guarded
 from pipelines.contract import Declined, Need, Request, Waiting
-from pipelines.encoding.source import Source
+from pipelines.encoding.source import SourceObject
 from pipelines.registry import load_pipeline
 
 _PASSING_ERRNOS = frozenset(
@@ -63,7 +63,7 @@ def _attempt(ledger: Ledger, job: JobRow) -> None:
         key = job.key
     else:
         loaded = load_request(ledger, stored, job.pipeline, asked=job.asked)
-        request, selection = loaded.request, analysis.select(pipeline, loaded.request)
+        request, selection = loaded.request, run.select(pipeline, loaded.request)
         if isinstance(selection, Waiting) and selection.need is Need.PRIOR and not request.prior:
             leases.postpone(ledger, job, "Its prior has changed.")
             return
@@ -101,8 +101,8 @@ def _analyse_in_place_of_earlier(
     created = None
     if earlier:
         (header,) = read_headers(settings, earlier[:1])
-        created = Source(header).local_time(header.SeriesDate + header.SeriesTime)
-    return analysis.analyse(
+        created = SourceObject(header).local_time(header.SeriesDate + header.SeriesTime)
+    return run.analyse(
         settings,
         pipeline,
         request,

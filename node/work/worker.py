@@ -20,7 +20,7 @@ from node.ledger.schema.jobs import JobRow, JobState
 from node.logs import log_failure
 from node.work.broker import TASK_NAME, celery_app, queue_of
 from node.work.job import run_job
-from pipelines.imaging.threads import sharing_cores
+from pipelines.parallel import sharing_cores
 from pipelines.registry import load_pipeline, pipeline_names
 
 _ANNOUNCED = (JobRow.state == JobState.QUEUED) & JobRow.published_at.is_not(None)

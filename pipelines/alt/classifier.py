@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipelines import codes
-from pipelines.alt import drivers
-from pipelines.alt.fat import Composition, composition_of
-from pipelines.alt.measuring import Measured, MeasuredLesion
-from pipelines.alt.radiomic_model import PREPROCESSING, RadiomicModel
-from pipelines.alt.reporting import findings_of
+from pipelines.alt.analysis import MeasuredLesion, MeasuredT1
+from pipelines.alt.method import drivers
+from pipelines.alt.method.fat import Composition, composition_of
+from pipelines.alt.model import PREPROCESSING, RadiomicModel
+from pipelines.alt.report import findings_of
 from pipelines.alt.scoring import FAR
 from pipelines.alt.size_model import cohort_shares, is_size_model, shipped_model, why_no_share
 from pipelines.findings import (
@@ -46,7 +46,7 @@ class _Opinion:
 
 
 def classified_findings(
-    measured: Measured,
+    measured: MeasuredT1,
     regions: tuple[Region, ...],
     installed: Bundle | None,
     *,

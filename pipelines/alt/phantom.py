@@ -31,7 +31,7 @@ _ENDLESS_MM = 3000
 
 
 @dataclass(frozen=True)
-class Site:
+class MrScanner:
     """Signals are relative to fat."""
 
     name: str
@@ -43,9 +43,9 @@ class Site:
 
 
 SITES = (
-    Site("Site A", Vendor.SIEMENS, 900, muscle=0.3, noise=0.015, shading=0.15),
-    Site("Site B", Vendor.GE, 2400, muscle=0.38, noise=0.03, shading=0.3),
-    Site("Site C", Vendor.PHILIPS, 1400, muscle=0.25, noise=0.045, shading=0.2),
+    MrScanner("Site A", Vendor.SIEMENS, 900, muscle=0.3, noise=0.015, shading=0.15),
+    MrScanner("Site B", Vendor.GE, 2400, muscle=0.38, noise=0.03, shading=0.3),
+    MrScanner("Site C", Vendor.PHILIPS, 1400, muscle=0.25, noise=0.045, shading=0.2),
 )
 
 
@@ -54,7 +54,7 @@ class Thigh:
     volume: Volume
     tumour: Mask
     label: Label
-    site: Site
+    site: MrScanner
 
 
 def write_phantom(
@@ -137,7 +137,7 @@ def paint_thigh(
     return Thigh(Volume(values, grid), tumour, label, site)
 
 
-def _limb(grid: Grid, site: Site, random: np.random.Generator) -> Values:
+def _limb(grid: Grid, site: MrScanner, random: np.random.Generator) -> Values:
     def cylinder(centre_mm: tuple[float, ...], x_mm: float, y_mm: float) -> Values:
         one_slice = grid.cropped(np.s_[:1, :, :])
         return ellipsoid(one_slice, centre_mm, (x_mm, y_mm, _ENDLESS_MM))
@@ -154,7 +154,9 @@ def _limb(grid: Grid, site: Site, random: np.random.Generator) -> Values:
     return values
 
 
-def _tumour_tissue(grid: Grid, site: Site, label: Label, random: np.random.Generator) -> Values:
+def _tumour_tissue(
+    grid: Grid, site: MrScanner, label: Label, random: np.random.Generator
+) -> Values:
     atypia = float(np.clip(random.normal(0.62 if label == "alt" else 0.25, 0.22), 0, 1))
     tissue = np.asarray(1 - 0.1 * atypia * np.abs(smooth_noise(grid, 5, random)), np.float32)
     septa = np.exp(-np.square(smooth_noise(grid, 9, random) / (0.03 + 0.1 * atypia)))

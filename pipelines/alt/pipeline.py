@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipelines.alt.outcomes import OUTCOMES
-from pipelines.alt.reporting import findings_of, region_of
+from pipelines.alt.report import findings_of, region_of
 from pipelines.alt.selection import NAME, AltInputs, select_inputs
 from pipelines.contract import Declined, Pipeline, PipelineSettings, Ready, Request, Waiting
 from pipelines.findings import Findings
 from pipelines.regions.labels import LesionNames
 
 if TYPE_CHECKING:
-    from pipelines.alt.training import AltTrainer
+    from pipelines.alt.training.trainer import AltTrainer
     from pipelines.learning.bundle import Bundle
 
 
@@ -37,8 +37,8 @@ class Alt(Pipeline[AltSettings, AltInputs]):
         return select_inputs(request, request.settings.lesion_names)
 
     def run(self, request: Request[AltSettings], inputs: AltInputs) -> Findings:
+        from pipelines.alt.analysis import measure
         from pipelines.alt.classifier import classified_findings
-        from pipelines.alt.measuring import measure
 
         measured = measure(inputs)
         regions = tuple(region_of(measured, index) for index in range(len(measured.lesions)))
@@ -58,7 +58,7 @@ class Alt(Pipeline[AltSettings, AltInputs]):
         return shipped_model()
 
     def trainer(self, settings: AltSettings) -> AltTrainer:
-        from pipelines.alt.training import AltTrainer
+        from pipelines.alt.training.trainer import AltTrainer
 
         return AltTrainer(settings.lesion_names, self.version)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from pipelines.alt.dataset import ONE_SITE, Cohort
-from pipelines.alt.radiomic_model import RadiomicModel
+from pipelines.alt.model import RadiomicModel
 from pipelines.alt.size_model import cohort_shares, why_no_share
+from pipelines.alt.training.dataset import ONE_SITE, Cohort
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.learning.bart.forest import Floats
 from pipelines.learning.bundle import Bundle, load_bundle
-from pipelines.learning.forest import Floats
 from pipelines.learning.logistic import expit
 
 SHIPPED_PATH = Path(__file__).with_name("volume_context.bundle")

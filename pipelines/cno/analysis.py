@@ -7,18 +7,26 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.cno.known import marked_lesions, reported_lesions
-from pipelines.cno.response import Change, Comparison, Known, Lesion, Response, compare, response_of
-from pipelines.cno.series import Inputs
-from pipelines.cno.stations import Pairing, Station, load_stations
+from pipelines.cno.method.known import marked_lesions, reported_lesions
+from pipelines.cno.method.response import (
+    Change,
+    FollowedLesion,
+    Known,
+    Response,
+    StudyComparison,
+    compare,
+    response_of,
+)
+from pipelines.cno.method.stations import Pairing, Station, load_stations
+from pipelines.cno.selection import CnoInputs
 from pipelines.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Analysis:
-    comparison: Comparison
-    followed: tuple[Lesion, ...]
-    unmarked: tuple[Lesion, ...]
+class ResponseAnalysis:
+    comparison: StudyComparison
+    followed: tuple[FollowedLesion, ...]
+    unmarked: tuple[FollowedLesion, ...]
     """Those that changed, but that the reader's marks leave out."""
     notes: tuple[str, ...]
 
@@ -33,11 +41,11 @@ class Analysis:
 
 
 def analyse(
-    inputs: Inputs,
+    inputs: CnoInputs,
     earlier_findings: Mapping[str, Any] | None = None,
     *,
     watch: Callable[[Pairing, bool, Sequence[Known]], None] | None = None,
-) -> Analysis:
+) -> ResponseAnalysis:
     """`watch` sees each pairing, whether its fixed scan is this study's, and the marks on it."""
     now, before = load_stations(inputs.stacks), load_stations(inputs.prior_stacks)
     if not now:
@@ -57,14 +65,14 @@ def analyse(
     comparison = compare(now, before, known, watch=show)
     marked_before = any(item.marked for _, item in earlier)
 
-    def is_followed(lesion: Lesion) -> bool:
+    def is_followed(lesion: FollowedLesion) -> bool:
         if lesion.mark or (lesion.earlier and lesion.earlier.marked):
             return True
         # Marks on the prior alone cannot speak for what has appeared since.
         return not marks and (not marked_before or lesion.change is Change.NEW)
 
     quiet = (Change.UNCHANGED, Change.NOT_ASSESSED)
-    return Analysis(
+    return ResponseAnalysis(
         comparison=comparison,
         followed=tuple(filter(is_followed, comparison.lesions)),
         unmarked=tuple(

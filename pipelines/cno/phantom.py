@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.cno.legs import Oedema, Visit, leg_pose, place_oedema, scan_legs
+from pipelines.cno.anatomy import Oedema, ScanConditions, leg_pose, place_oedema, scan_legs
 from pipelines.imaging.grid import Grid
 from pipelines.imaging.study import Kind, Study
 from pipelines.phantoms.encoding import Image, PhantomStudy, Vendor
@@ -61,8 +61,10 @@ def spread_oedema(rng: np.random.Generator, volumes_ml: Sequence[float]) -> list
     return lesions
 
 
-def draw_visit(rng: np.random.Generator, oedema: Sequence[Oedema], *, growth: float = 1) -> Visit:
-    visit = Visit(seed=int(rng.integers(2**31)), oedema=tuple(oedema), growth=growth)
+def draw_visit(
+    rng: np.random.Generator, oedema: Sequence[Oedema], *, growth: float = 1
+) -> ScanConditions:
+    visit = ScanConditions(seed=int(rng.integers(2**31)), oedema=tuple(oedema), growth=growth)
     return replace(
         visit,
         table_mm=rng.uniform(-1, 1, 3) * [10, 20, 300],
@@ -72,12 +74,12 @@ def draw_visit(rng: np.random.Generator, oedema: Sequence[Oedema], *, growth: fl
     )
 
 
-def position_mm(lesion: Oedema, visit: Visit) -> list[float]:
+def position_mm(lesion: Oedema, visit: ScanConditions) -> list[float]:
     matrix, knee_mm = leg_pose(visit, lesion.side)
     return [float(value) for value in matrix @ lesion.centre_mm + knee_mm]
 
 
-def write_visit(folder: Path, child: int, number: int, visit: Visit) -> Study:
+def write_visit(folder: Path, child: int, number: int, visit: ScanConditions) -> Study:
     """Two overlapping coronal stations, whose matrix, slices and borders differ at each visit."""
     rng = np.random.default_rng(visit.seed)
     pixel_mm, step_mm = rng.uniform(1.25, 1.6), rng.choice([4.4, 5.0, 5.5, 6.0])

@@ -7,27 +7,27 @@ from itertools import chain
 
 import numpy as np
 
-from pipelines.cno.response import Comparison, Lesion
-from pipelines.cno.sighting import Sighting
-from pipelines.cno.stations import Station
+from pipelines.cno.method.observation import Observation
+from pipelines.cno.method.response import FollowedLesion, StudyComparison
+from pipelines.cno.method.stations import Station
 from pipelines.findings import KeyImage, Overlay, Region, SlicePanel
 from pipelines.imaging.grid import Floats, Mask
 
 _LESIONS_A_PAGE = 2
-_MOST_PAGES = 6
+_MAX_PAGES = 6
 _WHITE_RATIO = 4.0
 
 
 def key_images(
-    comparison: Comparison,
-    lesions: Sequence[Lesion],
+    comparison: StudyComparison,
+    lesions: Sequence[FollowedLesion],
     regions: Sequence[Region],
     *,
     prior_caption: str,
 ) -> tuple[KeyImage, ...]:
     """With no lesion to show, the middle of a station shows that the right anatomy was paired."""
     pages = []
-    for start in range(0, len(lesions), _LESIONS_A_PAGE)[:_MOST_PAGES]:
+    for start in range(0, len(lesions), _LESIONS_A_PAGE)[:_MAX_PAGES]:
         page = slice(start, start + _LESIONS_A_PAGE)
         panels = chain.from_iterable(
             _panels(lesion, region, prior_caption)
@@ -47,7 +47,7 @@ def key_images(
     return (KeyImage(panels=tuple(views), columns=min(len(views), 2)),)
 
 
-def _panels(lesion: Lesion, region: Region, prior_caption: str) -> list[SlicePanel]:
+def _panels(lesion: FollowedLesion, region: Region, prior_caption: str) -> list[SlicePanel]:
     now, before = lesion.now, lesion.before
     white = max(_WHITE_RATIO, *(1.2 * view.signal_ratio for view in (now, before) if view))
     if before is None:
@@ -60,7 +60,7 @@ def _panels(lesion: Lesion, region: Region, prior_caption: str) -> list[SlicePan
 
 
 def _panel(
-    sighting: Sighting, region: Region, caption: str, white: float, *, zoom: bool = True
+    sighting: Observation, region: Region, caption: str, white: float, *, zoom: bool = True
 ) -> SlicePanel:
     place = sighting.place
     index = place.largest_slice

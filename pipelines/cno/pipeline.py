@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipelines.cno.series import Inputs, choose_inputs, choose_stations, why_unlike
+from pipelines.cno.selection import CnoInputs, choose_inputs, choose_stations, why_unlike
 from pipelines.contract import (
     Declined,
     Need,
@@ -36,14 +36,14 @@ class CnoSettings(PipelineSettings):
     """Which of a study's outlines are lesions to follow."""
 
 
-class Cno(Pipeline[CnoSettings, Inputs]):
+class Cno(Pipeline[CnoSettings, CnoInputs]):
     name = "cno"
     title = "CNO treatment response"
     version = "1"
     settings_type = CnoSettings
     outcomes = SPELLINGS
 
-    def select(self, request: Request[CnoSettings]) -> Ready[Inputs] | Waiting | Declined:
+    def select(self, request: Request[CnoSettings]) -> Ready[CnoInputs] | Waiting | Declined:
         if not request.asked:
             return Declined("Treatment response is assessed only when asked for")
         stacks, choices = choose_stations(request.study)
@@ -57,12 +57,12 @@ class Cno(Pipeline[CnoSettings, Inputs]):
             return Waiting(Need.PRIOR, "Looking for a prior study", choices=choices)
         prior = request.prior.study if isinstance(request.prior, Prior) else None
         inputs = choose_inputs(request.study, prior, request.settings.lesion_names)
-        return Ready(inputs, inputs.instances, choices) if isinstance(inputs, Inputs) else inputs
+        return Ready(inputs, inputs.instances, choices) if isinstance(inputs, CnoInputs) else inputs
 
     def why_not_comparable(self, request: Request[CnoSettings], earlier: Study) -> str | None:
         return why_unlike(choose_stations(request.study)[0], choose_stations(earlier)[0])
 
-    def run(self, request: Request[CnoSettings], inputs: Inputs) -> Findings:
+    def run(self, request: Request[CnoSettings], inputs: CnoInputs) -> Findings:
         from pipelines.cno.analysis import analyse
         from pipelines.cno.report import report
         from pipelines.learning.bundle import fitting_model
@@ -84,7 +84,7 @@ class Cno(Pipeline[CnoSettings, Inputs]):
         return write_patient(folder, seed)
 
     def trainer(self, settings: CnoSettings) -> Trainer[Any]:
-        from pipelines.cno.training import CnoTrainer
+        from pipelines.cno.training.trainer import CnoTrainer
 
         return CnoTrainer(settings.lesion_names)
 
@@ -92,8 +92,8 @@ class Cno(Pipeline[CnoSettings, Inputs]):
         import numpy as np
 
         import pipelines.cno.report  # noqa: F401
-        from pipelines.cno.difference import subtract
-        from pipelines.cno.scan import prepare
+        from pipelines.cno.method.difference import subtract
+        from pipelines.cno.method.scan import prepare
         from pipelines.imaging.grid import Grid, Volume
 
         values = np.random.default_rng(0).uniform(1, 2, (8, 32, 32)).astype(np.float32)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from pipelines import codes
-from pipelines.cno.known import Trace
-from pipelines.cno.response import Change, Lesion
-from pipelines.cno.rule import ball_radius_mm
+from pipelines.cno.method.known import Trace
+from pipelines.cno.method.response import Change, FollowedLesion
+from pipelines.cno.method.rule import ball_radius_mm
 from pipelines.codes import Code, private_code
 from pipelines.findings import Colour, Evaluation, Measurement, Origin, Region
 from pipelines.identity import derived_uid
@@ -39,7 +39,7 @@ COLOURS: dict[Change, Colour] = {
 
 
 def regions_of(
-    lesions: Sequence[Lesion], study_uid: str, *, first_number: int, baseline: bool
+    lesions: Sequence[FollowedLesion], study_uid: str, *, first_number: int, baseline: bool
 ) -> tuple[Region, ...]:
     """A lesion keeps the label and tracking UID that it had; others are numbered on from there."""
     numbers, regions = count(first_number), list[Region]()
@@ -70,7 +70,7 @@ def number_after(regions: Sequence[Region], first_number: int) -> int:
     return max([first_number, *(int(match[1]) + 1 for match in found if match)])
 
 
-def _region(lesion: Lesion, label: str, uid: str, *, baseline: bool) -> Region:
+def _region(lesion: FollowedLesion, label: str, uid: str, *, baseline: bool) -> Region:
     now, mark = lesion.now, lesion.mark
     station = now.station
     evaluations = [
@@ -104,7 +104,7 @@ def _region(lesion: Lesion, label: str, uid: str, *, baseline: bool) -> Region:
     )
 
 
-def _measurements(lesion: Lesion) -> Iterator[Measurement]:
+def _measurements(lesion: FollowedLesion) -> Iterator[Measurement]:
     ratio = Measurement(
         "signal_ratio", "Signal ratio", lesion.now.signal_ratio, _RATIO, codes.RATIO, codes.MEDIAN
     )

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipelines.cno import rule
-from pipelines.cno.analysis import Analysis
-from pipelines.cno.changes import Mimic
+from pipelines.cno.analysis import ResponseAnalysis
+from pipelines.cno.method import rule
+from pipelines.cno.method.changes import Mimic
+from pipelines.cno.method.response import Change, FollowedLesion, Response
+from pipelines.cno.method.stations import Station
 from pipelines.cno.pictures import key_images
 from pipelines.cno.regions import next_number, number_after, regions_of
-from pipelines.cno.response import Change, Lesion, Response
-from pipelines.cno.series import choose_stations, why_unlike
-from pipelines.cno.stations import Station
+from pipelines.cno.selection import choose_stations, why_unlike
 from pipelines.contract import NoPrior, Prior
 from pipelines.findings import Findings
 from pipelines.imaging.study import Stack, Study
@@ -25,7 +25,7 @@ _LIMITS = (
 )
 
 
-def report(analysis: Analysis, study: Study, prior: Prior | NoPrior) -> Findings:
+def report(analysis: ResponseAnalysis, study: Study, prior: Prior | NoPrior) -> Findings:
     earlier = prior.findings if isinstance(prior, Prior) else None
     first_number, baseline = next_number(earlier), isinstance(prior, NoPrior)
     regions = regions_of(analysis.followed, study.uid, first_number=first_number, baseline=baseline)
@@ -62,7 +62,7 @@ def _baseline_summary(lesions: int, prior: NoPrior) -> str:
     return f"{'Not compared' if prior.failed else 'Baseline'}. {prior.summary} {found} found."
 
 
-def _summary(analysis: Analysis, prior: Study, when: str) -> str:
+def _summary(analysis: ResponseAnalysis, prior: Study, when: str) -> str:
     stations = analysis.comparison.stations
     if analysis.response is Response.INDETERMINATE:
         unlike = why_unlike([one.stack for one in stations], choose_stations(prior)[0])
@@ -77,7 +77,7 @@ def _summary(analysis: Analysis, prior: Study, when: str) -> str:
     return summary
 
 
-def _notes(analysis: Analysis) -> Iterator[str]:
+def _notes(analysis: ResponseAnalysis) -> Iterator[str]:
     comparison = analysis.comparison
     for station in comparison.stations:
         name, share = _name(station.name, station.stack), station.compared.mean()
@@ -100,7 +100,9 @@ def _notes(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def _station_details(analysis: Analysis, station: Station, *, baseline: bool) -> dict[str, Any]:
+def _station_details(
+    analysis: ResponseAnalysis, station: Station, *, baseline: bool
+) -> dict[str, Any]:
     response = None if baseline else analysis.response_at(station)
     return {
         "name": station.name,
@@ -116,7 +118,7 @@ def _name(name: str, stack: Stack) -> str:
     return f"{name.capitalize()} ({stack.grid.plane}{series})"
 
 
-def _tally(lesions: Sequence[Lesion]) -> str:
+def _tally(lesions: Sequence[FollowedLesion]) -> str:
     """Such as "1 lesion new, 2 unchanged"."""
     counts = Counter(lesion.change for lesion in lesions)
     return ", ".join(

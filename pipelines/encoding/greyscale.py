@@ -8,8 +8,8 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.pixels.utils import pixel_array
 
+from pipelines.dicom.attributes import Attributes
 from pipelines.encoding.elements import Item
-from pipelines.imaging.attributes import Attributes
 from pipelines.imaging.study import Frame
 
 

@@ -59,7 +59,7 @@ def read_only(path: Path, *keywords: str) -> Dataset:
         )
 
 
-class Source:
+class SourceObject:
     """One object of the study, whose identity new objects repeat."""
 
     def __init__(self, header: Dataset) -> None:

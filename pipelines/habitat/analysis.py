@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.habitat.contrast import judge_contrast
-from pipelines.habitat.edges import REACH, settle_edges
 from pipelines.habitat.habitats import OUTSIDE
-from pipelines.habitat.labelling import Neighbourhood, label_voxels
-from pipelines.habitat.maps import Maps, Values
+from pipelines.habitat.method.contrast import judge_contrast
+from pipelines.habitat.method.edges import REACH, settle_edges
+from pipelines.habitat.method.labelling import Neighbourhood, label_voxels
+from pipelines.habitat.method.maps import Maps, Values
+from pipelines.habitat.method.scans import Aligned, Scans, align
 from pipelines.habitat.model import NaiveBayes
-from pipelines.habitat.scans import Aligned, Scans, align
-from pipelines.habitat.selection import Visit
+from pipelines.habitat.selection import StudyInputs
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging.coverage import require_no_gap
 from pipelines.imaging.grid import Mask
@@ -22,7 +22,7 @@ from pipelines.imaging.selection import name_of
 from pipelines.imaging.study import Contrast
 from pipelines.regions.outlining import Lesion, outline_lesions
 
-_MOST_UNSEEN = 0.02
+_MAX_UNSEEN = 0.02
 """The share of a tumour that a series may miss; the other maps and the neighbours decide there."""
 
 
@@ -49,7 +49,7 @@ class Tumour:
 
 
 @dataclass(frozen=True)
-class Analysis:
+class HabitatAnalysis:
     scans: Scans
     tumours: tuple[Tumour, ...]
     """The largest first."""
@@ -57,7 +57,7 @@ class Analysis:
     has_enhancement: bool
 
 
-def analyse(visit: Visit, model: NaiveBayes, settings: HabitatSettings) -> Analysis:
+def analyse(visit: StudyInputs, model: NaiveBayes, settings: HabitatSettings) -> HabitatAnalysis:
     series, scans = visit.series, Scans.load(visit.series)
     outlined = outline_lesions(visit.sources, series.reference, scans.reference)
     lesions = sorted(outlined.lesions, key=lambda lesion: -lesion.mask.volume_ml)
@@ -69,7 +69,7 @@ def analyse(visit: Visit, model: NaiveBayes, settings: HabitatSettings) -> Analy
         _divide(lesion, placed, model, settings, no_enhancement)
         for lesion, placed in zip(lesions, aligned, strict=True)
     )
-    return Analysis(scans, tumours, (*outlined.notes, *notes), not no_enhancement)
+    return HabitatAnalysis(scans, tumours, (*outlined.notes, *notes), not no_enhancement)
 
 
 def _divide(
@@ -134,7 +134,7 @@ def _mean(values: Values) -> float | None:
 
 def _why_unseen(aligned: Aligned, signals: list[Values]) -> str | None:
     for stack, signal in zip(aligned.scans.series.measured, signals, strict=True):
-        if (unseen := np.isnan(signal).mean()) > _MOST_UNSEEN:
+        if (unseen := np.isnan(signal).mean()) > _MAX_UNSEEN:
             return f"{unseen:.0%} of the tumour lies outside {name_of(stack)}."
     return None
 
@@ -152,7 +152,7 @@ def _motion_notes(aligned: Aligned) -> list[str]:
 
 def warm() -> None:
     from pipelines.imaging.grid import Grid, Volume
-    from pipelines.imaging.registration import register_rigid
+    from pipelines.imaging.processing.registration import register_rigid
 
     values = np.random.default_rng(0).uniform(0, 1, (6, 24, 24)).astype(np.float32)
     volume, size_mm = Volume(values, Grid.axial(values.shape, (2, 2, 2))), (2, 2, 2)

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipelines.habitat.habitats import LABELS
-from pipelines.habitat.maps import Values
+from pipelines.habitat.method.maps import Values
 from pipelines.imaging.grid import Floats, Grid
 from pipelines.phantoms.anatomy import ellipsoid, paint, positions_mm
 
 
 @dataclass(frozen=True)
-class Tissue:
+class TissueProperties:
     adc_mm2_s: float
     fat_fraction: float
     enhancement_fraction: float
@@ -26,7 +26,7 @@ class Tissue:
 
 
 @dataclass(frozen=True)
-class Shape:
+class TissueEllipsoid:
     tissue: str
     centre_mm: Floats
     radii_mm: Floats
@@ -37,9 +37,9 @@ class Shape:
 
 @dataclass(frozen=True)
 class Anatomy:
-    tissues: Mapping[str, Tissue]
-    limb: tuple[Shape, ...]
-    tumour: tuple[Shape, ...]
+    tissues: Mapping[str, TissueProperties]
+    limb: tuple[TissueEllipsoid, ...]
+    tumour: tuple[TissueEllipsoid, ...]
     """The whole tumour, then the habitats that are laid over it in turn."""
     scale: float = 1.0
 
@@ -87,26 +87,34 @@ def draw_anatomy(seed: int, *, scale: float = 1.0) -> Anatomy:
     """At `scale` 1 the tumour holds about 190 mL. Each tissue spans its usual range."""
     uniform = np.random.default_rng([seed, 0]).uniform
 
-    def lean(adc: tuple[float, float], ef: tuple[float, float], t2: float, t1: float) -> Tissue:
-        return Tissue(uniform(*adc) * 1e-3, uniform(0, 0.1), uniform(*ef), t2, t1)
+    def lean(
+        adc: tuple[float, float], ef: tuple[float, float], t2: float, t1: float
+    ) -> TissueProperties:
+        return TissueProperties(uniform(*adc) * 1e-3, uniform(0, 0.1), uniform(*ef), t2, t1)
 
-    def shape(tissue: str, centre: tuple[float, ...], radii: tuple[float, ...]) -> Shape:
-        return Shape(tissue, scale * np.array(centre), scale * np.array(radii))
+    def shape(tissue: str, centre: tuple[float, ...], radii: tuple[float, ...]) -> TissueEllipsoid:
+        return TissueEllipsoid(tissue, scale * np.array(centre), scale * np.array(radii))
 
-    def habitat(tissue: str, offset: tuple[float, ...], radii: tuple[float, ...]) -> Shape:
+    def habitat(
+        tissue: str, offset: tuple[float, ...], radii: tuple[float, ...]
+    ) -> TissueEllipsoid:
         centre = np.add((14, -12, 0), offset) + uniform(-2, 2, 3)
         return shape(tissue, tuple(centre), tuple(np.multiply(radii, uniform(0.92, 1.08, 3))))
 
     tissues = {
-        "skin fat": Tissue(0.3e-3, 0.92, 0.02, 820, 70),
-        "muscle": Tissue(1.45e-3, 0.04, 0.08, 230, 380),
-        "bone": Tissue(0.3e-3, 0.3, 0, 30, 30),
-        "vessel": Tissue(2.5e-3, 0.02, 0.55, 120, 330),
+        "skin fat": TissueProperties(0.3e-3, 0.92, 0.02, 820, 70),
+        "muscle": TissueProperties(1.45e-3, 0.04, 0.08, 230, 380),
+        "bone": TissueProperties(0.3e-3, 0.3, 0, 30, 30),
+        "vessel": TissueProperties(2.5e-3, 0.02, 0.55, 120, 330),
         "enhancing": lean((0.7, 1.3), (0.27, 0.55), uniform(450, 650), uniform(340, 440)),
         "non-enhancing": lean((0.7, 1.3), (-0.03, 0.12), uniform(380, 560), uniform(340, 440)),
         "necrotic": lean((2.0, 2.8), (-0.03, 0.08), uniform(900, 1200), uniform(240, 340)),
-        "fat": Tissue(uniform(0.1, 0.6) * 1e-3, uniform(0.72, 0.95), 0.02, 780, uniform(70, 130)),
-        "novel": Tissue(uniform(2.0, 2.7) * 1e-3, uniform(0.4, 0.5), uniform(0.5, 0.65), 700, 260),
+        "fat": TissueProperties(
+            uniform(0.1, 0.6) * 1e-3, uniform(0.72, 0.95), 0.02, 780, uniform(70, 130)
+        ),
+        "novel": TissueProperties(
+            uniform(2.0, 2.7) * 1e-3, uniform(0.4, 0.5), uniform(0.5, 0.65), 700, 260
+        ),
     }
     limb = (
         shape("skin fat", (0, 0, 0), (76, 70, 330)),

@@ -7,8 +7,8 @@ import re
 
 import numpy as np
 
-from pipelines.habitat.selection import Visit
-from pipelines.habitat.series import Series, delay_s, interval_s, sequence_difference
+from pipelines.habitat.selection import StudyInputs
+from pipelines.habitat.series import HabitatSeries, delay_s, interval_s, sequence_difference
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging.study import Study
 from pipelines.regions.lesions import Source
@@ -37,7 +37,7 @@ _LOW_B_TOLERANCE = 100
 _ALIKE_SEQUENCES = 0.35
 
 
-def side_of(study: Study, visit: Visit) -> str | None:
+def side_of(study: Study, visit: StudyInputs) -> str | None:
     series = visit.series
     stated = {stack.laterality for stack in (series.reference, *series.measured)} & {"L", "R"}
     if len(stated) == 1:
@@ -49,7 +49,9 @@ def side_of(study: Study, visit: Visit) -> str | None:
     return said[0] if len(said) == 1 else None
 
 
-def why_other_site(study: Study, visit: Visit, earlier: Study, before: Visit) -> str | None:
+def why_other_site(
+    study: Study, visit: StudyInputs, earlier: Study, before: StudyInputs
+) -> str | None:
     ours, theirs = _body_part(visit.series), _body_part(before.series)
     if not (
         ours == theirs
@@ -73,18 +75,18 @@ def are_opposite(leftward_mm: float, other_leftward_mm: float) -> bool:
     return leftward_mm * other_leftward_mm < 0 and nearest_mm > _SURELY_LATERAL_MM
 
 
-def _leftward_mm(visit: Visit) -> list[float]:
+def _leftward_mm(visit: StudyInputs) -> list[float]:
     sources: tuple[Source, ...] = (*visit.sources.outlines, *visit.sources.marks)
     return [float(np.mean(source.extent_mm[:, 0])) for source in sources]
 
 
-def _body_part(series: Series) -> str:
+def _body_part(series: HabitatSeries) -> str:
     stated = (stack.body_part for stack in (series.reference, *series.measured) if stack.body_part)
     return re.sub("[^a-z]", "", next(stated, "").lower())
 
 
 def protocol_differences(
-    now: Series, before: Series, settings: HabitatSettings
+    now: HabitatSeries, before: HabitatSeries, settings: HabitatSettings
 ) -> tuple[list[str], list[str]]:
     """The differences that rule a comparison out, and those that only call for caution."""
     found = (
@@ -95,7 +97,9 @@ def protocol_differences(
     return [what for what, grave in found if grave], [what for what, grave in found if not grave]
 
 
-def _b_values(now: Series, before: Series, tolerance: float) -> list[tuple[str, bool]]:
+def _b_values(
+    now: HabitatSeries, before: HabitatSeries, tolerance: float
+) -> list[tuple[str, bool]]:
     ours, theirs = now.b_values, before.b_values
     if not (ours and theirs):
         return [("the b-values behind a scanner's ADC map are unknown", False)]
@@ -108,7 +112,7 @@ def _b_values(now: Series, before: Series, tolerance: float) -> list[tuple[str, 
     return [(f"the b-values differ ({then} then, {today} s/mm² now)", grave)]
 
 
-def _scanner(now: Series, before: Series) -> list[tuple[str, bool]]:
+def _scanner(now: HabitatSeries, before: HabitatSeries) -> list[tuple[str, bool]]:
     ours, theirs = now.post.acquisition, before.post.acquisition
     makers = [re.sub("[^a-z].*", "", scan.manufacturer.lower()) for scan in (theirs, ours)]
     if all(makers) and makers[0] != makers[1]:
@@ -123,7 +127,9 @@ def _scanner(now: Series, before: Series) -> list[tuple[str, bool]]:
     return []
 
 
-def _contrast(now: Series, before: Series, tolerance_s: float) -> list[tuple[str, bool]]:
+def _contrast(
+    now: HabitatSeries, before: HabitatSeries, tolerance_s: float
+) -> list[tuple[str, bool]]:
     found = []
     if what := sequence_difference(now.post, before.post, tolerance=_ALIKE_SEQUENCES):
         found.append((f"the T1-weighted sequences differ in {what}", True))

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.habitat.habitats import NOVEL, TISSUES
-from pipelines.habitat.maps import ADC_SCALE_MM2_S
+from pipelines.habitat.method.maps import ADC_SCALE_MM2_S
 from pipelines.habitat.settings import NAME
 from pipelines.imaging.grid import Floats
 from pipelines.learning.bundle import Bundle
-from pipelines.learning.card import Card, Source
+from pipelines.learning.card import Card, CitedSource
 
 PREPROCESSING: dict[str, Any] = {
     "adc": "least-squares fit of ln S, over 3e-3 mm2/s",
@@ -25,7 +25,7 @@ PREPROCESSING: dict[str, Any] = {
     "enhancement_fraction": "(post - pre) / (post + pre), from -1..1 to 0..1",
     "version": 1,
 }
-PAPER = Source(
+PAPER = CitedSource(
     what="The five classes, and naive Bayes with a Markov random field",
     citation="Blackledge et al., Front Oncol 2019, doi:10.3389/fonc.2019.00941",
 )
@@ -96,38 +96,38 @@ _FAT_TUMOURS = (
 _ASSUMED = "An assumption: no published value was found"
 _SOURCES = (
     PAPER,
-    Source(
+    CitedSource(
         what="The enhancement fraction's formula, and the scan 4 minutes after the injection",
         citation="Blackledge et al., Proc ISMRM 2017, abstract 1114",
     ),
-    Source(
+    CitedSource(
         what="ADC of both cellular habitats, 1.13 ± 0.40e-3 mm²/s: non-myxoid tumours",
         citation=_SOFT_TISSUE_ADC,
     ),
-    Source(
+    CitedSource(
         what="Mean ADC of the high-ADC habitat, 2.31e-3 mm²/s: soft-tissue cysts",
         citation="Subhawong et al., Skeletal Radiol 2013;42:1583, PMID 23974467",
     ),
-    Source(
+    CitedSource(
         what="SD of ADC in the high-ADC habitat, 0.51e-3 mm²/s: myxoid tumours, mean 2.08",
         citation=_SOFT_TISSUE_ADC,
     ),
-    Source(
+    CitedSource(
         what="Fat fraction of fat, 83%: atypical lipomatous tumours, range 62 to 91%. "
         "The SD is half the way to the farther end",
         citation=_FAT_TUMOURS,
     ),
-    Source(
+    CitedSource(
         what="Fat fraction of the other habitats, 4%: myxoid liposarcomas, range 0 to 21%. "
         "The SD is half the way to the farther end",
         citation=_FAT_TUMOURS,
     ),
-    Source(
+    CitedSource(
         what="Enhancement fraction: 0.38 ± 0.15 enhancing, 0.04 ± 0.09 non-enhancing, and "
         "0.10 ± 0.18 at high ADC, where myxoid tumour may enhance",
         citation=_ASSUMED,
     ),
-    Source(
+    CitedSource(
         what="ADC 0.3 ± 0.7e-3 mm²/s and enhancement 0 ± 0.25 in fat, where fat suppression "
         "leaves mostly noise",
         citation=_ASSUMED,

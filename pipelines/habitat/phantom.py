@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipelines.habitat.anatomy import Anatomy, Tissue, draw_anatomy, texture, treated
+from pipelines.habitat.anatomy import Anatomy, TissueProperties, draw_anatomy, texture, treated
 from pipelines.habitat.habitats import TISSUES
-from pipelines.habitat.maps import Values, fit_adc
+from pipelines.habitat.method.maps import Values, fit_adc
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Kind, Study
 from pipelines.phantoms.anatomy import positions_mm, with_rician_noise
@@ -26,12 +26,12 @@ _DRAWN = timedelta(hours=2)
 _FIELD_OF_VIEW_MM = np.array([112, 160, 168])
 _REGION_MM = 12
 
-Signal = Callable[[Tissue, Values], ArrayLike]
+Signal = Callable[[TissueProperties, Values], ArrayLike]
 """Of a tissue, given the ripple that varies it from place to place."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol:
+class HabitatProtocol:
     """Spacings are in array order."""
 
     t2_mm: tuple[float, float, float] = (4.0, 1.0, 1.0)
@@ -52,7 +52,7 @@ class Protocol:
 
 class _Scan:
     def __init__(
-        self, anatomy: Anatomy, protocol: Protocol, name: str, random: np.random.Generator
+        self, anatomy: Anatomy, protocol: HabitatProtocol, name: str, random: np.random.Generator
     ) -> None:
         self.anatomy, self.random, self.noise = anatomy, random, protocol.noise
         spacing_mm = np.array(getattr(protocol, f"{'t1' if name in ('pre', 'post') else name}_mm"))
@@ -72,7 +72,7 @@ class _Scan:
 
 
 def write_visit(
-    folder: Path, study: PhantomStudy, anatomy: Anatomy, protocol: Protocol, *, seed: int = 0
+    folder: Path, study: PhantomStudy, anatomy: Anatomy, protocol: HabitatProtocol, *, seed: int = 0
 ) -> Study:
     """The images alone. The first stack is the T2."""
     random = np.random.default_rng([seed, study.started.toordinal()])
@@ -88,7 +88,7 @@ def write_visit(
             * np.exp(-b * tissue.adc_mm2_s * (1 + 0.07 * ripple))
         )
 
-    def enhanced(tissue: Tissue, ripple: Values) -> Values:
+    def enhanced(tissue: TissueProperties, ripple: Values) -> Values:
         fraction = tissue.enhancement_fraction * (1 + 0.1 * ripple)
         return np.asarray(tissue.t1 * (1 + fraction) / (1 - fraction))
 
@@ -123,7 +123,7 @@ def write_visit(
 
 
 def write_outlined(
-    folder: Path, study: PhantomStudy, anatomy: Anatomy, protocol: Protocol, *, seed: int = 0
+    folder: Path, study: PhantomStudy, anatomy: Anatomy, protocol: HabitatProtocol, *, seed: int = 0
 ) -> Study:
     """`write_visit`, and an RTSTRUCT of the tumour on the T2, which the study returned lacks."""
     images = write_visit(folder, study, anatomy, protocol, seed=seed)
@@ -166,12 +166,12 @@ def write_patient(folder: Path, seed: int) -> dict[str, Any]:
     second = replace(first, started=FOLLOW_UP)
     before = draw_anatomy(seed)
     after = treated(before)
-    t2 = write_outlined(folder, first, before, Protocol(), seed=seed).stacks[0]
+    t2 = write_outlined(folder, first, before, HabitatProtocol(), seed=seed).stacks[0]
     regions = training_regions(before, t2.grid)
     write_rtstruct(
         folder / f"{BASELINE:%Y%m%d}-regions.dcm", t2, regions, created=BASELINE + _DRAWN
     )
-    write_outlined(folder, second, after, Protocol(), seed=seed)
+    write_outlined(folder, second, after, HabitatProtocol(), seed=seed)
     return {
         "site": first.institution,
         "study_uid": second.uid,

@@ -17,13 +17,18 @@ from pipelines.findings import (
     Region,
     SlicePanel,
 )
-from pipelines.habitat.analysis import Analysis, Tumour
+from pipelines.habitat.analysis import HabitatAnalysis, Tumour
 from pipelines.habitat.habitats import HABITATS
-from pipelines.habitat.maps import ADC_SCALE_MM2_S, Values, enhancement_fraction, fat_fraction
+from pipelines.habitat.method.maps import (
+    ADC_SCALE_MM2_S,
+    Values,
+    enhancement_fraction,
+    fat_fraction,
+)
 from pipelines.habitat.response import Followed
 from pipelines.habitat.spie import spie_chart
 from pipelines.imaging.grid import Mask, Volume
-from pipelines.imaging.resampling import resample
+from pipelines.imaging.processing.resampling import resample
 
 ENHANCEMENT_FRACTION = codes.private_code("enhancement", "Enhancement fraction")
 OUTLINE_COLOUR = LESION_COLOURS[0]
@@ -151,7 +156,7 @@ def _width_mm(tumour: Tumour) -> float:
     return float(np.multiply(mask.voxels.shape, mask.grid.spacing_mm)[1:].max())
 
 
-def parametric_maps(analysis: Analysis) -> tuple[ParametricMap, ...]:
+def parametric_maps(analysis: HabitatAnalysis) -> tuple[ParametricMap, ...]:
     """Each lies on the series that it was made from."""
     scans, series = analysis.scans, analysis.scans.series
     *diffusion, water, fat, _, post = (volume.values for volume in scans.measured)

@@ -12,51 +12,55 @@ from pipelines.contract import Declined, Need, NoPrior, Pipeline, Prior, Ready, 
 from pipelines.errors import InputError
 from pipelines.findings import Findings
 from pipelines.habitat.comparing import protocol_differences, why_other_site
-from pipelines.habitat.selection import Visit, select_visit
+from pipelines.habitat.selection import StudyInputs, select_visit
 from pipelines.habitat.series import delay_s
 from pipelines.habitat.settings import NAME, HabitatSettings
 
 if TYPE_CHECKING:
-    from pipelines.habitat.training import HabitatTrainer
+    from pipelines.habitat.training.trainer import HabitatTrainer
     from pipelines.imaging.study import Study
     from pipelines.learning.bundle import Bundle
 
 
 @dataclass(frozen=True)
-class Inputs:
-    now: Visit
-    before: Visit | NoPrior
+class HabitatInputs:
+    now: StudyInputs
+    before: StudyInputs | NoPrior
 
 
-class Habitat(Pipeline[HabitatSettings, Inputs]):
+class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
     name = NAME
     title = "Sarcoma habitats"
     version = "1"
     settings_type = HabitatSettings
 
-    def select(self, request: Request[HabitatSettings]) -> Ready[Inputs] | Waiting | Declined:
+    def select(
+        self, request: Request[HabitatSettings]
+    ) -> Ready[HabitatInputs] | Waiting | Declined:
         if not request.asked:
             return Declined("Habitats are mapped only when asked for")
         now, prior = select_visit(request.study, request.settings), request.prior
-        if not isinstance(now, Visit):
+        if not isinstance(now, StudyInputs):
             return now
         if prior is None:
             return Waiting(Need.PRIOR, "Looking for a prior study", choices=now.choices)
         before = _earlier_visit(request, now, prior.study) if isinstance(prior, Prior) else prior
         if isinstance(before, str):
             before = NoPrior(f"The earlier study is not comparable: {before}.")
-        instances = now.instances + (before.instances if isinstance(before, Visit) else ())
-        return Ready(Inputs(now, before), tuple(dict.fromkeys(instances)), now.choices)
+        instances = now.instances + (before.instances if isinstance(before, StudyInputs) else ())
+        return Ready(HabitatInputs(now, before), tuple(dict.fromkeys(instances)), now.choices)
 
     def why_not_comparable(self, request: Request[HabitatSettings], earlier: Study) -> str | None:
         now = select_visit(request.study, request.settings)
-        before = _earlier_visit(request, now, earlier) if isinstance(now, Visit) else now.reason
+        before = (
+            _earlier_visit(request, now, earlier) if isinstance(now, StudyInputs) else now.reason
+        )
         return before if isinstance(before, str) else None
 
-    def run(self, request: Request[HabitatSettings], inputs: Inputs) -> Findings:
+    def run(self, request: Request[HabitatSettings], inputs: HabitatInputs) -> Findings:
         from pipelines.habitat.analysis import analyse
         from pipelines.habitat.model import NaiveBayes, rule_model
-        from pipelines.habitat.report import Comparison, report
+        from pipelines.habitat.report import PriorSummary, report
         from pipelines.habitat.response import Followed, follow
         from pipelines.learning.bundle import fitting_model
 
@@ -66,7 +70,7 @@ class Habitat(Pipeline[HabitatSettings, Inputs]):
         bundle = fitting_model(request.model, is_phantom=is_phantom) or rule_model()
         model = NaiveBayes.of(bundle)
         analysis = analyse(inputs.now, model, settings)
-        if isinstance(before, Visit):
+        if isinstance(before, StudyInputs):
             # The prior is analysed afresh, so that no change comes of another model or setting.
             try:
                 earlier = analyse(before, model, settings).tumours
@@ -74,11 +78,11 @@ class Habitat(Pipeline[HabitatSettings, Inputs]):
                 before = NoPrior(f"The earlier study could not be analysed: {error}.")
         if isinstance(before, NoPrior):
             followed = [Followed(one, one.lesion.tracking_uid) for one in analysis.tumours]
-            return report(analysis, followed, Comparison.without(before), bundle.evidence())
+            return report(analysis, followed, PriorSummary.without(before), bundle.evidence())
         assert isinstance(prior, Prior)
         grave, slight = protocol_differences(inputs.now.series, before.series, settings)
         followed = follow(analysis.tumours, earlier, prior.findings, grave)
-        comparison = Comparison.with_prior(prior.study, followed, earlier, slight)
+        comparison = PriorSummary.with_prior(prior.study, followed, earlier, slight)
         return report(analysis, followed, comparison, bundle.evidence())
 
     def shipped_model(self) -> Bundle:
@@ -87,7 +91,7 @@ class Habitat(Pipeline[HabitatSettings, Inputs]):
         return rule_model()
 
     def trainer(self, settings: HabitatSettings) -> HabitatTrainer:
-        from pipelines.habitat.training import HabitatTrainer
+        from pipelines.habitat.training.trainer import HabitatTrainer
 
         return HabitatTrainer(settings)
 
@@ -105,12 +109,14 @@ class Habitat(Pipeline[HabitatSettings, Inputs]):
         analysis.warm()
 
 
-def _earlier_visit(request: Request[HabitatSettings], now: Visit, earlier: Study) -> Visit | str:
+def _earlier_visit(
+    request: Request[HabitatSettings], now: StudyInputs, earlier: Study
+) -> StudyInputs | str:
     """Or why there is none. Of its contrast phases, the one most like the present is taken."""
     settings = request.settings
     delay = {"contrast_delay_s": delay_s(now.series.post) or settings.contrast_delay_s}
     before = select_visit(earlier, settings.model_copy(update=delay))
-    if isinstance(before, Visit):
+    if isinstance(before, StudyInputs):
         return why_other_site(request.study, now, earlier, before) or before
     if isinstance(before, Waiting) and before.need is Need.MARK:
         return "its tumour is not outlined or marked"

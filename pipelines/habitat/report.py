@@ -9,7 +9,7 @@ from typing import Any
 from pipelines import codes
 from pipelines.contract import NoPrior
 from pipelines.findings import Evidence, Findings, Measurement, Origin, Provenance, Region
-from pipelines.habitat.analysis import Analysis, Part, Tumour
+from pipelines.habitat.analysis import HabitatAnalysis, Part, Tumour
 from pipelines.habitat.habitats import FAT, HABITATS, NOVEL
 from pipelines.habitat.pictures import (
     ENHANCEMENT_FRACTION,
@@ -18,7 +18,7 @@ from pipelines.habitat.pictures import (
     parametric_maps,
 )
 from pipelines.habitat.response import Followed
-from pipelines.habitat.series import Series, delay_s
+from pipelines.habitat.series import HabitatSeries, delay_s
 from pipelines.identity import derived_uid
 from pipelines.imaging.study import Study
 from pipelines.wording import sentence
@@ -28,13 +28,13 @@ _VOLUME_CHANGE = codes.private_code("volume-change", "Change in volume")
 _SHARE_CHANGE = codes.private_code("share-change", "Change in share of the tumour's volume")
 _ADC_CHANGE = codes.private_code("adc-change", "Change in mean ADC")
 _POINTS = codes.Code("{points}", "UCUM", "pts")
-_MOST_PICTURED = 4
+_MAX_PICTURED = 4
 _WORTH_A_WORD = 0.01
 _MUCH_NOVEL = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class PriorSummary:
     """What became of the search for a prior study."""
 
     prior_date: str = ""
@@ -45,7 +45,7 @@ class Comparison:
     search_failed: bool = False
 
     @classmethod
-    def without(cls, prior: NoPrior) -> Comparison:
+    def without(cls, prior: NoPrior) -> PriorSummary:
         notes = (sentence(prior.reason),)
         return cls(sentence=prior.summary, notes=notes, search_failed=prior.failed)
 
@@ -56,7 +56,7 @@ class Comparison:
         followed: Sequence[Followed],
         earlier: Sequence[Tumour],
         cautions: Sequence[str],
-    ) -> Comparison:
+    ) -> PriorSummary:
         notes, compared = [], [(one.now, one.compared) for one in followed if one.compared]
         if any(tumour.lesion.mark for pair in compared for tumour in pair):
             cautions = [*cautions, "an outline was grown from a mark"]
@@ -69,14 +69,17 @@ class Comparison:
 
 
 def report(
-    analysis: Analysis, followed: Sequence[Followed], comparison: Comparison, model: Evidence
+    analysis: HabitatAnalysis,
+    followed: Sequence[Followed],
+    comparison: PriorSummary,
+    model: Evidence,
 ) -> Findings:
     series, by_rule = analysis.scans.series, model.provenance is Provenance.RULE
     several = len(followed) > 1
     regions = [tuple(_regions(one, series, by_rule=by_rule, several=several)) for one in followed]
     pages = (
         page
-        for one, own in list(zip(followed, regions, strict=True))[:_MOST_PICTURED]
+        for one, own in list(zip(followed, regions, strict=True))[:_MAX_PICTURED]
         for page in key_images(one, own, prior_date=comparison.prior_date)
     )
     notes = [*analysis.notes, *comparison.notes]
@@ -103,7 +106,9 @@ def report(
     )
 
 
-def _regions(one: Followed, series: Series, *, by_rule: bool, several: bool) -> Iterator[Region]:
+def _regions(
+    one: Followed, series: HabitatSeries, *, by_rule: bool, several: bool
+) -> Iterator[Region]:
     lesion, before = one.now.lesion, one.compared
     whole = Region(
         label=lesion.label,
@@ -210,7 +215,7 @@ def _notes(one: Followed, *, is_first: bool) -> Iterator[str]:
         yield "Much of the tumour is unlike any habitat: check the maps for artefact or motion."
 
 
-def _summary(followed: Sequence[Followed], comparison: Comparison) -> str:
+def _summary(followed: Sequence[Followed], comparison: PriorSummary) -> str:
     first = followed[0]
     now, before, when = first.now, first.compared, comparison.prior_date
     subject = "The tumour" if len(followed) == 1 else f"The largest of {len(followed)} tumours"

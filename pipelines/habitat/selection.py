@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pipelines.contract import Declined, Request, Waiting
 from pipelines.habitat.habitats import tissue_named
-from pipelines.habitat.series import Choices, Series, choose_series
+from pipelines.habitat.series import Choices, HabitatSeries, choose_series
 from pipelines.habitat.settings import NAME, HabitatSettings
 from pipelines.imaging.study import Instance, Study
 from pipelines.regions.annotation import Outline
@@ -14,8 +14,8 @@ from pipelines.regions.lesions import LesionSources, find_lesions
 
 
 @dataclass(frozen=True)
-class Visit:
-    series: Series
+class StudyInputs:
+    series: HabitatSeries
     sources: LesionSources
     choices: Choices
 
@@ -24,7 +24,7 @@ class Visit:
         return (*self.series.instances, *self.sources.instances)
 
 
-def select_visit(study: Study, settings: HabitatSettings) -> Visit | Waiting | Declined:
+def select_visit(study: Study, settings: HabitatSettings) -> StudyInputs | Waiting | Declined:
     if study.stacks and not any(stack.modality == "MR" for stack in study.stacks):
         return Declined("Habitats are mapped on MR, and the study has no MR series")
     unmarked = choose_series(study, None, settings)
@@ -38,7 +38,7 @@ def select_visit(study: Study, settings: HabitatSettings) -> Visit | Waiting | D
     if isinstance(chosen, Waiting):
         return chosen
     series, choices = chosen
-    return Visit(series, sources.on(series.reference), choices)
+    return StudyInputs(series, sources.on(series.reference), choices)
 
 
 def _without_training_regions(sources: LesionSources) -> LesionSources:

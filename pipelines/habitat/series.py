@@ -30,7 +30,7 @@ Choices = tuple[Choice, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Series:
+class HabitatSeries:
     reference: Stack
     """The habitats lie on it: the series that the tumour was outlined on, or else `post`."""
     diffusion: tuple[Stack, ...]
@@ -58,7 +58,7 @@ class Series:
 
 def choose_series(
     study: Study, sources: LesionSources | None, settings: HabitatSettings
-) -> tuple[Series, Choices] | Waiting:
+) -> tuple[HabitatSeries, Choices] | Waiting:
     """With `sources`, only stacks that show them count."""
     why_not = {stack: sources.why_not_on(stack) if sources else None for stack in study.stacks}
     stacks = [stack for stack in study.stacks if stack.modality == "MR" and not why_not[stack]]
@@ -90,7 +90,7 @@ def choose_series(
         THINNEST,
         purpose="Habitat grid",
     )
-    series = Series(
+    series = HabitatSeries(
         reference=reference or post,
         diffusion=diffusion,
         b_values=b_values,

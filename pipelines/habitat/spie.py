@@ -14,7 +14,7 @@ from pipelines.findings import Colour
 from pipelines.fonts import dejavu
 from pipelines.habitat.analysis import Part
 from pipelines.habitat.habitats import FAT, HABITATS
-from pipelines.habitat.maps import ADC_SCALE_MM2_S
+from pipelines.habitat.method.maps import ADC_SCALE_MM2_S
 
 SIZE = 900, 830
 """Twice what the page shows, since Pillow draws without anti-aliasing."""

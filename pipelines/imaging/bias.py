@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipelines.compiled import kernel
 from pipelines.imaging.grid import Floats, Volume
-from pipelines.imaging.separable import cubic_bspline, mix
+from pipelines.imaging.processing.separable import cubic_bspline, mix
 
 # N4's defaults in ITK.
 _ROUNDS = 50
@@ -23,7 +23,7 @@ _SPANS = (1, 2, 4)
 _FOURIER_SIZE = 512
 _SHARE_OF_OTSU = 0.2
 _SAMPLES = 60_000
-_FEWEST_SAMPLES = 100
+_MIN_SAMPLES = 100
 
 
 def correct_bias(volume: Volume) -> Volume:
@@ -31,7 +31,7 @@ def correct_bias(volume: Volume) -> Volume:
     picks = _sample(volume.values.shape)
     sample = volume.values[np.ix_(*picks)].astype(float)
     tissue = _tissue(sample)
-    if np.count_nonzero(tissue) < _FEWEST_SAMPLES:
+    if np.count_nonzero(tissue) < _MIN_SAMPLES:
         return volume
     _, rows, columns = volume.values.shape
     depths_mm = volume.grid.origins_mm @ volume.grid.normal

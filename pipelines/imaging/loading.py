@@ -8,18 +8,18 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.dicom.pixels import read_frames
+from pipelines.dicom.values import ValueTransform, adc_unit_mm2_s
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Volume
-from pipelines.imaging.pixels import read_frames
 from pipelines.imaging.study import Frame, Instance, Kind, Stack
-from pipelines.imaging.threads import in_threads
-from pipelines.imaging.values import Scale, adc_unit_mm2_s
+from pipelines.parallel import in_threads
 
 
 def load_stack(stack: Stack) -> Volume:
     values = _trace(stack) if stack.repeats else _load(stack, stack.frames)
     if stack.kind is Kind.ADC:
-        unit = (stack.frames[0].scale or Scale()).unit
+        unit = (stack.frames[0].scale or ValueTransform()).unit
         values *= stack.adc_unit_mm2_s or adc_unit_mm2_s(values, unit, stack.description)
     return Volume(values, stack.grid)
 
@@ -54,7 +54,7 @@ def _load(stack: Stack, frames: Sequence[Frame]) -> NDArray[np.float32]:
         for place, stored in zip(places[instance], arrays, strict=True):
             if inverted:
                 stored = (-1 if form.dtype.kind == "i" else 2**form.bits_stored - 1) - stored
-            (frames[place].scale or Scale()).apply(stored, values[place], signal=signal)
+            (frames[place].scale or ValueTransform()).apply(stored, values[place], signal=signal)
             if form.dtype.kind == "f":
                 # Float maps mark voxels that were not fitted as NaN, where integer ones have 0.
                 np.nan_to_num(values[place], copy=False, posinf=0, neginf=0)

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+from pipelines.dicom.attributes import Attributes
+from pipelines.dicom.parser import BIG_ENDIAN, ParsedHeader, scan_file
+from pipelines.dicom.pixels import locate_pixels
 from pipelines.errors import InputError
 from pipelines.identity import derived_uid, is_result_uid
-from pipelines.imaging.attributes import Attributes
-from pipelines.imaging.pixels import locate_pixels
-from pipelines.imaging.scanning import BIG_ENDIAN, Scan, scan_file
-from pipelines.imaging.slices import Slice, read_slices
+from pipelines.imaging.identity import StudyIdentity, read_visit
+from pipelines.imaging.stacks.slices import Slice, read_slices
 from pipelines.imaging.study import Instance
-from pipelines.imaging.visits import Visit, read_visit
 
 PHANTOM_MARKER = "coread-phantom"
 """A value of Software Versions, which every object may have and every archive keeps."""
@@ -31,7 +31,7 @@ _UID = re.compile(r"[0-9A-Za-z._-]{1,128}")
 """Looser than the standard: de-identifiers write hashes."""
 
 
-class Role(Enum):
+class ObjectRole(Enum):
     IMAGE = auto()
     ANNOTATION = auto()
     PHOTOGRAPH = auto()
@@ -44,10 +44,10 @@ class DicomObject:
     path: Path
     study_uid: str = ""
     series_uid: str = ""
-    role: Role = Role.OTHER
+    role: ObjectRole = ObjectRole.OTHER
     instance: Instance | None = None
     """None if the file could not be read."""
-    visit: Visit | None = None
+    visit: StudyIdentity | None = None
     is_phantom: bool = False
     is_lossy: bool = False
     """Whether compression may have changed its pixels."""
@@ -58,7 +58,7 @@ class DicomObject:
 
 def read_object(path: Path) -> DicomObject:
     """Never raises for what a file holds; the object then has a `reason`."""
-    found, scan = DicomObject(path), Scan()
+    found, scan = DicomObject(path), ParsedHeader()
     try:
         scan_file(path, scan)
         _interpret(found, scan)
@@ -76,7 +76,7 @@ def read_object(path: Path) -> DicomObject:
     return found
 
 
-def _interpret(found: DicomObject, scan: Scan) -> None:
+def _interpret(found: DicomObject, scan: ParsedHeader) -> None:
     header = Attributes(scan.raw, ">" if scan.syntax == BIG_ENDIAN else "<")
     sop_class = sys.intern(header.code("SOPClassUID") or header.code("MediaStorageSOPClassUID"))
     modality = sys.intern(header.code("Modality").upper())
@@ -88,24 +88,26 @@ def _interpret(found: DicomObject, scan: Scan) -> None:
     uids, stand_ins = _uids(header, found.path, found.visit)
     found.study_uid, found.series_uid, sop_uid = uids
     if is_result_uid(sop_uid):
-        found.role = Role.RESULT
+        found.role = ObjectRole.RESULT
         raise InputError("One of coread's own results")
     found.is_phantom = PHANTOM_MARKER.encode() in scan.raw.get("SoftwareVersions", b"")
     found.is_lossy = scan.syntax in _LOSSY or header.code("LossyImageCompression") == "01"
 
     if _ANNOTATIONS.fullmatch(sop_class):
-        found.role = Role.ANNOTATION
+        found.role = ObjectRole.ANNOTATION
     elif sop_class in _PHOTOGRAPHS or (modality in ("XC", "DMS") and scan.pixel_span):
-        found.role = Role.PHOTOGRAPH
+        found.role = ObjectRole.PHOTOGRAPH
     elif scan.pixel_span or "BitsAllocated" in scan.raw or _is_scanner_image(sop_class):
-        found.role = Role.IMAGE
-    pixels = locate_pixels(scan) if found.role in (Role.IMAGE, Role.PHOTOGRAPH) else None
+        found.role = ObjectRole.IMAGE
+    pixels = (
+        locate_pixels(scan) if found.role in (ObjectRole.IMAGE, ObjectRole.PHOTOGRAPH) else None
+    )
     found.instance = Instance(
         found.path, sop_uid, sop_class, found.series_uid, modality, pixels, stand_ins
     )
-    if found.role is Role.OTHER:
+    if found.role is ObjectRole.OTHER:
         raise InputError("Not an image or an annotation")
-    if pixels and found.role is Role.IMAGE:
+    if pixels and found.role is ObjectRole.IMAGE:
         if modality == "RTDOSE":
             raise InputError("A dose distribution")
         found.slices = tuple(read_slices(found.instance, pixels.format, header, scan.frames))
@@ -116,7 +118,7 @@ def _is_scanner_image(sop_class: str) -> bool:
 
 
 def _uids(
-    header: Attributes, path: Path, visit: Visit
+    header: Attributes, path: Path, visit: StudyIdentity
 ) -> tuple[list[str], tuple[tuple[str, str], ...]]:
     """Study, series and instance. Where de-identification emptied one, a stand-in is derived."""
     uids: list[str] = []

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.dicom.pixels import read_frames
 from pipelines.errors import InputError
-from pipelines.imaging.pixels import read_frames
 from pipelines.imaging.study import Instance
 
 

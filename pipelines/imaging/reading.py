@@ -12,17 +12,17 @@ from stat import S_ISDIR
 from typing import TYPE_CHECKING
 
 from pipelines.errors import InputError
-from pipelines.imaging.contrast import with_contrast
-from pipelines.imaging.lossy_copies import LOSSY_COPY, without_lossy_copies
-from pipelines.imaging.objects import DicomObject, Role, read_object
+from pipelines.imaging.classify.contrast import with_contrast
+from pipelines.imaging.identity import mixed_patients
+from pipelines.imaging.objects import DicomObject, ObjectRole, read_object
 from pipelines.imaging.refiling import OTHER_PATIENT, refile_outlines
-from pipelines.imaging.splitting import grouped
-from pipelines.imaging.stacking import SeriesStacker
+from pipelines.imaging.stacks.lossy_copies import LOSSY_COPY, without_lossy_copies
+from pipelines.imaging.stacks.splitting import grouped
+from pipelines.imaging.stacks.stacking import SeriesStacker
 from pipelines.imaging.study import Instance, Skipped, Study
-from pipelines.imaging.visits import mixed_patients
 
 if TYPE_CHECKING:
-    from pipelines.imaging.overrides import KindOverride
+    from pipelines.imaging.classify.overrides import KindOverride
 
 Paths = Iterable[str | os.PathLike[str]]
 
@@ -48,9 +48,11 @@ def read_files(paths: Paths, *, overrides: Sequence[KindOverride] = ()) -> Readi
 
 
 def _reading(objects: list[DicomObject], overrides: Sequence[KindOverride]) -> Reading:
-    results = tuple(item.path for item in objects if item.role is Role.RESULT)
+    results = tuple(item.path for item in objects if item.role is ObjectRole.RESULT)
     studies, strays = [], []
-    for same in grouped((o for o in objects if o.role is not Role.RESULT), lambda o: o.study_uid):
+    for same in grouped(
+        (o for o in objects if o.role is not ObjectRole.RESULT), lambda o: o.study_uid
+    ):
         if any(item.instance for item in same):
             studies.append(_study(same, overrides))
         else:
@@ -116,7 +118,7 @@ def find_files(paths: Paths) -> Iterator[Path]:
 
 def _study(objects: list[DicomObject], overrides: Sequence[KindOverride]) -> Study:
     readable = [item for item in objects if item.instance]
-    images = [item for item in readable if item.role in (Role.IMAGE, Role.PHOTOGRAPH)]
+    images = [item for item in readable if item.role in (ObjectRole.IMAGE, ObjectRole.PHOTOGRAPH)]
     kept = without_lossy_copies(_without_copies(readable))
     skipped, stacks = list(_skipped(objects)), []
     for series in grouped((item for item in kept if item.slices), lambda item: item.series_uid):
@@ -126,7 +128,7 @@ def _study(objects: list[DicomObject], overrides: Sequence[KindOverride]) -> Stu
         skipped += stacker.skipped
     stacks.sort(key=lambda pair: (pair[0].series_number or 0, pair[0].series_uid))
 
-    def instances(*roles: Role) -> tuple[Instance, ...]:
+    def instances(*roles: ObjectRole) -> tuple[Instance, ...]:
         return tuple(item.instance for item in kept if item.instance and item.role in roles)
 
     # The scanner's word counts before a viewer's or a screenshot's.
@@ -139,10 +141,10 @@ def _study(objects: list[DicomObject], overrides: Sequence[KindOverride]) -> Stu
         started=visit.started,
         description=visit.description,
         accession_number=visit.accession_number,
-        instances=instances(*Role),
+        instances=instances(*ObjectRole),
         stacks=tuple(with_contrast(stacks)),
-        annotations=instances(Role.ANNOTATION),
-        photographs=instances(Role.PHOTOGRAPH),
+        annotations=instances(ObjectRole.ANNOTATION),
+        photographs=instances(ObjectRole.PHOTOGRAPH),
         skipped=tuple(skipped),
         is_phantom=all(item.is_phantom for item in images or readable),
         holds_phantom=any(item.is_phantom for item in readable),
@@ -176,7 +178,7 @@ def _is_loss(item: DicomObject) -> bool:
     if item.instance is None:
         return bool(item.series_uid)
     return (
-        item.role is Role.IMAGE
+        item.role is ObjectRole.IMAGE
         and item.instance.modality in ("CT", "MR")
         and not item.instance.sop_class_uid.startswith(_SECONDARY_CAPTURE)
         and item.reason not in (_COPY, LOSSY_COPY)

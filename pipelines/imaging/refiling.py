@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pipelines.imaging.objects import DicomObject, Role
-from pipelines.imaging.scanning import Scan, opened
-from pipelines.imaging.visits import Visit, mixed_patients
+from pipelines.dicom.parser import ParsedHeader, opened
+from pipelines.imaging.identity import StudyIdentity, mixed_patients
+from pipelines.imaging.objects import DicomObject, ObjectRole
 
 OUTLINE_MODALITIES = frozenset({"SEG", "RTSTRUCT"})
 OTHER_PATIENT = "An outline names the images of another study, whose patient is not the same"
@@ -44,7 +44,7 @@ def uids_named_in(path: Path) -> set[str]:
     """The UIDs of the instances and series that a file names, at any depth."""
 
     def uids() -> Iterator[bytes]:
-        with opened(path, Scan()) as (data, start):
+        with opened(path, ParsedHeader()) as (data, start):
             for found in _REFERENCE.finditer(data, start):
                 yield data[found.end() : found.end() + ord(found[1] or found[2])]
 
@@ -53,8 +53,8 @@ def uids_named_in(path: Path) -> set[str]:
 
 def _is_outline(item: DicomObject) -> bool:
     modality = item.instance and item.instance.modality
-    return item.role is Role.ANNOTATION and modality in OUTLINE_MODALITIES
+    return item.role is ObjectRole.ANNOTATION and modality in OUTLINE_MODALITIES
 
 
-def _is_one_patient(visits: set[Visit]) -> bool:
+def _is_one_patient(visits: set[StudyIdentity]) -> bool:
     return len({visit.patient.id for visit in visits}) == 1 and not mixed_patients(visits, visits)

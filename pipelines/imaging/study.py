@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+    from pipelines.dicom.pixels import StoredPixels
+    from pipelines.dicom.values import ValueTransform
     from pipelines.imaging.grid import Grid, Volume
-    from pipelines.imaging.pixels import StoredPixels
-    from pipelines.imaging.values import Scale
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class Frame:
     instance: Instance
     number: int | None = None
     """From 1 in a multi-frame object; None in a classic one."""
-    scale: Scale | None = field(default=None, compare=False, repr=False)
+    scale: ValueTransform | None = field(default=None, compare=False, repr=False)
 
 
 class Kind(StrEnum):

@@ -42,7 +42,7 @@ class Performance(_Part):
         return f"{self.metric} {self.value:.2f}{ends}"
 
 
-class Source(_Part):
+class CitedSource(_Part):
     what: str
     """The value or data taken from it."""
     citation: str
@@ -119,7 +119,7 @@ class Card(_Part):
     """Must equal `Trainer.preprocessing()` for the model to be activated."""
     parameters: dict[str, JsonValue] = {}
     """Whatever else the pipeline needs to apply the model, such as thresholds."""
-    sources: tuple[Source, ...] = ()
+    sources: tuple[CitedSource, ...] = ()
     limits: tuple[str, ...] = ()
     reference: dict[str, Spread] = {}
     """Keyed as in a region's `measurements`, or in its `details["features"]`."""

@@ -22,7 +22,7 @@ from pipelines.learning.trainer import Task, Unusable
 from pipelines.tables import Table, normal_word, read_table
 
 if TYPE_CHECKING:
-    from pipelines.imaging.overrides import KindOverride
+    from pipelines.imaging.classify.overrides import KindOverride
     from pipelines.imaging.study import Instance, Study
 
 R = TypeVar("R")

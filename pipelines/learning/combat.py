@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.learning.forest import Floats
+from pipelines.learning.bart.forest import Floats
 
 Sites: TypeAlias = Sequence[str] | NDArray[np.str_]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipelines.learning.forest import Floats
+from pipelines.learning.bart.forest import Floats
 
 
 def logit(shares: Floats) -> Floats:

@@ -38,7 +38,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class AucComparison:
     difference: Estimate
     z: float
     p: float
@@ -118,25 +118,25 @@ def auc(truth: ArrayLike, scores: ArrayLike) -> Estimate:
     return Estimate(area, *np.clip([area - margin, area + margin], 0, 1).tolist())
 
 
-def compare_aucs(truth: ArrayLike, first: ArrayLike, second: ArrayLike) -> Comparison:
+def compare_aucs(truth: ArrayLike, first: ArrayLike, second: ArrayLike) -> AucComparison:
     """DeLong's paired test of first minus second."""
     if len(np.unique(np.asarray(truth))) < 2:
-        return Comparison(UNKNOWN, np.nan, np.nan)
+        return AucComparison(UNKNOWN, np.nan, np.nan)
     ours, theirs = _placements(truth, first), _placements(truth, second)
     sick, well = ours[0] - theirs[0], ours[1] - theirs[1]
     difference, error = float(sick.mean()), _delong_error(sick, well)
     z = difference / max(error, 1e-12)
-    return Comparison(_normal(difference, error), z, float(2 * special.ndtr(-abs(z))))
+    return AucComparison(_normal(difference, error), z, float(2 * special.ndtr(-abs(z))))
 
 
-def mcnemar(first_right: ArrayLike, second_right: ArrayLike) -> Comparison:
+def mcnemar(first_right: ArrayLike, second_right: ArrayLike) -> AucComparison:
     """The difference in accuracy, first minus second, with the exact binomial p."""
     first, second = np.asarray(first_right, dtype=bool), np.asarray(second_right, dtype=bool)
     won, lost, cases = int((first & ~second).sum()), int((second & ~first).sum()), len(first)
     error = np.sqrt(won + lost - (won - lost) ** 2 / cases) / cases
     p = min(1.0, 2 * float(special.bdtr(min(won, lost), won + lost, 0.5))) if won + lost else 1.0
     z = (won - lost) / max(won + lost, 1) ** 0.5
-    return Comparison(_normal((won - lost) / cases, error), z, p)
+    return AucComparison(_normal((won - lost) / cases, error), z, p)
 
 
 def cohen_kappa(first: ArrayLike, second: ArrayLike) -> Estimate:

@@ -17,7 +17,7 @@ from pipelines.learning.card import Card
 from pipelines.tables import Table
 
 if TYPE_CHECKING:
-    from pipelines.imaging.overrides import KindOverride
+    from pipelines.imaging.classify.overrides import KindOverride
     from pipelines.learning.report import Report
 
 Progress = Callable[[str, int, int], None]

@@ -10,10 +10,10 @@ from pipelines import codes
 from pipelines.codes import Code, private_code
 from pipelines.findings import Evaluation, Findings, Probability, Region
 from pipelines.learning.bundle import Bundle
+from pipelines.liver.analysis import MeasuredCt, MeasuredRegion
 from pipelines.liver.classes import CLASSES
-from pipelines.liver.measuring import Measured, MeasuredRegion
-from pipelines.liver.model import LiverModel, Verdict
-from pipelines.liver.reporting import findings_of
+from pipelines.liver.model import LiverModel, Prediction
+from pipelines.liver.report import findings_of
 from pipelines.texture.planar.features import planar_features
 from pipelines.texture.planar.settings import PlanarSettings
 
@@ -29,7 +29,7 @@ _WORDS = {"normal": "normal liver", "cyst": "cyst", "haemangioma": "haemangioma"
 
 
 def classified_findings(
-    measured: Measured, regions: Sequence[Region], bundle: Bundle | None, texture: PlanarSettings
+    measured: MeasuredCt, regions: Sequence[Region], bundle: Bundle | None, texture: PlanarSettings
 ) -> Findings:
     """With no bundle the features are taken by `texture`, and kept for later training."""
     model = LiverModel.of(bundle) if bundle else None
@@ -68,12 +68,12 @@ def classified_findings(
 
 
 def _judged(
-    measured: Measured,
+    measured: MeasuredCt,
     item: MeasuredRegion,
     region: Region,
     model: LiverModel | None,
     texture: PlanarSettings,
-) -> tuple[Region, Verdict | None]:
+) -> tuple[Region, Prediction | None]:
     values = planar_features(measured.volume, item.core, texture)
     named = zip(texture.names, values.tolist(), strict=True)
     features = {name: value for name, value in named if not math.isnan(value)}
@@ -101,7 +101,7 @@ def _judged(
     ), verdict
 
 
-def _votes(verdict: Verdict) -> str:
+def _votes(verdict: Prediction) -> str:
     voters: dict[str, list[str]] = {}
     for member, name in verdict.votes.items():
         voters.setdefault(_WORDS[name], []).append(member)

@@ -49,7 +49,7 @@ def shipped_model() -> Bundle:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Prediction:
     name: str
     probabilities: dict[str, float]
     votes: dict[str, str]
@@ -95,10 +95,10 @@ class LiverModel:
         )
         return FAR if (gaps[:, 0] > self.reaches).any() or beyond_hu > _BEYOND_HU else None
 
-    def verdict(self, values: Floats) -> Verdict:
+    def verdict(self, values: Floats) -> Prediction:
         probabilities = self.committee.probabilities(values[None])[0]
         votes = self.committee.opinions(values[None])[:, 0].argmax(axis=1)
-        return Verdict(
+        return Prediction(
             self.classes[probabilities.argmax()],
             dict(zip(self.classes, probabilities.tolist(), strict=True)),
             {s.name: self.classes[v] for s, v in zip(self.committee.seats, votes, strict=True)},

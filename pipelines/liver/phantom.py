@@ -27,7 +27,7 @@ _ENHANCEMENT_HU = {"plain": (0, 0), "arterial": (260, 8), "portal": (110, 50)}
 
 
 @dataclass(frozen=True)
-class Site:
+class CtScanner:
     name: str
     vendor: Vendor
     pixel_mm: float
@@ -35,9 +35,9 @@ class Site:
 
 
 SITES = (
-    Site("Site A", Vendor.SIEMENS, pixel_mm=0.8, noise_hu=9),
-    Site("Site B", Vendor.GE, pixel_mm=0.9, noise_hu=11),
-    Site("Site C", Vendor.PHILIPS, pixel_mm=1.0, noise_hu=10),
+    CtScanner("Site A", Vendor.SIEMENS, pixel_mm=0.8, noise_hu=9),
+    CtScanner("Site B", Vendor.GE, pixel_mm=0.9, noise_hu=11),
+    CtScanner("Site C", Vendor.PHILIPS, pixel_mm=1.0, noise_hu=10),
 )
 
 
@@ -46,7 +46,7 @@ class Abdomen:
     volume: Volume
     regions: tuple[Mask, ...]
     liver_hu: float
-    site: Site
+    site: CtScanner
 
 
 def write_phantom(

@@ -16,7 +16,7 @@ from pipelines.texture.planar.settings import PlanarSettings
 
 if TYPE_CHECKING:
     from pipelines.learning.bundle import Bundle
-    from pipelines.liver.training import LiverTrainer
+    from pipelines.liver.training.trainer import LiverTrainer
 
 
 class LiverSettings(PipelineSettings):
@@ -37,8 +37,8 @@ class Liver(Pipeline[LiverSettings, LiverInputs]):
 
     def run(self, request: Request[LiverSettings], inputs: LiverInputs) -> Findings:
         from pipelines.learning.bundle import fitting_model
-        from pipelines.liver.measuring import measure
-        from pipelines.liver.reporting import findings_of, in_liver_only, region_of
+        from pipelines.liver.analysis import measure
+        from pipelines.liver.report import findings_of, in_liver_only, region_of
 
         measured = measure(inputs, asked=request.asked)
         if not request.asked:
@@ -59,10 +59,10 @@ class Liver(Pipeline[LiverSettings, LiverInputs]):
         return shipped_model()
 
     def trainer(self, settings: LiverSettings) -> LiverTrainer:
-        from pipelines.liver.dataset import Source
-        from pipelines.liver.training import LiverTrainer
+        from pipelines.liver.training.dataset import RegionMeasurer
+        from pipelines.liver.training.trainer import LiverTrainer
 
-        return LiverTrainer(Source(settings.lesion_names, settings.texture, self.version))
+        return LiverTrainer(RegionMeasurer(settings.lesion_names, settings.texture, self.version))
 
     def warm(self) -> None:
         from pipelines.regions import outlining

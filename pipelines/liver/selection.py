@@ -18,12 +18,12 @@ from pipelines.imaging.selection import (
     of_kind,
 )
 from pipelines.imaging.study import Contrast, Kind, Stack
-from pipelines.liver.organs import is_other_body_part
+from pipelines.liver.method.organs import is_other_body_part
 from pipelines.regions.lesions import LesionNames, LesionSources, find_lesions
 
 NAME = "liver"
 
-_MOST_CANDIDATES = 5
+_MAX_CANDIDATES = 5
 _PLAIN_CT = (
     of_kind(Kind.CT),
     Require(
@@ -72,7 +72,7 @@ def select_inputs(
             choices,
         )
     ranked = [stack]
-    while ranked[-1].contrast is Contrast.UNKNOWN and len(ranked) < _MOST_CANDIDATES:
+    while ranked[-1].contrast is Contrast.UNKNOWN and len(ranked) < _MAX_CANDIDATES:
         if not (following := choose((s for s in stacks if s not in ranked), *criteria)[0]):
             break
         ranked.append(following)

@@ -17,8 +17,8 @@ from pipelines.imaging.grid import Floats, Mask
 from pipelines.imaging.study import Frame, Stack
 from pipelines.phantoms.writing import dataset_of
 from pipelines.regions import saving
+from pipelines.regions.geometry.polygons import Pixels
 from pipelines.regions.marks import Mark, Shape, caliper_across
-from pipelines.regions.polygons import Pixels
 from pipelines.regions.saving import identity_of, image_reference, new_annotation, save
 
 __all__ = [

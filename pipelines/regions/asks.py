@@ -2,7 +2,7 @@
 
 from pipelines.imaging.study import Study
 from pipelines.regions.labels import pipelines_named
-from pipelines.regions.reading import read_annotations
+from pipelines.regions.readers.annotations import read_annotations
 
 
 def asked_pipelines(study: Study) -> frozenset[str]:

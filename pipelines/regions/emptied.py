@@ -15,8 +15,8 @@ from pipelines.identity import derived_uid
 from pipelines.imaging.study import Instance, Study
 from pipelines.regions.annotation import Outline, created, items, reading, text
 from pipelines.regions.placing import PlacedMark
-from pipelines.regions.reading import read_annotations
-from pipelines.regions.seg import segment_planes
+from pipelines.regions.readers.annotations import read_annotations
+from pipelines.regions.readers.seg import segment_planes
 
 Source = Outline | PlacedMark
 

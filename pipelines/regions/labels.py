@@ -8,8 +8,8 @@ from functools import cache
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
+from pipelines.dicom.parser import Buffer
 from pipelines.identity import PRODUCT
-from pipelines.imaging.scanning import Buffer
 from pipelines.registry import pipeline_names
 
 _LONGEST_LABEL = 1024

@@ -19,7 +19,7 @@ from pipelines.regions.emptied import Source, taken_back
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, is_subtraction, pipelines_named
 from pipelines.regions.pairing import holds_any, paired
 from pipelines.regions.placing import PlacedMark, join_tracings, place, sized
-from pipelines.regions.reading import read_annotations
+from pipelines.regions.readers.annotations import read_annotations
 
 __all__ = [
     "OUTLINE_MODALITIES",

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Floats, Grid, Mask
-from pipelines.regions.polygons import farthest_pair, fill_polygon
+from pipelines.regions.geometry.polygons import farthest_pair, fill_polygon
 
 
 class Shape(StrEnum):

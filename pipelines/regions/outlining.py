@@ -18,7 +18,9 @@ from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Instance, Stack
 from pipelines.regions.annotation import Outline, reading
 from pipelines.regions.emptied import tracking_uid_of
-from pipelines.regions.joining import parts_of
+from pipelines.regions.geometry.joining import parts_of
+from pipelines.regions.geometry.overhang import reaches_outside
+from pipelines.regions.geometry.planes import Planes, onto, planes_of_contours, united
 from pipelines.regions.labels import is_named_after, pipelines_named, without_ask
 from pipelines.regions.lesions import (
     LesionSources,
@@ -28,10 +30,8 @@ from pipelines.regions.lesions import (
     why_not_in_frame,
 )
 from pipelines.regions.marks import Mark, Shape, caliper_across
-from pipelines.regions.overhang import reaches_outside
-from pipelines.regions.planes import Planes, onto, planes_of_contours, united
-from pipelines.regions.rtstruct import structure_planes
-from pipelines.regions.seg import segment_planes
+from pipelines.regions.readers.rtstruct import structure_planes
+from pipelines.regions.readers.seg import segment_planes
 
 ESTIMATE = "The outline is semi-automatic, grown from a mark, and its volume is an estimate."
 CUT_OFF = "The lesion reaches the edge of the series, so part of it may be missing."
@@ -217,8 +217,8 @@ def _grown(
     mark: Mark, volume: Volume, grid: Grid, tracking_uid: str, drawn_on: Stack | None = None
 ) -> Lesion:
     """A mark grows on the images that it was drawn on, where its author could see the lesion."""
-    from pipelines.imaging.resampling import resample_mask
-    from pipelines.regions.growing import grow
+    from pipelines.imaging.processing.resampling import resample_mask
+    from pipelines.regions.growing.grow import grow
 
     growth = grow(mark, volume)
     if drawn_on:

@@ -14,7 +14,7 @@ from pipelines.imaging.study import Instance, Stack, Study
 from pipelines.regions.annotation import Drawing, Outline
 from pipelines.regions.marks import Mark, Shape
 
-_FEWEST_TRACED_SLICES = 3
+_MIN_TRACED_SLICES = 3
 _IN_SLICE_MM = 0.02
 _ARROW_REACH, _NOTE_REACH = 0.55, 2.5
 """From a measurement's centre, in lengths of it."""
@@ -153,7 +153,7 @@ def _tracings(polygons: list[PlacedMark], stack: Stack) -> list[list[PlacedMark]
     return [
         [polygons[at] for at in found]
         for found in members
-        if round(np.ptp(low[found, 0])) + 1 >= _FEWEST_TRACED_SLICES
+        if round(np.ptp(low[found, 0])) + 1 >= _MIN_TRACED_SLICES
     ]
 
 

@@ -4,7 +4,7 @@ from pipelines.imaging.study import Study
 from pipelines.regions.annotation import ImageReference
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, pipelines_named
 from pipelines.regions.pairing import paired
-from pipelines.regions.reading import read_annotations
+from pipelines.regions.readers.annotations import read_annotations
 
 __all__ = ["ImageReference", "missing_images"]
 

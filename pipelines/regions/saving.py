@@ -11,7 +11,7 @@ from pydicom.uid import GrayscaleSoftcopyPresentationStateStorage
 
 from pipelines.encoding.elements import Item
 from pipelines.encoding.greyscale import greyscale_of
-from pipelines.encoding.source import Source
+from pipelines.encoding.source import SourceObject
 from pipelines.errors import InputError
 from pipelines.identity import PRODUCT, VERSION, derived_uid
 from pipelines.imaging.grid import Floats
@@ -63,7 +63,7 @@ def new_annotation(
 ) -> Item:
     """What every object in a new series of the study holds. Its UIDs follow from its content."""
     first = stack.frames[0].instance
-    source = Source(first.header())
+    source = SourceObject(first.header())
     identity = (first.sop_uid, sop_class_uid, created, content)
     is_phantom = PHANTOM_MARKER in text(source.header, "SoftwareVersions")
     if source.time_zone:
@@ -86,7 +86,7 @@ def new_annotation(
 def save(path: Path, stack: Stack, annotation: Item) -> Path:
     """Write it with the patient and study of the stack."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    dataset = Source(stack.frames[0].instance.header()).dataset(annotation)
+    dataset = SourceObject(stack.frames[0].instance.header()).dataset(annotation)
     dataset.save_as(path, enforce_file_format=True)
     return path
 

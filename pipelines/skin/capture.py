@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from pipelines.codes import Code
+from pipelines.dicom.attributes import Attributes
 from pipelines.encoding import concepts
 from pipelines.errors import InputError
-from pipelines.imaging.attributes import Attributes
 from pipelines.imaging.study import Instance, Study
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.tree import Node, read_tree
@@ -26,7 +26,7 @@ from pipelines.skin.vocabulary import (
     TILE_MM,
     TILE_TYPE,
     TOTAL_BODY_PHOTOGRAPHY,
-    Place,
+    BodyLocation,
     Side,
     tracking_uid,
 )
@@ -42,12 +42,12 @@ _NO_CODE = Code("", "", "")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class CapturedLesion:
     """One lesion."""
 
     label: str
     tracking_uid: str = ""
-    place: Place = field(default_factory=Place)
+    place: BodyLocation = field(default_factory=BodyLocation)
     measures: tuple[float, ...] = (math.nan,) * len(MEASURES)
     tile_uid: str = ""
     tile: Instance | None = None
@@ -58,7 +58,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Capture:
-    entries: tuple[Entry, ...]
+    entries: tuple[CapturedLesion, ...]
     lesions: Lesions
     reports: tuple[Instance, ...]
     missing_tiles: int
@@ -72,7 +72,7 @@ class Capture:
 
 @dataclass(frozen=True)
 class _File:
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[CapturedLesion, ...] = ()
     age_years: float | None = None
 
 
@@ -108,7 +108,9 @@ def read_capture(study: Study) -> Capture:
     )
 
 
-def _with_tile(entry: Entry, tiles: dict[str, Entry], has_arrived: bool) -> Entry:
+def _with_tile(
+    entry: CapturedLesion, tiles: dict[str, CapturedLesion], has_arrived: bool
+) -> CapturedLesion:
     if found := tiles.get(entry.tile_uid):
         return replace(entry, tile=found.tile, problem=entry.problem or found.problem)
     if has_arrived:
@@ -116,7 +118,7 @@ def _with_tile(entry: Entry, tiles: dict[str, Entry], has_arrived: bool) -> Entr
     return entry
 
 
-def _lesions(study: Study, entries: list[Entry], stated_age_years: float) -> Lesions:
+def _lesions(study: Study, entries: list[CapturedLesion], stated_age_years: float) -> Lesions:
     born, count = study.patient.birth_date, len(entries)
     age_years = stated_age_years
     if born and study.started and math.isnan(age_years):
@@ -150,9 +152,11 @@ def _photograph(instance: Instance) -> _File:
         if not 0.8 <= side_mm / TILE_MM <= 1.25:
             problem = f"Its tile covers {side_mm:.0f} mm, and the model needs {TILE_MM:.0f} mm."
     site = _code(root, "AnatomicRegionSequence")
-    entry = Entry(
+    entry = CapturedLesion(
         label=header.text("ImageComments")[:64] or f"Tile {header.code('InstanceNumber')}".strip(),
-        place=Place(site if site.value else None, _SIDES.get(header.code("ImageLaterality"))),
+        place=BodyLocation(
+            site if site.value else None, _SIDES.get(header.code("ImageLaterality"))
+        ),
         tile_uid=instance.sop_uid,
         tile=None if problem else instance,
         problem=problem,
@@ -177,7 +181,7 @@ def _report(path: Path, stamp: tuple[int, int]) -> _File:
     return _File(tuple(entries), _age_years(Attributes(root)))
 
 
-def _entry(group: Node, number: int, root: Node, order: str) -> Entry:
+def _entry(group: Node, number: int, root: Node, order: str) -> CapturedLesion:
     measures, others = [math.nan] * len(MEASURES), dict[Code, Node]()
     tile_uid = problem = ""
     for item in group.get("ContentSequence", ()):
@@ -203,10 +207,12 @@ def _entry(group: Node, number: int, root: Node, order: str) -> Entry:
     site_item = others.get(concepts.FINDING_SITE, {})
     site = _code(site_item, "ConceptCodeSequence")
     sides = (_code(i, "ConceptCodeSequence") for i in _children(site_item, concepts.LATERALITY))
-    return Entry(
+    return CapturedLesion(
         label=words(concepts.TRACKING_ID) or f"Lesion {number}",
         tracking_uid=Attributes(others.get(concepts.TRACKING_UID, {})).code("UID"),
-        place=Place(site if site.value else None, _SIDES.get(next(sides, "")), words(LOCATION)),
+        place=BodyLocation(
+            site if site.value else None, _SIDES.get(next(sides, "")), words(LOCATION)
+        ),
         measures=(math.nan,) * len(MEASURES) if problem else tuple(measures),
         tile_uid=tile_uid,
         problem=problem and f"Its measurements are not used: {problem}.",

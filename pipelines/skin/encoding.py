@@ -26,7 +26,7 @@ from pipelines.skin.vocabulary import (
     TILE_MM,
     TILE_TYPE,
     TOTAL_BODY_PHOTOGRAPHY,
-    Place,
+    BodyLocation,
     tracking_uid,
 )
 
@@ -145,7 +145,7 @@ class CaptureWriter:
 
     def _group(self, lesions: Lesions, row: int, tile: Item | None) -> Iterator[Item]:
         label: str = str(lesions.ids[row])
-        place: Place = lesions.places[row]
+        place: BodyLocation = lesions.places[row]
         yield content.text(CONTEXT, concepts.TRACKING_ID, label)
         tracking = tracking_uid(self.study["StudyInstanceUID"], label)
         yield content.uid(CONTEXT, concepts.TRACKING_UID, tracking)

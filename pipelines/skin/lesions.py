@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.skin.vocabulary import APPEARANCE, MEASURE_NAMES, Place
+from pipelines.skin.vocabulary import APPEARANCE, MEASURE_NAMES, BodyLocation
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 
-MOST_MISSING = 3
+MAX_MISSING = 3
 """Appearance measurements that a lesion may lack; the model takes their training medians."""
 
 
@@ -45,7 +45,7 @@ class Lesions:
     @property
     def is_measured(self) -> Flags:
         missing = np.isnan(self.measures[:, APPEARANCE]).sum(axis=1)
-        return np.asarray((missing <= MOST_MISSING) & ~np.isnan(self.diameter_mm))
+        return np.asarray((missing <= MAX_MISSING) & ~np.isnan(self.diameter_mm))
 
     def take(self, rows: Rows | Flags) -> Lesions:
         return Lesions(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
@@ -65,7 +65,7 @@ class Lesions:
             captures=np.full(len(ids), ""),
             age_years=np.full(len(ids), np.nan),
             is_male=np.full(len(ids), np.nan),
-            places=np.full(len(ids), Place(), dtype=object),
+            places=np.full(len(ids), BodyLocation(), dtype=object),
             measures=np.full((len(ids), len(MEASURE_NAMES)), np.nan),
         )
 

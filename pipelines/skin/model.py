@@ -14,11 +14,11 @@ from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, load_bundle
 from pipelines.learning.card import Card
 from pipelines.learning.logistic import expit
-from pipelines.skin import context, features
-from pipelines.skin.features import Columns
 from pipelines.skin.lesions import Flags, Floats, Lesions, Rows
-from pipelines.skin.network import Network
-from pipelines.skin.ranker import SENSITIVITIES, Arrays, Lookup, Ranker, Scale
+from pipelines.skin.method import context, features
+from pipelines.skin.method.features import Columns
+from pipelines.skin.method.network import TileScorer
+from pipelines.skin.method.ranker import SENSITIVITIES, Arrays, Lookup, Ranker, ScoreScale
 from pipelines.skin.tiles import SIDE_PX
 from pipelines.skin.vocabulary import SMALLEST_MM, TILE_MM
 
@@ -30,7 +30,7 @@ _FAR_DEVIATIONS = 8
 _FAR_FEATURES = 8
 
 
-class Inputs(Flag):
+class InputMix(Flag):
     """The paper's four kinds. A variant with a higher value is preferred."""
 
     DEMOGRAPHICS = auto()
@@ -43,48 +43,48 @@ class Inputs(Flag):
         return "+".join(str(one.name).lower() for one in reversed(list(self)))
 
     @property
-    def table_part(self) -> Inputs:
+    def table_part(self) -> InputMix:
         """What the table model sees. Without measurements, only the tile's logit has a context."""
-        part = self & ~Inputs.TILES
-        return part if Inputs.MEASUREMENTS in part else part & ~Inputs.CONTEXT
+        part = self & ~InputMix.TILES
+        return part if InputMix.MEASUREMENTS in part else part & ~InputMix.CONTEXT
 
     @property
     def is_joined(self) -> bool:
-        return Inputs.TILES in self and self != Inputs.TILES
+        return InputMix.TILES in self and self != InputMix.TILES
 
 
-VARIANTS = tuple(map(Inputs, range(15, Inputs.TILES.value - 1, -1)))
+VARIANTS = tuple(map(InputMix, range(15, InputMix.TILES.value - 1, -1)))
 """Every mix that sees the lesion itself, the most preferred first."""
 
 
-def table_columns(lesions: Lesions, inputs: Inputs) -> Columns:
-    measured, columns = Inputs.MEASUREMENTS in inputs, Columns()
+def table_columns(lesions: Lesions, inputs: InputMix) -> Columns:
+    measured, columns = InputMix.MEASUREMENTS in inputs, Columns()
     if measured:
         columns |= features.appearance(lesions)
-    if Inputs.DEMOGRAPHICS in inputs:
+    if InputMix.DEMOGRAPHICS in inputs:
         columns |= features.demographics(lesions, with_size=measured)
-    if Inputs.CONTEXT in inputs:
+    if InputMix.CONTEXT in inputs:
         columns |= context.context_columns(lesions)
     return columns
 
 
-def join_columns(lesions: Lesions, inputs: Inputs, tile_logits: Floats, table: Floats) -> Columns:
+def join_columns(lesions: Lesions, inputs: InputMix, tile_logits: Floats, table: Floats) -> Columns:
     columns = {"tile": tile_logits}
     if inputs.table_part:
         columns["table"] = table
-    if Inputs.CONTEXT in inputs:
+    if InputMix.CONTEXT in inputs:
         tiled = ~np.isnan(tile_logits)
         columns["patient_tile"] = context.within_patient(lesions, tile_logits, tiled)
     return columns
 
 
-def rows_with(inputs: Inputs, lesions: Lesions, tiled: Flags) -> Flags:
+def rows_with(inputs: InputMix, lesions: Lesions, tiled: Flags) -> Flags:
     """The lesions that have all of `inputs`."""
     rows = np.ones(len(lesions), dtype=bool)
-    for kind, has in ((Inputs.TILES, tiled), (Inputs.MEASUREMENTS, lesions.is_measured)):
+    for kind, has in ((InputMix.TILES, tiled), (InputMix.MEASUREMENTS, lesions.is_measured)):
         if kind in inputs:
-            rows &= context.has_context(lesions, has) & has if Inputs.CONTEXT in inputs else has
-    if Inputs.DEMOGRAPHICS in inputs:
+            rows &= context.has_context(lesions, has) & has if InputMix.CONTEXT in inputs else has
+    if InputMix.DEMOGRAPHICS in inputs:
         rows &= ~np.isnan(lesions.age_years)
     return rows
 
@@ -94,7 +94,7 @@ class Triage:
     """An entry for each lesion; NaN where no variant fits it."""
 
     scores: Floats
-    inputs: list[Inputs]
+    inputs: list[InputMix]
     """The variant used; empty where none fits."""
     flagged_at: Floats
     """The lowest of `SENSITIVITIES` whose threshold it reaches; NaN under both."""
@@ -106,11 +106,11 @@ class Triage:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
-    scales: Mapping[Inputs, Scale]
+    scales: Mapping[InputMix, ScoreScale]
     """One for each variant that it has."""
-    tables: Mapping[Inputs, Ranker]
-    joins: Mapping[Inputs, Ranker]
-    network: Network | None
+    tables: Mapping[InputMix, Ranker]
+    joins: Mapping[InputMix, Ranker]
+    network: TileScorer | None
 
     def triage(self, lesions: Lesions, tile_logits: Floats) -> Triage:
         """`tile_logits` is NaN for a lesion without a tile."""
@@ -132,13 +132,13 @@ class Model:
         return Triage(
             # The last digits depend on how BLAS splits a batch.
             scores=scores.round(9),
-            inputs=list(map(Inputs, chosen.tolist())),
+            inputs=list(map(InputMix, chosen.tolist())),
             flagged_at=flagged_at,
             probabilities=probabilities.round(9),
             is_far=is_far,
         )
 
-    def _logits(self, inputs: Inputs, lesions: Lesions, tiles: Floats, rows: Flags) -> Floats:
+    def _logits(self, inputs: InputMix, lesions: Lesions, tiles: Floats, rows: Flags) -> Floats:
         logits = tiles.copy()
         if part := inputs.table_part:
             logits[rows] = self.tables[part].logits(taken(table_columns(lesions, part), rows))
@@ -148,7 +148,7 @@ class Model:
         return logits[rows]
 
     def _is_far(self, lesions: Lesions) -> Flags:
-        if (table := self.tables.get(Inputs.MEASUREMENTS)) is None:
+        if (table := self.tables.get(InputMix.MEASUREMENTS)) is None:
             return np.zeros(len(lesions), dtype=bool)
         deviations = np.abs(table.standardise.deviations(features.appearance(lesions)))
         far_features = (deviations > _FAR_DEVIATIONS).sum(axis=1)
@@ -177,20 +177,20 @@ def shipped_bundle() -> Bundle:
 
 @lru_cache(maxsize=2)
 def model_of(bundle: Bundle) -> Model:
-    def arrays_of(kind: str, inputs: Inputs) -> Lookup:
+    def arrays_of(kind: str, inputs: InputMix) -> Lookup:
         return lambda name: bundle.array(f"{kind}/{inputs.words}/{name}")
 
     names = bundle.card.parameters.get("variants")
     variants = [one for one in VARIANTS if isinstance(names, list) and one.words in names]
     onnx = bundle.files.get(NETWORK_FILE)
-    if not variants or (onnx is None and any(Inputs.TILES in one for one in variants)):
+    if not variants or (onnx is None and any(InputMix.TILES in one for one in variants)):
         raise InputError(f"The model {bundle.card.name} is not a whole skin model")
     if bundle.card.preprocessing != PREPROCESSING:
         raise InputError(f"The model {bundle.card.name} was trained with other preprocessing")
     parts = {one.table_part for one in variants}
     return Model(
-        scales={one: Scale.load(arrays_of("scale", one)) for one in variants},
+        scales={one: ScoreScale.load(arrays_of("scale", one)) for one in variants},
         tables={part: Ranker.load(arrays_of("table", part)) for part in parts if part},
         joins={one: Ranker.load(arrays_of("join", one)) for one in variants if one.is_joined},
-        network=Network(onnx) if onnx else None,
+        network=TileScorer(onnx) if onnx else None,
     )

@@ -13,7 +13,7 @@ from pipelines.phantoms.encoding import PhantomStudy
 from pipelines.skin.encoding import CaptureWriter
 from pipelines.skin.lesions import Floats, Lesions
 from pipelines.skin.tiles import Tile
-from pipelines.skin.vocabulary import MEASURE_NAMES, REGIONS, TILE_MM, Place
+from pipelines.skin.vocabulary import MEASURE_NAMES, REGIONS, TILE_MM, BodyLocation
 
 _SIDE_PX = 120
 _PIXEL_MM = TILE_MM / _SIDE_PX
@@ -48,7 +48,9 @@ def draw_capture(seed: int, count: int) -> tuple[Lesions, list[Tile], list[str]]
     ids = np.array([f"L{number:04}" for number in range(1, count + 1)])
     malignant = random.choice(ids, min(count, 1 + seed % 2), replace=False).tolist()
     drawn = [_draw(random, skin, is_malignant=lesion in malignant) for lesion in ids]
-    places = [Place(*REGIONS[name], str(name)) for name in random.choice(list(REGIONS), count)]
+    places = [
+        BodyLocation(*REGIONS[name], str(name)) for name in random.choice(list(REGIONS), count)
+    ]
     lesions = Lesions(
         ids=ids,
         captures=np.full(count, f"phantom {seed}"),

@@ -55,7 +55,7 @@ class Skin(Pipeline[PipelineSettings, Capture]):
 
     def run(self, request: Request[PipelineSettings], inputs: Capture) -> Findings:
         from pipelines.learning.bundle import fitting_model
-        from pipelines.skin.ranking import rank_capture
+        from pipelines.skin.report import rank_capture
 
         bundle = fitting_model(request.model, is_phantom=request.study.is_phantom)
         return rank_capture(inputs, bundle or self.shipped_model())
@@ -71,14 +71,14 @@ class Skin(Pipeline[PipelineSettings, Capture]):
         return shipped_bundle()
 
     def trainer(self, settings: PipelineSettings) -> Trainer[Any]:
-        from pipelines.skin.training import SkinTrainer
+        from pipelines.skin.training.trainer import SkinTrainer
 
         return SkinTrainer()
 
     def warm(self) -> None:
         import onnxruntime  # noqa: F401
 
-        import pipelines.imaging.decoding
-        import pipelines.skin.ranking  # noqa: F401
+        import pipelines.dicom.decoding
+        import pipelines.skin.report  # noqa: F401
 
         self.shipped_model()

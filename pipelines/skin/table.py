@@ -10,7 +10,7 @@ import numpy as np
 
 from pipelines.codes import Code
 from pipelines.skin.lesions import Floats, Lesions
-from pipelines.skin.vocabulary import MEASURES, REGIONS, SITES, Measure, Place
+from pipelines.skin.vocabulary import MEASURES, REGIONS, SITES, BodyLocation, Measure
 from pipelines.tables import Table, normal_word, read_table
 
 ID_COLUMNS = ("isic_id", "uuid", "tile_id", "id")
@@ -74,16 +74,16 @@ def _numbers(table: Table, names: Sequence[str], low: float, high: float) -> Flo
     return values
 
 
-def _places(table: Table) -> list[Place]:
+def _places(table: Table) -> list[BodyLocation]:
     general = table.find("anatom_site_general")
     fine = table.find("tbp_lv_location", "location", "tbp_lv_location_simple", "location_simple")
     sites = table.choices(general, SITES | _UNKNOWN) if general else [None] * len(table)
     return list(map(cache(_place), sites, table.text(fine) if fine else [""] * len(table)))
 
 
-def _place(site: Code | None, location: str) -> Place:
+def _place(site: Code | None, location: str) -> BodyLocation:
     word = normal_word(location)
     for name, (region, side) in REGIONS.items():
         if word.startswith(normal_word(name)):
-            return Place(site or region, side, location)
-    return Place(site, None, "" if word in map(normal_word, _UNKNOWN) else location)
+            return BodyLocation(site or region, side, location)
+    return BodyLocation(site, None, "" if word in map(normal_word, _UNKNOWN) else location)

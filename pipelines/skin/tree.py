@@ -10,8 +10,8 @@ import struct
 from pathlib import Path
 from typing import Any
 
+from pipelines.dicom.parser import BIG_ENDIAN, ParsedHeader, opened
 from pipelines.errors import InputError
-from pipelines.imaging.scanning import BIG_ENDIAN, Scan, opened
 
 Node = dict[str, Any]
 """By keyword, a value's bytes or a sequence's list of nodes."""
@@ -52,7 +52,7 @@ _LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
 
 def read_tree(path: Path) -> tuple[Node, str]:
     """The top node, and the byte order of its binary values as `struct` writes it."""
-    scan = Scan()
+    scan = ParsedHeader()
     with opened(path, scan) as (data, start):
         order = ">" if scan.syntax == BIG_ENDIAN else "<"
         explicit = data[start + 4 : start + 6].isupper()

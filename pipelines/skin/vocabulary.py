@@ -121,7 +121,7 @@ REGIONS: dict[str, tuple[Code, Side | None]] = {
 
 
 @dataclass(frozen=True)
-class Place:
+class BodyLocation:
     site: Code | None = None
     side: Side | None = None
     location: str = ""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pipelines.compiled import kernel
 from pipelines.imaging.grid import Floats
-from pipelines.imaging.separable import mix, on_lines
+from pipelines.imaging.processing.separable import mix, on_lines
 
 Box = tuple[slice, ...]
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipelines.imaging.grid import Floats, Grid, Volume
-from pipelines.imaging.separable import cubic_bspline, mix
+from pipelines.imaging.processing.separable import cubic_bspline, mix
 
 # The interpolating spline's weights shrink by this factor with each voxel: to 1e-12 at the reach.
 _POLE = np.sqrt(3) - 2

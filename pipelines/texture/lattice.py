@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Floats, Grid, Mask
-from pipelines.imaging.resampling import even_grid
+from pipelines.imaging.processing.resampling import even_grid
 from pipelines.texture.names import MARGIN, SPACING_MM
 
-MOST_VOXELS = 10_000_000
+MAX_VOXELS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,9 +76,9 @@ def lattice_around(mask: Mask, grid: HeaderGrid, image_spacing_mm: tuple[float, 
         highest = np.ceil((first + extent - 0.5) * (old / new) + MARGIN)
     lowest = np.maximum(lowest, 0)
     shape = np.minimum(highest, np.ceil(grid.shape * (old / new)) - 1) - lowest + 1
-    if shape.prod() > MOST_VOXELS:
+    if shape.prod() > MAX_VOXELS:
         raise InputError(
-            f"the region's bounding box holds over {MOST_VOXELS:,} voxels of {SPACING_MM:g} mm"
+            f"the region's bounding box holds over {MAX_VOXELS:,} voxels of {SPACING_MM:g} mm"
         )
     start = 0.5 * (new - old) / old + lowest / (old / new)
     origin = _one_voxel(grid).TransformContinuousIndexToPhysicalPoint(start[::-1].tolist())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pipelines.compiled import kernel
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Floats, Grid, Mask, Volume
-from pipelines.imaging.resampling import is_even, resample_mask
+from pipelines.imaging.processing.resampling import is_even, resample_mask
 from pipelines.texture.interpolation import interpolate, is_beyond
 from pipelines.texture.lattice import HeaderGrid, lattice_around, nearest
 from pipelines.texture.names import NORMALISED_SD, SPACING_MM

@@ -9,16 +9,16 @@ import numpy as np
 from pipelines.errors import InputError
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Floats, Grid, Mask, Volume
-from pipelines.imaging.threads import thread_count
+from pipelines.parallel import thread_count
 from pipelines.texture import names
-from pipelines.texture.cooccurrence import cooccurrence_features
+from pipelines.texture.features.discretisation import DIRECTIONS, Levels, PaddedRegion
+from pipelines.texture.features.first_order import first_order_features
+from pipelines.texture.features.glcm import cooccurrence_features
+from pipelines.texture.features.glrlm_glszm_gldm import likeness_features
+from pipelines.texture.features.shape import shape_features
 from pipelines.texture.filters import laplacian_of_gaussian, wavelet_bands
-from pipelines.texture.first_order import first_order_features
-from pipelines.texture.levels import DIRECTIONS, Levels, Region
-from pipelines.texture.likeness import likeness_features
 from pipelines.texture.names import BIN_WIDTH, FEATURE_NAMES, PREPROCESSING, SHIFT
 from pipelines.texture.preparation import prepare
-from pipelines.texture.shape import shape_features
 
 __all__ = ["FEATURE_NAMES", "PREPROCESSING", "extract_features", "intensity_features", "warm"]
 
@@ -32,7 +32,7 @@ def extract_features(volume: Volume, mask: Mask) -> dict[str, float]:
     Raises `InputError` for a lesion that is too small to have texture, or not within the image.
     """
     image, lesion = prepare(volume, mask)
-    region, spacing_mm = Region(lesion.voxels), lesion.grid.spacing_mm
+    region, spacing_mm = PaddedRegion(lesion.voxels), lesion.grid.spacing_mm
 
     def describe(filtered: tuple[str, Floats]) -> dict[str, float]:
         prefix, values = filtered
@@ -54,7 +54,12 @@ def extract_features(volume: Volume, mask: Mask) -> dict[str, float]:
 
 
 def intensity_features(
-    region: Region, values: Floats, *, bin_width: float, voxel_mm3: float = 1.0, shift: float = 0.0
+    region: PaddedRegion,
+    values: Floats,
+    *,
+    bin_width: float,
+    voxel_mm3: float = 1.0,
+    shift: float = 0.0,
 ) -> dict[str, float]:
     """The 86 features of one image's `values` within a region, named `class_Feature`."""
     levels = Levels.binned(region, values, bin_width)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from pipelines.alt.fat import composition_of
+from pipelines.alt.method.fat import composition_of
 from pipelines.alt.phantom import paint_thigh
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.reading import read_studies
-from pipelines.texture.image_files import read_image, read_label
-from pipelines.texture.picking import Wish
+from pipelines.texture.cases.image_files import read_image, read_label
+from pipelines.texture.cases.picking import Wish
 from tests.support.alt import measure_study
 
 

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from pipelines.alt import evaluation
-from pipelines.alt.dataset import Listing, table_cohort
-from pipelines.alt.options import AltOptions
 from pipelines.alt.size_model import fit_logistic, shipped_model
+from pipelines.alt.training import evaluation
+from pipelines.alt.training.dataset import Listing, table_cohort
+from pipelines.alt.training.options import AltOptions
 from pipelines.learning.bundle import load_bundle
 from pipelines.learning.metrics import auc
 from pipelines.learning.trainer import Task

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipelines.alt.measuring import with_features
+from pipelines.alt.analysis import with_features
 from pipelines.alt.phantom import paint_thigh, write_phantom
 from pipelines.alt.pipeline import Alt, AltSettings
 from pipelines.contract import Declined, Need, Ready, Request, Waiting

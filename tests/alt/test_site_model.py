@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from pydicom import dcmread
 
-from pipelines.alt import studies
 from pipelines.alt.phantom import paint_thigh, write_phantom
 from pipelines.alt.pipeline import Alt, AltSettings
+from pipelines.alt.training import studies
 from pipelines.contract import Request
 from pipelines.imaging.grid import Mask
 from pipelines.imaging.reading import read_studies

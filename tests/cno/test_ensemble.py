@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from pipelines.cno.ensemble.evaluation import fleiss_kappa
 from pipelines.cno.ensemble.features import Features, load_network
-from pipelines.cno.ensemble.fitting import Example, fit
 from pipelines.cno.ensemble.model import CLASSES, predict
 from pipelines.cno.pipeline import Cno, CnoSettings
-from pipelines.cno.training import CnoOptions
+from pipelines.cno.training.evaluation import fleiss_kappa
+from pipelines.cno.training.fitting import LabelledPair, fit
+from pipelines.cno.training.trainer import CnoOptions
 from pipelines.errors import InputError
-from pipelines.imaging.overrides import KindOverride
+from pipelines.imaging.classify.overrides import KindOverride
 from pipelines.imaging.study import Kind
 from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.report import metrics_json
@@ -33,7 +33,7 @@ def examples(count, rng):
         return Features(embedding, rng.integers(0, 255, (20, 128), dtype=np.uint8))
 
     states = [(1, 0), (0, 0), (0, 1), (1, 0), (1, 1), (0, 1)]
-    return [Example([tuple(map(picture, states[at % 6]))], at % 3, at) for at in range(count)]
+    return [LabelledPair([tuple(map(picture, states[at % 6]))], at % 3, at) for at in range(count)]
 
 
 @pytest.mark.parametrize("magnitude", [False, True])

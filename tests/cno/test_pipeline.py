@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pydicom import dcmread
 
-from pipelines.cno.legs import Visit
+from pipelines.cno.anatomy import ScanConditions
 from pipelines.cno.phantom import position_mm, study_of
 from pipelines.cno.pipeline import Cno
 from pipelines.contract import Declined, Need, NoPrior, Prior
@@ -32,7 +32,7 @@ def scan():
 def marked(folder, study, seed, *, caliper):
     """The study again, with a reader's mark on lesion A."""
     stack = study.stacks[0]
-    ball = ellipsoid(stack.grid, position_mm(A, Visit(seed=seed)), 7.8) > 0.5
+    ball = ellipsoid(stack.grid, position_mm(A, ScanConditions(seed=seed)), 7.8) > 0.5
     mask, path = Mask.of(ball, stack.grid), folder / f"mark-{seed}.dcm"
     if caliper:
         write_presentation_state(path, stack, [caliper_across(mask, "coread cno")])

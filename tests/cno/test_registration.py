@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from pipelines.cno.alignment import align
-from pipelines.cno.legs import KNEES_MM, leg_pose
-from pipelines.cno.scan import depth_in, prepare
+from pipelines.cno.anatomy import KNEES_MM, leg_pose
+from pipelines.cno.method.alignment import align
+from pipelines.cno.method.scan import depth_in, prepare
 from pipelines.imaging.grid import Grid, Volume
-from pipelines.imaging.raster import Raster, apply, translation
+from pipelines.imaging.processing.raster import Raster, apply, translation
+from pipelines.imaging.processing.registration import Registration, register_rigid
 from pipelines.imaging.reading import read_studies
-from pipelines.imaging.registration import Registration, register_rigid
 
 seeds = st.integers(0, 10_000)
 

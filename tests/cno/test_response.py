@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from pipelines.cno.legs import Visit
+from pipelines.cno.anatomy import ScanConditions
 from pipelines.cno.phantom import position_mm, study_of
 from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.reading import read_studies
@@ -161,7 +161,7 @@ def test_the_real_thigh_is_stable_against_itself_though_its_tumour_is_bright(dat
 def test_a_lesion_on_missing_slices_has_not_resolved(tmp_path):
     first, second = write_scans(tmp_path, knee(1, [A]), knee(2, [A]))
     (stack,) = second.stacks
-    index = round(stack.grid.to_index(position_mm(A, Visit(seed=2)))[0])
+    index = round(stack.grid.to_index(position_mm(A, ScanConditions(seed=2)))[0])
     kept = [frame.instance.path for at, frame in enumerate(stack.frames) if abs(at - index) > 1]
     findings = run(read_studies(kept)[0], first)
     assert findings.conclusion == "stable"

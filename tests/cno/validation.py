@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from pipelines.cno import phantom
-from pipelines.cno.response import Response, compare, response_of
-from pipelines.cno.stations import load_stations
+from pipelines.cno.method.response import Response, compare, response_of
+from pipelines.cno.method.stations import load_stations
 from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image

@@ -6,7 +6,7 @@ import psutil
 import pytest
 from pydicom import dcmread
 
-from node.pacs.classes import SIEMENS_NON_IMAGE
+from node.net.classes import SIEMENS_NON_IMAGE
 from pipelines.imaging.reading import read_study
 from tests.support.cli import COREAD, coread
 from tests.support.objects import non_images, series

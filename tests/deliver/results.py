@@ -11,13 +11,13 @@ from pydicom.uid import (
     generate_uid,
 )
 
-from node.ledger.arrivals import open_study
-from node.ledger.releases import release
+from node.ledger.results.releases import release
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, JobState
+from node.ledger.studies.arrivals import open_study
 from node.results.context import ResultObject
 from node.results.kinds import ResultKind
-from node.work.result_files import store_results
+from node.spool.results import store_results
 from pipelines.identity import result_uid
 from tests.support.objects import encoded, series
 from tests.support.parts import rows

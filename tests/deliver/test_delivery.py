@@ -13,12 +13,12 @@ from pydicom.uid import (
 )
 
 from node.config import Settings
+from node.config.deliver import Retrying
 from node.deliver import outbox
-from node.deliver.settings import Retrying
 from node.ledger.commands import set_paused
 from node.ledger.database import Ledger
 from node.ledger.notifying import notify
-from node.ledger.recalls import stop_sending
+from node.ledger.results.recalls import stop_sending
 from node.ledger.schema.deliveries import DeliveryRow, NotificationRow
 from node.ledger.schema.jobs import JobRow, Release, ResultRow
 from node.ledger.schema.operations import EventRow, Pausable

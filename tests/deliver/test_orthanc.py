@@ -8,7 +8,7 @@ from pynetdicom import AE, evt
 from pynetdicom.sop_class import StorageCommitmentPushModel, StorageCommitmentPushModelInstance
 
 from node.ledger.schema.deliveries import DeliveryRow
-from node.pacs.commitment import Commitment, Item
+from node.net.commitment import Commitment, Item
 from tests.deliver.results import destination, finish_job, settled, states
 from tests.support.dcmtk import storescu
 from tests.support.objects import series, written

@@ -5,12 +5,12 @@ import threading
 import pytest
 from pydicom.uid import Comprehensive3DSRStorage, SecondaryCaptureImageStorage
 
-from node.deliver.courier import Courier
-from node.ledger.recalls import withdrawn_results
+from node.admin.withdraw import withdraw
+from node.deliver.sender import DestinationSender
+from node.ledger.results.recalls import withdrawn_results
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import ResultRow
 from node.ledger.schema.monitor import WithdrawalRow
-from node.monitor.withdrawing import withdraw
 from node.results.kinds import ResultKind
 from tests.ledger.world import World
 from tests.support.ports import free_port
@@ -23,7 +23,7 @@ KINDS = (ResultKind.SR, ResultKind.KEY_IMAGE)
 def deliver(world):
     for to in world.settings.destinations:
         for _ in range(3):
-            Courier(world.ledger, to, threading.Event()).deliver_due()
+            DestinationSender(world.ledger, to, threading.Event()).deliver_due()
 
 
 @pytest.mark.parametrize("how", ["replaced", "withdrawn"])

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from benchmarks import habitat_script
 from pipelines.errors import InputError
-from pipelines.habitat.edges import settle_edges
 from pipelines.habitat.habitats import ENHANCING, FAT, LABELS, NECROTIC, NOVEL, OUTSIDE
-from pipelines.habitat.labelling import Neighbourhood, label_voxels, log_likelihoods
-from pipelines.habitat.maps import Maps
+from pipelines.habitat.method.edges import settle_edges
+from pipelines.habitat.method.labelling import Neighbourhood, label_voxels, log_likelihoods
+from pipelines.habitat.method.maps import Maps
 from pipelines.habitat.model import NaiveBayes, rule_model
 from pipelines.habitat.settings import HabitatSettings
-from pipelines.habitat.training import HabitatTrainer
+from pipelines.habitat.training.trainer import HabitatTrainer
 
 RULE = NaiveBayes.of(rule_model())
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import dcmread
 
-from pipelines.habitat.contrast import judge_contrast
-from pipelines.habitat.maps import enhancement_fraction, fat_fraction, fit_adc
-from pipelines.habitat.series import Series, b_value_set, contrast_pair
+from pipelines.habitat.method.contrast import judge_contrast
+from pipelines.habitat.method.maps import enhancement_fraction, fat_fraction, fit_adc
+from pipelines.habitat.series import HabitatSeries, b_value_set, contrast_pair
 from pipelines.imaging.reading import read_studies
 from tests.support.habitats import breast_enhancement, siemens_adc_error
 
@@ -55,7 +55,7 @@ def test_three_b_values_are_fitted_by_least_squares(data):
 def breast(data):
     stacks = read_studies([data / "contrast-breast"])[0].stacks
     (pre, post), _ = contrast_pair(stacks, dict.fromkeys(stacks, 1.0), 240)
-    series = Series(
+    series = HabitatSeries(
         reference=post, diffusion=(), b_values=(), water=pre, fat=pre, pre=pre, post=post
     )
     return series, pre.load(), post.load()

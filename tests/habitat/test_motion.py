@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipelines.habitat.motion import Motion
+from pipelines.habitat.method.motion import Motion
 from pipelines.imaging.grid import Volume
 from pipelines.imaging.reading import read_studies
 

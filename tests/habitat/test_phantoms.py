@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from pipelines.habitat.anatomy import draw_anatomy
-from pipelines.habitat.phantom import Protocol, tumour_mask
-from pipelines.habitat.scans import Scans, align
+from pipelines.habitat.method.scans import Scans, align
+from pipelines.habitat.phantom import HabitatProtocol, tumour_mask
 from pipelines.phantoms.encoding import Vendor
 from tests.support.habitats import COARSE, Case, findings, layered, select
 
-USUAL = Protocol(t2_mm=(4, 1.3, 1.3), dixon_mm=(4, 2, 2), t1_mm=(3.5, 1.8, 1.8))
+USUAL = HabitatProtocol(t2_mm=(4, 1.3, 1.3), dixon_mm=(4, 2, 2), t1_mm=(3.5, 1.8, 1.8))
 
 
 @pytest.mark.parametrize(

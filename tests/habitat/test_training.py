@@ -8,14 +8,14 @@ from typer.testing import CliRunner
 
 from node.cli import evaluate
 from pipelines.errors import InputError
-from pipelines.habitat import classifiers
 from pipelines.habitat.anatomy import draw_anatomy
-from pipelines.habitat.dataset import read_dataset
 from pipelines.habitat.habitats import LABELS, TISSUES
 from pipelines.habitat.phantom import training_regions
 from pipelines.habitat.settings import HabitatSettings
-from pipelines.habitat.training import HabitatOptions, HabitatTrainer
-from pipelines.habitat.validation import Regions, region_cycles
+from pipelines.habitat.training import classifiers
+from pipelines.habitat.training.dataset import read_dataset
+from pipelines.habitat.training.trainer import HabitatOptions, HabitatTrainer
+from pipelines.habitat.training.validation import Regions, region_cycles
 from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.trainer import Task
 from pipelines.phantoms.annotations import write_rtstruct, write_seg

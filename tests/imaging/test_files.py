@@ -15,9 +15,9 @@ import pytest
 from pydicom import dcmread, uid
 from pydicom.data import get_charset_files
 
+from pipelines.dicom import limits
 from pipelines.errors import InputError
 from pipelines.identity import result_uid
-from pipelines.imaging import limits
 from pipelines.imaging.objects import read_object
 from pipelines.imaging.reading import read_files, read_studies, read_study
 from pipelines.imaging.study import Kind

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 from pydicom import dcmread
 
-from pipelines.imaging.overrides import KindOverride
+from pipelines.imaging.classify.overrides import KindOverride
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Vendor
 from tests.support.imaging import edit, grid_at, image, stacks, write

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.imaging.resampling import even_grid, is_even, resample, resample_mask
+from pipelines.imaging.processing.resampling import even_grid, is_even, resample, resample_mask
 from pipelines.phantoms.anatomy import ellipsoid, positions_mm
 from tests.support.itk import from_image, to_image
 

@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from pipelines.imaging.threads import CORES, in_threads, sharing_cores, thread_count
+from pipelines.parallel import CORES, in_threads, sharing_cores, thread_count
 
 
 def test_analyses_that_fill_the_cores_start_no_threads():

@@ -5,12 +5,12 @@ import pytest
 from pydicom import dcmread, uid
 from pydicom.pixels import convert_color_space
 
+from pipelines.dicom.values import stated_adc_unit
 from pipelines.errors import InputError
-from pipelines.imaging.overrides import KindOverride
+from pipelines.imaging.classify.overrides import KindOverride
 from pipelines.imaging.photographs import read_rgb
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Kind
-from pipelines.imaging.values import stated_adc_unit
 from pipelines.phantoms.encoding import Vendor
 from pipelines.phantoms.writing import dataset_of
 from tests.support.imaging import edit, grid_at, image, levels, reasons, stacks, write

@@ -7,11 +7,11 @@ import pytest
 from scipy.special import ndtr
 
 from pipelines.errors import InputError
-from pipelines.learning.bart import Bart
-from pipelines.learning.forest import LEAF, Forest
+from pipelines.learning.bart.fitting import Bart
+from pipelines.learning.bart.forest import LEAF, Forest
+from pipelines.learning.bart.selection import FeatureSelection, rank_features, select_features
+from pipelines.learning.bart.tuning import choose_prior, choose_threshold, mean_probability
 from pipelines.learning.metrics import auc
-from pipelines.learning.selection import Selection, rank_features, select_features
-from pipelines.learning.tuning import choose_prior, choose_threshold, mean_probability
 from tests.support.learning import signal
 from tests.support.stochtree import fit_reference
 
@@ -51,7 +51,7 @@ def test_our_sampling_loop_draws_from_the_posterior_of_stochtrees_own():
 PYMC_SCRIPT = """
 import sys
 import numpy as np
-from pipelines.learning.bart import Bart
+from pipelines.learning.bart.fitting import Bart
 
 given = np.load(sys.argv[1])
 bart = Bart(trees=25, k=3, burn_in=100, draws=100, sampler="pymc-bart")
@@ -118,8 +118,8 @@ def test_the_global_rules_hold_their_error_rate_where_the_local_one_does_not():
     random = np.random.default_rng(0)
     null = random.normal(0.005, 0.001, (400, 200))
     null[:, 0] = 0
-    trials = [Selection(row, null) for row in random.normal(0.005, 0.001, (100, 200))]
+    trials = [FeatureSelection(row, null) for row in random.normal(0.005, 0.001, (100, 200))]
     assert np.mean([trial.local[1:].mean() for trial in trials]) == pytest.approx(0.05, abs=0.01)
     assert np.mean([trial.global_max.any() for trial in trials]) < 0.12
     assert np.mean([trial.global_se[1:].any() for trial in trials]) < 0.12
-    assert not Selection(np.eye(200)[0] * 1e-5, null).global_se.any()
+    assert not FeatureSelection(np.eye(200)[0] * 1e-5, null).global_se.any()

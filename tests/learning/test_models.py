@@ -3,11 +3,11 @@ from importlib.resources import files
 
 import pytest
 
-from node.models import SHIPPED, ModelStore
-from node.monitor.audit import AuditFilter, audit_trail
+from node.admin.audit import AuditFilter, audit_trail
+from node.models.store import SHIPPED, ModelStore
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, save_bundle
-from pipelines.learning.card import Performance, Source
+from pipelines.learning.card import CitedSource, Performance
 from pipelines.learning.trainer import Trainer
 from tests.support.learning import coread_here, good_card
 from tests.support.parts import new_ledger
@@ -80,7 +80,7 @@ def test_activation_refuses_an_unfit_model(store, install, changes, reason):
 
 
 def test_a_rule_needs_sources_but_no_cohort(store, install):
-    source = Source(what="A threshold", citation="A paper")
+    source = CitedSource(what="A threshold", citation="A paper")
     rule = install(provenance="rule", class_counts={}, performance=[], sources=[source])
     assert store.activate("alt", rule, Plain()) == rule
 

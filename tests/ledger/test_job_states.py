@@ -13,7 +13,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from node.ledger import commands, leases
+from node.ledger import commands
+from node.ledger.jobs import leases
 from node.ledger.schema.jobs import JobRow
 from pipelines.contract import Need
 from pipelines.errors import InputError

@@ -1,6 +1,7 @@
 import pytest
 
-from node.ledger import commands, leases
+from node.ledger import commands
+from node.ledger.jobs import leases
 from node.ledger.schema.deliveries import NotificationRow
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.operations import Pausable

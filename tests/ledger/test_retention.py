@@ -2,8 +2,8 @@ import pytest
 
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import InstanceRow, PriorRow, StudyRow
-from node.spool import Spool, write_durably
-from node.work.retention import apply_retention
+from node.runtime.retention import apply_retention
+from node.spool.files import Spool, write_durably
 from pipelines.contract import Need
 from tests.ledger.world import World
 

@@ -2,12 +2,13 @@
 
 import pytest
 
-from node.ledger import commands, standing
-from node.ledger.recalls import withdraw_flawed
+from node.ledger import commands
+from node.ledger.results import standing
+from node.ledger.results.recalls import withdraw_flawed
+from node.ledger.results.standing import Basis, StudyContent
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.studies import StudyRow
-from node.ledger.standing import Basis, Source
 from pipelines.errors import InputError
 from tests.ledger.world import World
 
@@ -16,7 +17,9 @@ LATER = 2_000_000
 
 def source(uid, read, unread=""):
     digests = {letter.lower(): letter for letter in read}
-    return Source(uid=uid, read=digests, at_hand=digests | {one.lower(): one for one in unread})
+    return StudyContent(
+        uid=uid, read=digests, at_hand=digests | {one.lower(): one for one in unread}
+    )
 
 
 def answer(world, study_id, read="abm", prior=None):

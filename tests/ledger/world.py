@@ -11,16 +11,16 @@ from pydicom.uid import generate_uid
 from sqlalchemy import select
 
 from node.config import Settings
-from node.ledger import leases
 from node.ledger.database import open_ledger
-from node.ledger.placing import Plan, place_job
+from node.ledger.jobs import leases
+from node.ledger.jobs.upsert import Plan, place_job
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
 from node.results.context import ResultContext, ResultObject
 from node.results.encode import encode_refusal
 from node.results.kinds import ResultKind
-from node.work.result_files import store_results
+from node.spool.results import store_results
 from tests.support.toy import Case
 
 

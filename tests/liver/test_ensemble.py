@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from pipelines.liver.ensemble import evolution
-from pipelines.liver.ensemble.bootstrap import Outcome, Sample, draw, run_rounds
+from pipelines.liver.ensemble.bootstrap import BootstrapResult, LabelledFeatures, draw, run_rounds
 from pipelines.liver.ensemble.committee import Committee, tally
-from pipelines.liver.ensemble.design import ARCHITECTURES, Design
+from pipelines.liver.ensemble.design import ARCHITECTURES, EnsembleDesign
 from pipelines.liver.ensemble.estimators import (
     GeneticSelector,
     NeighboursClassifier,
@@ -45,7 +45,9 @@ def planted(seed, count=150):
         NetworkClassifier(),
         ParzenClassifier(),
         NeighboursClassifier(),
-        VotingEnsemble(design=Design(hidden_units=(4,), spreads=(0.2,), epochs=30, population=10)),
+        VotingEnsemble(
+            design=EnsembleDesign(hidden_units=(4,), spreads=(0.2,), epochs=30, population=10)
+        ),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -117,7 +119,7 @@ def test_weights_can_overturn_a_plurality_and_probability_breaks_a_tie():
 def test_each_architecture_has_five_members_and_survives_as_arrays(architecture):
     (rows, labels), (new, truth) = planted(0), planted(1)
     rows[::7, 50] = new[::3, 50] = np.nan
-    design = Design(architecture=architecture)
+    design = EnsembleDesign(architecture=architecture)
     ensemble = VotingEnsemble(design=design, families=FAMILIES, random_state=0).fit(rows, labels)
     seats = ensemble.committee_.seats
     mixed = ["network", "parzen", "neighbours", "neighbours", "neighbours"]
@@ -138,13 +140,15 @@ def test_nothing_leaks_between_a_patients_regions():
     """Each patient has a fingerprint and an arbitrary class: only a leak can beat chance."""
     random, patients = np.random.default_rng(0), np.arange(160) // 2
     values = random.normal(size=(80, 89))[patients] + random.normal(0, 0.1, (160, 89))
-    sample = Sample(values=values, labels=patients % 4, patients=patients, families=FAMILIES)
+    sample = LabelledFeatures(
+        values=values, labels=patients % 4, patients=patients, families=FAMILIES
+    )
     fit, tune, test = (set(patients[rows]) for rows in draw(sample, 0.5, seed=3))
     assert not (fit & tune or fit & test or tune & test) and len(fit | tune | test) == 80
 
     def accuracy(sample):
-        rounds = run_rounds(sample, Design(), ["mixed-fused"], rounds=12)
-        return Outcome.of(sample, rounds, ("mixed-fused", "weighted")).right.mean()
+        rounds = run_rounds(sample, EnsembleDesign(), ["mixed-fused"], rounds=12)
+        return BootstrapResult.of(sample, rounds, ("mixed-fused", "weighted")).right.mean()
 
     assert accuracy(sample) < 0.38
     assert accuracy(replace(sample, patients=np.arange(160))) > 0.55

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.imaging.resampling import resample, resample_mask
+from pipelines.imaging.processing.resampling import resample, resample_mask
 from pipelines.liver.classes import CLASSES
 from pipelines.liver.model import shipped_model
 from pipelines.liver.phantom import ellipse_in, paint_abdomen, write_phantom

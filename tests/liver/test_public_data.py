@@ -12,9 +12,9 @@ from skimage.draw import ellipse
 
 from pipelines.imaging.grid import Mask
 from pipelines.imaging.reading import read_study
-from pipelines.liver.enhancement import enhanced_aorta_hu
-from pipelines.liver.parenchyma import find_liver
-from pipelines.liver.survey import Survey
+from pipelines.liver.method.enhancement import enhanced_aorta_hu
+from pipelines.liver.method.parenchyma import find_liver
+from pipelines.liver.method.survey import Survey
 from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.phantoms.annotations import write_presentation_state
 from pipelines.regions.marks import Mark, Shape

@@ -1,6 +1,6 @@
 import pytest
 
-from node.monitor import accounts
+from node.admin import accounts
 from tests.support.monitor import monitoring
 
 

@@ -10,13 +10,14 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 
+from node.admin import accounts
 from node.config import load_settings
 from node.ledger.schema.monitor import Access, UserRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import OriginRow
-from node.monitor import accounts, service, throttle
+from node.monitor import service, throttle
 from node.monitor.app import create_app
-from node.monitor.visit import Shared
+from node.monitor.context import Shared
 from node.receive.uploads import Uploads
 from pipelines.errors import InputError
 from tests.support.certificates import self_signed

@@ -6,12 +6,12 @@ import pytest
 from PIL import Image as Picture
 from pydicom import dcmread
 
+from node.admin import marking
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
-from node.monitor import marking
-from node.receive.arrival import Origin
-from node.receive.intake import store_object
+from node.receive.receiver import store_object
 from node.route.checking import check_study
 from node.route.stored import load_study
+from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.study import Kind
@@ -37,9 +37,9 @@ def test_a_line_between_two_dots_on_the_screen_joins_them_in_the_patient(tmp_pat
     values[1, 3, 5], values[1, 14, 22] = 1000, 500
     image = Image(Volume(values, Grid.from_steps(values.shape, steps, (5, 6, 7))), Kind.CT)
     for instance in PhantomStudy("DOTS").write(tmp_path / "in", [image]).instances:
-        store_object(ledger, instance.path.read_bytes(), Origin("CT", "COREAD"))
+        store_object(ledger, instance.path.read_bytes(), InstanceOrigin("CT", "COREAD"))
     (row,) = rows(ledger, StudyRow)
-    series = marking.Series(row.id, row.revision, 0)
+    series = marking.StackReference(row.id, row.revision, 0)
     shown = np.array(Picture.open(BytesIO(marking.slice_png(ledger, series, 1, (0, 1000)))))
     ends = [(np.argwhere(shown == grey)[0] + 0.5)[::-1] / shown.shape[::-1] for grey in (255, 128)]
     screen = marking.Screen.of(marking.stacks_of(ledger, row.id, row.revision)[0])
@@ -115,7 +115,7 @@ def test_a_stray_is_shown_and_goes_when_its_own_patient_is_erased(monitor, tmp_p
     stray.StudyInstanceUID, stray.SOPInstanceUID = host.uid, "1.2.3"
     stray.save_as(tmp_path / "stray.dcm")
     for path in (*host.files, tmp_path / "stray.dcm", *theirs.files):
-        store_object(ledger, path.read_bytes(), Origin("CT", "COREAD"))
+        store_object(ledger, path.read_bytes(), InstanceOrigin("CT", "COREAD"))
     check_study(ledger, 1, None)
     assert "/studies?view=strays" in web.get("/").text
     page = web.get("/studies/1").text

@@ -11,12 +11,13 @@ from sklearn.metrics import roc_auc_score
 from sqlalchemy import delete, update
 
 from node.collect.keys import KEY_NAME, Key
-from node.ledger.holdings import patient_of
 from node.ledger.schema.jobs import FindingsRow, JobRow
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
-from node.models import ModelStore
-from node.monitor import drift, outcomes, watching
+from node.ledger.studies.holdings import patient_of
+from node.models import drift, outcomes
+from node.models import monitoring as watching
+from node.models.store import ModelStore
 from pipelines.alt.phantom import write_phantom
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, save_bundle

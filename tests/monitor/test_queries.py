@@ -10,12 +10,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import update
 from typer.testing import CliRunner
 
+from node.admin import listing
 from node.cli import status, users
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import FindingsRow, JobRow, ResultRow
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import StudyRow
-from node.monitor import listing, watching
+from node.models import monitoring as watching
 from tests.support.cli import coread
 from tests.support.history import fill_history
 from tests.support.monitor import MARKUP, monitoring

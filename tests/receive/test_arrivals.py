@@ -13,10 +13,10 @@ from pydicom.data import get_charset_files
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
-from node.pacs.multipart import FileSink
-from node.receive import recorder
-from node.receive.arrival import Origin
-from node.receive.intake import Intake, store_object
+from node.net.web.multipart import FileSink
+from node.receive import indexer
+from node.receive.receiver import Receiver, store_object
+from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
 from pipelines.identity import result_uid
 from tests.support.dcmtk import storescu
@@ -106,7 +106,7 @@ def test_a_new_ae_title_a_late_image_or_a_correction_routes_it_again(ledger):
 def test_the_last_content_of_each_uid_stands_however_the_batches_fall(tmp_path_factory, batches):
     ledger, images, last = new_ledger(tmp_path_factory.mktemp("batches")), series(), {}
     for batch in batches:
-        with Intake(ledger) as intake, intake.push(Origin("PACS", "COREAD")) as sender:
+        with Receiver(ledger) as intake, intake.push(InstanceOrigin("PACS", "COREAD")) as sender:
             for number, length in batch:
                 images[number].ImageComments = last[images[number].SOPInstanceUID] = "ab" * length
                 file = FileSink(sender.open_sink)
@@ -172,7 +172,7 @@ def test_priority_makes_a_study_urgent(where, ledger):
 
 
 def test_a_study_does_not_settle_while_its_association_is_sending(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "_RENEW_HOLD_S", 0.05)
+    monkeypatch.setattr(indexer, "_RENEW_HOLD_S", 0.05)
     ledger = new_ledger(tmp_path, routing={"settle_s": 0})
     first, second = series(2)
     with receiving(ledger) as port, Wire(port) as sender:
@@ -188,7 +188,7 @@ def test_a_study_does_not_settle_while_its_association_is_sending(tmp_path, monk
 
 
 def test_more_of_a_settling_study_holds_it_without_waiting_for_a_batch(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "_GATHER_S", 3600)
+    monkeypatch.setattr(indexer, "_GATHER_S", 3600)
     ledger = new_ledger(tmp_path, routing={"settle_s": 0})
     first, second = series(2)
     pushed(ledger, [first])
@@ -233,13 +233,13 @@ def test_no_uid_escapes_the_spool(ledger, tmp_path):
 @pytest.mark.parametrize("name", ["chrH31", "chrI2", "chrRuss", "chrX1"])
 def test_names_in_every_script_reach_the_ledger(name, ledger):
     (path,) = get_charset_files(f"{name}.dcm")
-    store_object(ledger, Path(path).read_bytes(), Origin("MONITOR", "COREAD"))
+    store_object(ledger, Path(path).read_bytes(), InstanceOrigin("MONITOR", "COREAD"))
     assert rows(ledger, StudyRow)[0].patient_name == str(dcmread(path).PatientName).rstrip("=")
 
 
 def test_bytes_can_be_stored_without_a_receiver(ledger):
     (image,) = series(1, side=300)
-    store_object(ledger, encoded(image), Origin("MONITOR", "COREAD_ALT"))
+    store_object(ledger, encoded(image), InstanceOrigin("MONITOR", "COREAD_ALT"))
     assert pushed(ledger, [image], calling="MONITOR", called="COREAD_ALT").revision == 1
     with pytest.raises(InputError, match="not a DICOM file"):
-        store_object(ledger, b"hello", Origin("MONITOR", "COREAD"))
+        store_object(ledger, b"hello", InstanceOrigin("MONITOR", "COREAD"))

@@ -14,12 +14,12 @@ import pytest
 from pydicom import dcmread, uid
 from pynetdicom import AE, AllStoragePresentationContexts
 
+from node.config.peer import Peer
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
-from node.pacs.classes import LABEL_MAP_SEGMENTATION
-from node.pacs.files import DicomFile
-from node.pacs.peer import Peer
-from node.pacs.sending import send_files
+from node.net.classes import LABEL_MAP_SEGMENTATION
+from node.net.files import DicomFile
+from node.net.sending import send_files
 from node.receive import admission
 from pipelines.errors import InputError
 from pipelines.imaging.reading import find_files
@@ -141,7 +141,7 @@ def test_too_many_associations_are_told_to_come_back_unless_one_is_silent(tmp_pa
 
 
 def test_silent_connections_block_nobody(tmp_path, monkeypatch):
-    monkeypatch.setattr(admission, "MOST_UNNAMED_CONNECTIONS", 8)
+    monkeypatch.setattr(admission, "MAX_UNNAMED_CONNECTIONS", 8)
     ledger = new_ledger(tmp_path, receive={"max_associations": 1, "request_timeout_s": 600})
     with receiving(ledger) as port, ExitStack() as stack:
         silent = [stack.enter_context(Wire(port, associate=False)) for _ in range(20)]

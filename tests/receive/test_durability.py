@@ -17,10 +17,10 @@ from pydicom import dcmread
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
-from node.receive.arrival import Origin
-from node.receive.inbox import unrecorded_files
-from node.receive.intake import Intake, store_object
-from node.spool import Spool
+from node.receive.receiver import Receiver, store_object
+from node.spool.files import Spool
+from node.spool.inbox import unrecorded_files
+from node.spool.incoming import InstanceOrigin
 from tests.support.objects import encoded, series
 from tests.support.parts import receiving, rows
 from tests.support.service import eventually
@@ -87,7 +87,7 @@ def test_what_was_acknowledged_survives_sigkill(ledger):
     with ledger_locked(ledger), receiver_process(ledger) as (_, port), Wire(port) as sender:
         assert push(port, [first, second, corrected], called="COREAD_ALT", priority=1) == [0] * 3
         sender.send(store_command() + fragment(dataset_bytes(unfinished), last=False))
-        with Intake(ledger) as another:
+        with Receiver(ledger) as another:
             another.recorder.recover()  # would wait for the ledger if it took a living inbox
     assert not rows(ledger, StudyRow)
     with receiving(ledger):
@@ -101,11 +101,11 @@ def test_what_was_acknowledged_survives_sigkill(ledger):
 
 def test_content_recovered_late_does_not_undo_a_correction(ledger):
     (image,) = series(1)
-    with Intake(ledger) as survivor:
+    with Receiver(ledger) as survivor:
         with ledger_locked(ledger), receiver_process(ledger) as (_, port):
             push(port, [image])
         image.PatientID = "MRN-2"
-        store_object(ledger, encoded(image), Origin("PACS", "COREAD"))
+        store_object(ledger, encoded(image), InstanceOrigin("PACS", "COREAD"))
         survivor.recorder.recover()
     (row,) = rows(ledger, InstanceRow)
     assert dcmread(ledger.settings.spool_dir / row.path).PatientID == "MRN-2"

@@ -10,17 +10,17 @@ import uvicorn
 from fastapi import FastAPI, Header, HTTPException
 from pydicom import dcmread
 
+from node.config.peer import Peer
 from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
-from node.pacs.multipart import PartReader
-from node.pacs.peer import Peer
-from node.pacs.sending import send_files
-from node.receive.arrival import Origin
-from node.receive.inbox import unrecorded_files
-from node.receive.intake import Intake
-from node.receive.recorder import Recorder
+from node.net.sending import send_files
+from node.net.web.multipart import PartReader
+from node.receive.indexer import Indexer
+from node.receive.receiver import Receiver
 from node.receive.stow import stow_router
 from node.receive.uploads import Uploads
-from node.spool import Spool
+from node.spool.files import Spool
+from node.spool.inbox import unrecorded_files
+from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
 from tests.receive.test_associations import mutated
 from tests.support.monitor import monitoring, stow
@@ -164,7 +164,7 @@ def test_stopping_records_what_was_acknowledged_and_leaves_no_inbox(ledger):
 
 def test_a_monitor_whose_recorder_died_fails_and_its_objects_are_recovered(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="has died"):
-        patch.setattr(Recorder, "_run", lambda _: None)
+        patch.setattr(Indexer, "_run", lambda _: None)
         with monitoring(tmp_path) as monitor:
             files = written(tmp_path / "in", series(2)).iterdir()
             assert stow(monitor.with_token(), files).status_code == 200
@@ -194,7 +194,7 @@ def test_a_stalled_upload_keeps_its_place_until_it_ends(tmp_path):
 
 def test_fuzzed_bodies_raise_only_input_errors(ledger):
     chance, whole, statuses = random.Random(5), body(encoded(*series(1, side=2))), set()
-    with Intake(ledger) as intake, intake.push(Origin("FUZZ", "COREAD")) as push:
+    with Receiver(ledger) as intake, intake.push(InstanceOrigin("FUZZ", "COREAD")) as push:
         for _ in range(200):
             content, cut = mutated(whole, chance), chance.randrange(len(whole))
             with suppress(InputError), closing(PartReader(b"b", push.open_sink)) as parts:

@@ -2,12 +2,12 @@
 
 import pytest
 
+from node.config.peer import Peer
+from node.config.tls import ServerTls
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow
-from node.pacs.archive import archive_at
-from node.pacs.peer import Peer
-from node.pacs.tls import ServerTls
+from node.net.archive import archive_at
 from node.receive.fetching import fetch
 from pipelines.errors import InputError
 from tests.deliver.results import destination, finish_job, settled, states

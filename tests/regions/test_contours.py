@@ -6,10 +6,10 @@ import pytest
 from pipelines.imaging.grid import Grid, Mask
 from pipelines.imaging.reading import read_study
 from pipelines.phantoms.annotations import write_rtstruct
-from pipelines.regions.joining import parts_of
+from pipelines.regions.geometry.joining import parts_of
+from pipelines.regions.geometry.planes import onto, planes_of_contours, united
 from pipelines.regions.lesions import LesionSources, all_outlines
 from pipelines.regions.outlining import CUT_OFF, INTERPOLATED, outline_lesions
-from pipelines.regions.planes import onto, planes_of_contours, united
 from tests.support.regions import AXIAL
 
 HERE, THERE, WIDE = np.s_[8:14, 8:14], np.s_[30:36, 40:46], np.s_[18:44, 4:36]

@@ -8,12 +8,12 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.imaging.resampling import resample_mask
+from pipelines.imaging.processing.resampling import resample_mask
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image, PhantomStudy
-from pipelines.texture.dicom_cases import load_outlined_series
-from pipelines.texture.image_files import beside, read_label
-from pipelines.texture.picking import Wish
+from pipelines.texture.cases.dicom_cases import load_outlined_series
+from pipelines.texture.cases.image_files import beside, read_label
+from pipelines.texture.cases.picking import Wish
 from tests.support.itk import to_image
 from tests.support.outline_forms import FORMS
 

@@ -5,7 +5,7 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian, EnhancedSRStorage, Expli
 
 from pipelines.imaging.reading import read_study
 from pipelines.regions.asks import asked_pipelines
-from pipelines.regions.report import may_hold_marks
+from pipelines.regions.readers.report import may_hold_marks
 from tests.support.objects import series, written
 
 

@@ -4,8 +4,8 @@ import SimpleITK
 
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.phantoms.anatomy import ellipsoid
-from pipelines.regions import growing
-from pipelines.regions.growing import grow
+from pipelines.regions.growing import grow as growing
+from pipelines.regions.growing.grow import grow
 from pipelines.regions.marks import Mark, Shape, caliper_across
 from tests.support.itk import from_image
 from tests.support.lesions import KINDS, careless, mark_on, painted_lesion

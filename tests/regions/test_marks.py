@@ -13,7 +13,7 @@ from pipelines.phantoms.annotations import write_measurement_report, write_prese
 from pipelines.phantoms.writing import dataset_of
 from pipelines.regions.asks import asked_pipelines
 from pipelines.regions.marks import Mark, Shape
-from pipelines.regions.reading import read_annotations
+from pipelines.regions.readers.annotations import read_annotations
 from tests.support.regions import AXIAL, Scene, edited, on_day
 from tests.support.validators import dciodvfy_errors
 
@@ -300,7 +300,7 @@ def test_a_presentation_state_by_highdicom(scene):
 
 
 def test_real_reports(data):
-    from pipelines.regions.report import read_report
+    from pipelines.regions.readers.report import read_report
 
     def shapes(name):
         dataset = pydicom.dcmread(data / "derived-objects" / name)

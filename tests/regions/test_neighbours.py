@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from pipelines.regions.neighbours import widened
+from pipelines.regions.geometry.neighbours import widened
 
 
 @pytest.mark.parametrize("shape", [(3, 30, 41), (2, 4, 1)])

@@ -7,13 +7,13 @@ import pytest
 import SimpleITK
 
 from pipelines.imaging.grid import Grid, Mask
+from pipelines.imaging.processing.resampling import resample_mask
 from pipelines.imaging.reading import read_studies
-from pipelines.imaging.resampling import resample_mask
 from pipelines.phantoms.annotations import write_rtstruct, write_seg
+from pipelines.regions.geometry.planes import onto
 from pipelines.regions.lesions import all_outlines
 from pipelines.regions.outlining import outline_masks
-from pipelines.regions.planes import onto
-from pipelines.regions.seg import read_segmentation, segment_planes
+from pipelines.regions.readers.seg import read_segmentation, segment_planes
 from tests.support.itk import from_image
 from tests.support.regions import AXIAL, CORONAL, RIGHT, Scene, ball, dice, edited
 from tests.support.validators import dciodvfy_errors

@@ -6,7 +6,7 @@ from matplotlib.path import Path
 from scipy.spatial.distance import pdist
 
 from pipelines.errors import InputError
-from pipelines.regions.polygons import farthest_pair, fill_contours, fill_polygon
+from pipelines.regions.geometry.polygons import farthest_pair, fill_contours, fill_polygon
 
 SHAPE = (30, 40)
 

@@ -12,7 +12,7 @@ from pydicom import dcmread
 
 from node.ledger.schema.jobs import FindingsRow, ResultRow
 from node.ledger.schema.studies import QuarantineRow, StudyRow
-from node.models import SHIPPED, ModelStore
+from node.models.store import SHIPPED, ModelStore
 from node.route.stored import load_study
 from tests.support.parts import delivering, new_ledger, receiving, rows
 from tests.support.recorder import Recorder

@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 from sqlalchemy import delete
 
-from node.ledger import standing
+from node.ledger.results import standing
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import GroundsRow, JobRow
 from node.ledger.schema.studies import InstanceRow

@@ -18,12 +18,12 @@ from node.config import Settings
 from node.ledger.database import Ledger
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
-from node.receive.arrival import Origin
-from node.receive.intake import store_object
-from node.spool import Spool
-from node.work.retention import apply_retention
+from node.receive.receiver import store_object
+from node.runtime.retention import apply_retention
+from node.spool.files import Spool
+from node.spool.incoming import InstanceOrigin
 from pipelines.alt.pipeline import Alt
-from pipelines.imaging.fingerprints import read_fingerprint
+from pipelines.dicom.fingerprints import read_fingerprint
 from tests.support.copies import add_private_tag, converted, edited
 from tests.support.parts import rows
 from tests.support.postgres import postgres
@@ -83,7 +83,7 @@ class Upgraded:
 
     def push(self, files):
         for path in files:
-            store_object(self.ledger, path.read_bytes(), Origin("SCANNER", "COREAD_ALT"))
+            store_object(self.ledger, path.read_bytes(), InstanceOrigin("SCANNER", "COREAD_ALT"))
         self.service.run_for(11, 70, 2000)
 
     def answered(self):

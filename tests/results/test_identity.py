@@ -14,7 +14,7 @@ from node.results.encode import encode_findings, encode_refusal
 from node.results.kinds import ResultKind
 from pipelines import codes
 from pipelines.encoding.charsets import CharacterSet
-from pipelines.encoding.source import Source
+from pipelines.encoding.source import SourceObject
 from pipelines.identity import is_result_uid
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.reading import read_files, read_study
@@ -122,7 +122,7 @@ def test_other_ids_and_a_name_already_read_keep_their_text(label, tmp_path):
     assert header.PatientName == name
 
     uids = {"SOPClassUID": "1.2", "SOPInstanceUID": "1.2.3"}
-    dataset = Source(header).dataset(uids | {"ContentDescription": label})
+    dataset = SourceObject(header).dataset(uids | {"ContentDescription": label})
 
     assert (dataset.SpecificCharacterSet == "ISO_IR 192") == (label != "Mass")
     assert dataset.PatientName == name

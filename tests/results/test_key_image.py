@@ -13,8 +13,8 @@ from node.results.context import ResultReference
 from node.results.drawing.slices import SliceView
 from node.results.drawing.text import BLACK, Style
 from node.results.encode import encode_findings, warm
-from node.results.key_image import key_image_png
 from node.results.kinds import ResultKind
+from node.results.objects.key_image import key_image_png
 from pipelines import codes
 from pipelines.findings import (
     Findings,

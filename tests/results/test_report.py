@@ -9,7 +9,7 @@ from pydicom.uid import ComprehensiveSRStorage, EnhancedSRStorage
 from node.results.context import ResultObject
 from node.results.encode import encode_findings, encode_refusal
 from node.results.kinds import ResultKind
-from node.results.sr_class import as_sr_class
+from node.results.objects.sr_class import as_sr_class
 from pipelines import codes
 from pipelines.findings import Findings, Measurement, Origin
 from pipelines.identity import is_result_uid

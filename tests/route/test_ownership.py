@@ -3,8 +3,8 @@
 import pytest
 
 from node.route.ownership import Claim, PacsWord, owner_of
+from pipelines.imaging.identity import StudyIdentity
 from pipelines.imaging.study import Patient
-from pipelines.imaging.visits import Visit
 
 
 def patient(letter):
@@ -27,11 +27,15 @@ def patient(letter):
     ],
 )
 def test_the_owner(images, recorded, vouched, pacs, owner):
-    claims = [Claim(n, Visit(patient(one), None, "", ""), True) for n, one in enumerate(images)]
+    claims = [
+        Claim(n, StudyIdentity(patient(one), None, "", ""), True) for n, one in enumerate(images)
+    ]
     word = pacs and PacsWord(patient=patient(pacs[0]), listed=pacs[1], refetched=pacs[2])
     assert owner_of(claims, patient(recorded), vouched, word) == patient(owner)
 
 
 def test_what_the_pacs_overruled_does_not_take_the_study_back_while_it_is_silent():
-    strays = [Claim(n, Visit(patient("A"), None, "", ""), True, is_stray=True) for n in range(4)]
+    strays = [
+        Claim(n, StudyIdentity(patient("A"), None, "", ""), True, is_stray=True) for n in range(4)
+    ]
     assert owner_of(strays, patient("B"), range(4), None) == patient("B")

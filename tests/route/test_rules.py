@@ -3,9 +3,9 @@ from datetime import date
 
 import pytest
 
+from node.analysis.comparing import why_no_search, why_not_same_patient
+from node.analysis.rules import wanted_pipelines
 from node.config import Settings
-from node.route.comparing import why_no_search, why_not_same_patient
-from node.route.rules import wanted_pipelines
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Kind, Patient
 from tests.support.toy import Case

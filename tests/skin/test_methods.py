@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor
 
 from pipelines.learning.logistic import logit
-from pipelines.skin import fitting, metrics
-from pipelines.skin.context import outlier_factors
 from pipelines.skin.lesions import Lesions
-from pipelines.skin.ranker import Ranker
+from pipelines.skin.method.context import outlier_factors
+from pipelines.skin.method.ranker import Ranker
+from pipelines.skin.training import fitting, metrics
 
 
 def in_captures(names):

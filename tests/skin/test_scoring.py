@@ -8,11 +8,11 @@ from PIL import Image
 
 from pipelines.errors import InputError
 from pipelines.learning.trainer import Task
-from pipelines.skin.metrics import partial_auc
-from pipelines.skin.model import Inputs, model_of, shipped_bundle
-from pipelines.skin.options import SkinOptions
+from pipelines.skin.model import InputMix, model_of, shipped_bundle
 from pipelines.skin.tiles import find_tiles, read_tile
-from pipelines.skin.training import SkinTrainer
+from pipelines.skin.training.metrics import partial_auc
+from pipelines.skin.training.options import SkinOptions
+from pipelines.skin.training.trainer import SkinTrainer
 from tests.support.skin import (
     imported,
     lesion_rows,
@@ -97,7 +97,7 @@ def test_a_tiny_lesion_in_a_tile_does_not_mean_cancer(data):
     benign = [row for row in read_rows(data / "skin" / "tiles.csv") if row["target"] == "0"][:100]
     tiles = [read_tile(paths[row["isic_id"].lower()]) for row in benign]
     usual, tiny = (model.network.logits(np.stack(t)) for t in (tiles, list(map(halved, tiles))))
-    threshold = model.scales[Inputs.TILES].threshold_logits[0]
+    threshold = model.scales[InputMix.TILES].threshold_logits[0]
     assert (tiny >= threshold).sum() <= (usual >= threshold).sum()
     assert tiny.mean() < usual.mean()
 

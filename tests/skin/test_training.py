@@ -7,10 +7,10 @@ from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.trainer import Task
-from pipelines.skin.model import Inputs, model_of
-from pipelines.skin.options import SkinOptions
+from pipelines.skin.model import InputMix, model_of
 from pipelines.skin.phantom import write_capture
-from pipelines.skin.training import SkinTrainer, judge_for
+from pipelines.skin.training.options import SkinOptions
+from pipelines.skin.training.trainer import SkinTrainer, judge_for
 from tests.support.cli import coread
 from tests.support.skin import (
     analysed,
@@ -116,7 +116,7 @@ def test_a_sample_teaches_neither_context_nor_probabilities(whole_captures, tmp_
         if row["target"] == "1" or at % 5 == 0
     ]
     table = write_rows(tmp_path / "sample.csv", rows)
-    assert not any(Inputs.CONTEXT in one for one in judge_for(task_for(table)).stacker.variants)
+    assert not any(InputMix.CONTEXT in one for one in judge_for(task_for(table)).stacker.variants)
     with pytest.raises(InputError, match="--prevalence"):
         SkinTrainer().train(task_for(table, calibrate=True))
 
@@ -165,5 +165,5 @@ def test_fine_tuning_gives_a_network_that_is_served(tmp_path):
     findings = analysed(imported(write_export(tmp_path / "export")), model=bundle)
     assert findings.details["variants"] == {"tiles": 20}
     assert len({region.measurements[1].value for region in findings.regions}) == 20
-    assert list(model_of(bundle).scales) == [Inputs.TILES]
+    assert list(model_of(bundle).scales) == [InputMix.TILES]
     assert len(list((tmp_path / "cache").iterdir())) == 2 + 1

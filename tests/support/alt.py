@@ -1,4 +1,4 @@
-from pipelines.alt.measuring import measure
+from pipelines.alt.analysis import measure
 from pipelines.alt.selection import select_inputs
 from pipelines.contract import PipelineSettings, Request
 from pipelines.learning.cohort import require_ready

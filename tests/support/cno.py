@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipelines.cno import phantom
-from pipelines.cno.legs import KNEES_MM, Oedema, Visit, scan_legs
+from pipelines.cno.anatomy import KNEES_MM, Oedema, ScanConditions, scan_legs
 from pipelines.cno.pipeline import Cno, CnoSettings
 from pipelines.contract import NoPrior, Prior, Request
 from pipelines.imaging.grid import Grid
@@ -57,7 +57,9 @@ def knee(seed, oedema=(), *, plane="coronal", level_mm=20, **visit):
     shape = np.round(extent_mm / np.linalg.norm(steps_mm, axis=1)).astype(int)
     origin_mm = KNEES_MM["right"] + [-4, 0, level_mm] - (shape - 1) / 2 @ steps_mm
     grid = Grid.from_steps(tuple(shape.tolist()), steps_mm, origin_mm)
-    return scan_legs(3, Visit(seed=seed, oedema=tuple(oedema), **visit), grid, thickness_mm=4)
+    return scan_legs(
+        3, ScanConditions(seed=seed, oedema=tuple(oedema), **visit), grid, thickness_mm=4
+    )
 
 
 def write_scans(folder, *volumes, child=1, kind=Kind.STIR, **image):

@@ -6,11 +6,11 @@ import numpy as np
 
 from pipelines.contract import NoPrior, Request
 from pipelines.habitat.analysis import analyse
-from pipelines.habitat.anatomy import Shape
+from pipelines.habitat.anatomy import TissueEllipsoid
 from pipelines.habitat.habitats import LABELS
-from pipelines.habitat.maps import enhancement_fraction, fit_adc
+from pipelines.habitat.method.maps import enhancement_fraction, fit_adc
 from pipelines.habitat.model import NaiveBayes, rule_model
-from pipelines.habitat.phantom import Protocol, write_outlined
+from pipelines.habitat.phantom import HabitatProtocol, write_outlined
 from pipelines.habitat.pipeline import Habitat
 from pipelines.habitat.selection import select_visit
 from pipelines.habitat.series import b_value_set, contrast_pair
@@ -20,7 +20,9 @@ from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import PhantomStudy
 
 NO_PRIOR = NoPrior("No earlier study of this patient was found.")
-COARSE = Protocol(t2_mm=(4, 2, 2), diffusion_mm=(5, 3, 3), dixon_mm=(5, 3, 3), t1_mm=(5, 3, 3))
+COARSE = HabitatProtocol(
+    t2_mm=(4, 2, 2), diffusion_mm=(5, 3, 3), dixon_mm=(5, 3, 3), t1_mm=(5, 3, 3)
+)
 """Quick to write, for tests that do not measure accuracy."""
 
 
@@ -55,7 +57,9 @@ def layered(anatomy, rim_mm):
     """An enhancing rim, then 9 mm that do not enhance, around a necrotic core."""
     whole = anatomy.tumour[0]
     layers = (("non-enhancing", rim_mm), ("necrotic", rim_mm + 9))
-    shapes = (Shape(name, whole.centre_mm, whole.radii_mm - depth) for name, depth in layers)
+    shapes = (
+        TissueEllipsoid(name, whole.centre_mm, whole.radii_mm - depth) for name, depth in layers
+    )
     return replace(anatomy, tumour=(whole, *shapes))
 
 

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
-from pipelines.imaging.resampling import evened
+from pipelines.imaging.processing.resampling import evened
 
 
 def to_image(volume: Volume, *, outside: float = 0.0) -> sitk.Image:

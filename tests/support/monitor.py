@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 import httpx
 
+from node.admin import accounts
 from node.ledger.schema.monitor import Access
-from node.monitor import accounts, service
+from node.monitor import service
 from tests.support.parts import _running, new_ledger
 from tests.support.ports import free_port
 

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from pipelines.cno.legs import as_acquired
+from pipelines.cno.anatomy import as_acquired
 from pipelines.imaging.grid import Grid, Volume
 
 

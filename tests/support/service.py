@@ -16,8 +16,8 @@ from node.ledger.database import Ledger
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import UNFINISHED, FindingsRow, JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
-from node.receive.inbox import unrecorded_files
-from node.spool import Spool
+from node.spool.files import Spool
+from node.spool.inbox import unrecorded_files
 from tests.support.cli import COREAD
 from tests.support.dcmtk import storescu
 from tests.support.ports import free_port

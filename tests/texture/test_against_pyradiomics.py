@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.texture.image_files import read_image, read_label
-from pipelines.texture.picking import Wish
+from pipelines.texture.cases.image_files import read_image, read_label
+from pipelines.texture.cases.picking import Wish
 from pipelines.texture.radiomics import FEATURE_NAMES, PREPROCESSING, extract_features
 from tests.support.pyradiomics import PARAMETERS, disagreements, extractor
 

@@ -12,7 +12,7 @@ from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.annotations import write_rtstruct, write_seg
 from pipelines.phantoms.encoding import Image, PhantomStudy
-from pipelines.texture.batch import write_features
+from pipelines.texture.cases.batch import write_features
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features
 from tests.support.cli import coread
 from tests.support.pyradiomics import disagreements, extractor

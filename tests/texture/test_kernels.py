@@ -10,13 +10,13 @@ from scipy import ndimage
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
-from pipelines.texture.cooccurrence import cooccurrence_features, cooccurrence_matrix
+from pipelines.texture.features.discretisation import MAX_LEVELS, Levels, PaddedRegion
+from pipelines.texture.features.glcm import cooccurrence_features, cooccurrence_matrix
+from pipelines.texture.features.mesh import mesh_area_and_volume
+from pipelines.texture.features.shape import shape_features
 from pipelines.texture.filters import laplacian_of_gaussian, wavelet_bands
 from pipelines.texture.interpolation import interpolate
-from pipelines.texture.levels import MOST_LEVELS, Levels, Region
-from pipelines.texture.mesh import mesh_area_and_volume
 from pipelines.texture.radiomics import intensity_features
-from pipelines.texture.shape import shape_features
 from tests.support.pyradiomics import PARAMETERS, disagreements, extractor
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -46,7 +46,7 @@ def test_unfiltered_features_of_any_region(unfiltered_peer, random, shape, densi
         image.SetSpacing(spacing[::-1])
     ours = {f"shape_{name}": value for name, value in shape_features(inside, spacing).items()}
     ours |= intensity_features(
-        Region(inside), values[inside], bin_width=1, voxel_mm3=np.prod(spacing)
+        PaddedRegion(inside), values[inside], bin_width=1, voxel_mm3=np.prod(spacing)
     )
     theirs = {k.removeprefix("original_"): v for k, v in unfiltered_peer(*images).items()}
     assert len(theirs) == 100
@@ -67,7 +67,7 @@ def test_every_marching_cube_is_that_of_pyradiomics():
 def test_cooccurrence_at_any_offset(random, shape, offset):
     greys = random.choice([0, 1, 2, 5, 900], shape)
     assume(greys.any())
-    levels = Levels.of(Region(greys > 0, reach=(4, 4, 4)), greys[greys > 0])
+    levels = Levels.of(PaddedRegion(greys > 0, reach=(4, 4, 4)), greys[greys > 0])
     expected = np.zeros((len(levels.greys),) * 2)
     for at in np.argwhere(greys):
         if other := np.pad(greys, 4)[tuple(at + offset + 4)]:
@@ -77,15 +77,15 @@ def test_cooccurrence_at_any_offset(random, shape, offset):
 
 
 def test_an_offset_beyond_the_margin_is_refused():
-    levels = Levels.of(Region(np.ones((1, 3, 3), dtype=bool)), np.arange(1, 10))
+    levels = Levels.of(PaddedRegion(np.ones((1, 3, 3), dtype=bool)), np.arange(1, 10))
     with pytest.raises(ValueError, match="reach"):
         cooccurrence_features(levels, [(0, 2, 0)])
 
 
 def test_too_many_grey_levels_are_refused():
-    region = Region(np.ones((1, 1, MOST_LEVELS + 1), dtype=bool))
+    region = PaddedRegion(np.ones((1, 1, MAX_LEVELS + 1), dtype=bool))
     with pytest.raises(InputError, match="grey levels"):
-        Levels.binned(region, np.arange(MOST_LEVELS + 1.0), 1)
+        Levels.binned(region, np.arange(MAX_LEVELS + 1.0), 1)
 
 
 @given(randoms, shapes(4, 14), st.floats(1.5, 6))

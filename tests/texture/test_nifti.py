@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from pipelines.errors import InputError
-from pipelines.texture.image_files import beside, read_image, read_label
-from pipelines.texture.picking import Wish
+from pipelines.texture.cases.image_files import beside, read_image, read_label
+from pipelines.texture.cases.picking import Wish
 from pipelines.texture.radiomics import extract_features
 
 VALUES = np.random.default_rng(0).integers(100, 900, (24, 22, 12)).astype(np.float64)

@@ -7,13 +7,13 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from pipelines.texture.cooccurrence import cooccurrence_matrix
-from pipelines.texture.image_files import read_image, read_label
-from pipelines.texture.levels import DIRECTIONS, Levels, Region
-from pipelines.texture.likeness import likeness_matrices
-from pipelines.texture.picking import Wish
+from pipelines.texture.cases.image_files import read_image, read_label
+from pipelines.texture.cases.picking import Wish
+from pipelines.texture.features.discretisation import DIRECTIONS, Levels, PaddedRegion
+from pipelines.texture.features.glcm import cooccurrence_matrix
+from pipelines.texture.features.glrlm_glszm_gldm import likeness_matrices
+from pipelines.texture.features.shape import shape_features
 from pipelines.texture.radiomics import intensity_features
-from pipelines.texture.shape import shape_features
 from tests.support.pyradiomics import disagreements
 
 # For each class, the pattern of IBSI's tags, and pairs of our name and IBSI's.
@@ -66,7 +66,7 @@ def unfiltered(image_path, mask_path):
 def features_of(values, mask, **settings):
     spacing_mm = mask.grid.spacing_mm
     shape = {f"shape_{name}": v for name, v in shape_features(mask.voxels, spacing_mm).items()}
-    region = Region(mask.voxels)
+    region = PaddedRegion(mask.voxels)
     return shape | intensity_features(region, values, voxel_mm3=math.prod(spacing_mm), **settings)
 
 
@@ -116,7 +116,7 @@ def test_the_pyradiomics_baseline(data, case, variant, bin_width):
 def test_the_matrices_of_the_pyradiomics_baseline(data, case):
     folder = data / "pyradiomics-baseline"
     values, mask = unfiltered(folder / f"{case}_image.nrrd", folder / f"{case}_label.nrrd")
-    levels = Levels.binned(Region(mask.voxels), values, 25)
+    levels = Levels.binned(PaddedRegion(mask.voxels), values, 25)
     pairs = np.dstack([cooccurrence_matrix(levels, offset) for offset in DIRECTIONS[::-1]])
     matrices = likeness_matrices(levels)
     ours = {

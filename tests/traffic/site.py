@@ -10,14 +10,14 @@ from pydicom import dcmread
 from pydicom.uid import BasicTextSRStorage, ImplicitVRLittleEndian, RLELossless, generate_uid
 from sqlalchemy import select
 
-from node import analysis
+from node.admin.withdraw import withdraw
+from node.analysis import run
 from node.ledger import commands
 from node.ledger.schema.jobs import JobRow, Release
 from node.ledger.schema.operations import EventRow, Pausable
 from node.ledger.schema.studies import StudyRow
-from node.monitor.withdrawing import withdraw
 from node.route.priors import check_chosen_prior
-from node.work.retention import erase_study
+from node.runtime.retention import erase_study
 from pipelines.contract import NoPrior, Prior, Ready
 from pipelines.errors import InputError
 from pipelines.identity import is_result_uid
@@ -217,10 +217,10 @@ class Site:
         if not self._ids("images"):
             return []
         study, pipeline = self._read("study"), load_pipeline(name)
-        request = analysis.request_on(self.service.settings, study, name, asked=True)
+        request = run.request_on(self.service.settings, study, name, asked=True)
         prior = Prior(self._read("prior"), None) if self._ids("prior") else NoPrior("None.")
         request = replace(request, prior=prior)
-        if isinstance(selection := analysis.select(pipeline, request), Ready):
+        if isinstance(selection := run.select(pipeline, request), Ready):
             with suppress(InputError):
                 return [pipeline.run(request, selection.inputs).summary]
         return []

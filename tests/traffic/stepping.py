@@ -5,13 +5,13 @@ import threading
 import time
 
 from node.config import Settings
-from node.deliver.courier import Courier
+from node.deliver.sender import DestinationSender
 from node.ledger.database import open_ledger
-from node.work import scheduler
+from node.runtime import scheduler
 from node.work.job import run_job
 from tests.support.ports import free_port
 
-_MOST_TURNS, _DAY_S = 30, 86_400
+_MAX_TURNS, _DAY_S = 30, 86_400
 
 
 class SteppedService:
@@ -26,7 +26,8 @@ class SteppedService:
         monkeypatch.setattr(scheduler, "_Lane", lambda *_: self)
         self._scheduler, self.busy = scheduler.Scheduler(self.ledger), set()
         self._couriers = [
-            Courier(self.ledger, to, threading.Event()) for to in self.settings.destinations
+            DestinationSender(self.ledger, to, threading.Event())
+            for to in self.settings.destinations
         ]
         self.after_delivery = lambda: None
 
@@ -65,7 +66,7 @@ class SteppedService:
             self.now += pause_s
             self._scheduler._sweep_at = 0.0  # these two go by the monotonic clock
             self._scheduler._retention_at = 0.0 if pause_s >= _DAY_S else math.inf
-            for _ in range(_MOST_TURNS):
+            for _ in range(_MAX_TURNS):
                 if not (self.schedule() | self.work() | self.deliver()):
                     break
             else:

@@ -4,12 +4,12 @@ import errno
 import os
 
 from node.ledger.schema.jobs import JobRow
-from node.work import result_files
+from node.spool import results
 from tests.support.parts import rows
 
 
 def test_a_full_disk_costs_a_job_no_attempts(new_site, monkeypatch):
-    site, write = new_site(), result_files.write_durably
+    site, write = new_site(), results.write_durably
     written = []
 
     def write_only_the_first(path, content):
@@ -20,7 +20,7 @@ def test_a_full_disk_costs_a_job_no_attempts(new_site, monkeypatch):
 
     site.push("study", "sum")
     with monkeypatch.context() as full:
-        full.setattr(result_files, "write_durably", write_only_the_first)
+        full.setattr(results, "write_durably", write_only_the_first)
         site.service.run_for(11, *[20] * 6)
     (job,) = rows(site.ledger, JobRow)
     assert (job.state, job.attempts) == ("queued", 0) and "No space left" in job.reason

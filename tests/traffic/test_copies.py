@@ -11,10 +11,10 @@ from pydicom.uid import generate_uid
 from node.ledger import commands
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
-from node.receive.arrival import Origin
-from node.receive.intake import store_object
-from node.spool import Spool
-from node.work.retention import apply_retention
+from node.receive.receiver import store_object
+from node.runtime.retention import apply_retention
+from node.spool.files import Spool
+from node.spool.incoming import InstanceOrigin
 from pipelines.alt.pipeline import Alt
 from pipelines.imaging.study import Kind
 from tests.support.copies import add_private_tag, converted, edited
@@ -42,7 +42,7 @@ class Desk:
 
     def store(self, *files):
         for path in files:
-            store_object(self.ledger, path.read_bytes(), Origin("PACS", "COREAD_ALT"))
+            store_object(self.ledger, path.read_bytes(), InstanceOrigin("PACS", "COREAD_ALT"))
 
     def push(self, *files):
         """Returns how many objects the PACS then gets."""

@@ -7,15 +7,15 @@ import pytest
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
-from node.ledger.holdings import dismiss_strays
+from node.admin.alerts import concerns
+from node.admin.erase import erase_patient
+from node.admin.listing import StudyFilter, list_studies
+from node.admin.status import read_status
+from node.admin.withdraw import confirm_removal
 from node.ledger.schema.jobs import FindingsRow, JobRow, Release
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, StudyRow
-from node.monitor.attention import concerns
-from node.monitor.erasing import erase_patient
-from node.monitor.listing import StudyFilter, list_studies
-from node.monitor.status import read_status
-from node.monitor.withdrawing import confirm_removal
+from node.ledger.studies.holdings import dismiss_strays
 from pipelines.alt.phantom import write_phantom
 from pipelines.errors import InputError
 from pipelines.identity import is_result_uid

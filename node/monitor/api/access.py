@@ -6,13 +6,13 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from node.admin import accounts
+from node.admin.audit import AuditFilter, Line, audit_trail
 from node.ledger.schema.monitor import Access, UserRow
-from node.monitor import accounts
 from node.monitor.api import Answer, attachment
-from node.monitor.audit import AuditFilter, Line, audit_trail
+from node.monitor.auth import cookie_name
+from node.monitor.context import AdminVisit, AnyVisit, RequestContext
 from node.monitor.fields import Fields, Name
-from node.monitor.gate import cookie_name
-from node.monitor.visit import AdminVisit, AnyVisit, Visit
 from node.monitor.wording import duration, moment
 from pipelines.errors import InputError
 
@@ -35,7 +35,7 @@ class NewPassword(Fields):
     repeated: Password
 
 
-def checked_password(visit: Visit, name: str, password: str) -> UserRow | None:
+def checked_password(visit: RequestContext, name: str, password: str) -> UserRow | None:
     """Every check of a password counts towards the limit on guesses."""
     name = accounts.plain_name(name)[:64]
     if wait_s := visit.throttle.wait_s(name, visit.address):

@@ -4,16 +4,16 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from pydantic_core import to_json
 
+from node.admin import withdraw as withdrawing
+from node.admin.actions import MAX_AT_ONCE, PAST_TENSE, JobAction, act_on_jobs
+from node.admin.audit import DOWNLOADED
+from node.admin.detail import JobDetail, NotFoundError, find_job, find_study, read_job_detail
+from node.admin.listing import JobFilter, ListedJob, list_jobs, matching_job_ids
 from node.ledger import commands
 from node.ledger.schema.jobs import ResultRow
-from node.monitor import withdrawing
-from node.monitor.actions import MOST_AT_ONCE, PAST_TENSE, JobAction, act_on_jobs
 from node.monitor.api import Answer, attachment
-from node.monitor.audit import DOWNLOADED
-from node.monitor.detail import JobDetail, NotFoundError, find_job, find_study, read_job_detail
+from node.monitor.context import AdminVisit, AnyVisit, PathId, RequestContext
 from node.monitor.fields import Fields, Name, RowId, Words
-from node.monitor.listing import JobFilter, ListedJob, list_jobs, matching_job_ids
-from node.monitor.visit import AdminVisit, AnyVisit, PathId, Visit
 from node.results.kinds import ResultKind
 from pipelines.errors import InputError
 from pipelines.wording import sentence
@@ -22,7 +22,7 @@ router = APIRouter(tags=["Jobs and results"])
 
 
 class Jobs(Fields):
-    ids: list[RowId] = Field([], max_length=MOST_AT_ONCE)
+    ids: list[RowId] = Field([], max_length=MAX_AT_ONCE)
     matching: JobFilter | None = Field(
         None, description="In place of ids: all that a search finds."
     )
@@ -71,9 +71,9 @@ def act(visit: AdminVisit, action: JobAction, body: Jobs) -> Answer:
     ids = body.ids
     if body.matching:
         with visit.ledger.read() as tx:
-            ids = list(tx.scalars(matching_job_ids(tx, body.matching).limit(MOST_AT_ONCE + 1)))
-        if len(ids) > MOST_AT_ONCE:
-            raise InputError(f"Over {MOST_AT_ONCE:,} jobs match. Narrow the search.")
+            ids = list(tx.scalars(matching_job_ids(tx, body.matching).limit(MAX_AT_ONCE + 1)))
+        if len(ids) > MAX_AT_ONCE:
+            raise InputError(f"Over {MAX_AT_ONCE:,} jobs match. Narrow the search.")
         if not ids:
             return Answer("No job matches.")
     if not ids:
@@ -129,7 +129,7 @@ def result_file(visit: AnyVisit, result_id: PathId) -> Response:
 
 @router.get("/results/{result_id}.png", summary="A key image")
 def key_image(visit: AnyVisit, result_id: PathId) -> Response:
-    from node.results.key_image import key_image_png
+    from node.results.objects.key_image import key_image_png
 
     result, study_id = _result(visit, result_id)
     if result.kind is not ResultKind.KEY_IMAGE:
@@ -138,7 +138,7 @@ def key_image(visit: AnyVisit, result_id: PathId) -> Response:
     return Response(key_image_png(visit.settings.spool_dir / result.path), media_type="image/png")
 
 
-def _result(visit: Visit, result_id: int) -> tuple[ResultRow, int]:
+def _result(visit: RequestContext, result_id: int) -> tuple[ResultRow, int]:
     with visit.ledger.read() as tx:
         if (result := tx.get(ResultRow, result_id)) is None:
             raise NotFoundError(f"There is no result {result_id}.")

@@ -8,8 +8,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from node.monitor.api import Answer, attachment
+from node.monitor.context import AdminVisit, AnyVisit, PipelineName, RequestContext
 from node.monitor.fields import Fields, Name, RowId, Words
-from node.monitor.visit import AdminVisit, AnyVisit, PipelineName, Visit
 from pipelines.wording import counted
 
 router = APIRouter(prefix="/models/{pipeline}", tags=["Models"])
@@ -21,14 +21,14 @@ class Activate(Fields):
     model: Name
 
 
-class Outcome(Fields):
+class OutcomeRequest(Fields):
     study: RowId
     label: Words = Field("", max_length=80, description="Empty removes the outcome.")
 
 
 @router.get("", summary="The cards, real performance and drift")
 def models(visit: AnyVisit, pipeline: PipelineName) -> dict[str, Any]:
-    from node.monitor.shelf import read_shelf
+    from node.models.status import read_shelf
 
     visit.watcher.wake()
     return read_shelf(visit.ledger, pipeline).as_json()
@@ -45,8 +45,8 @@ def roll_back(visit: AdminVisit, pipeline: PipelineName) -> Answer:
 
 
 @router.post("/outcomes", summary="Enter a case's outcome")
-def enter(visit: AdminVisit, pipeline: PipelineName, body: Outcome) -> Answer:
-    from node.monitor.outcomes import enter_outcome
+def enter(visit: AdminVisit, pipeline: PipelineName, body: OutcomeRequest) -> Answer:
+    from node.models.outcomes import enter_outcome
 
     enter_outcome(visit.ledger, visit.actor, body.study, pipeline, body.label)
     visit.watcher.wake()
@@ -58,7 +58,7 @@ async def import_sheet(visit: AdminVisit, pipeline: PipelineName, request: Reque
     content = await request.body()
 
     def store() -> Answer:
-        from node.monitor.outcomes import import_outcomes
+        from node.models.outcomes import import_outcomes
 
         done = import_outcomes(visit.ledger, visit.actor, pipeline, content)
         visit.watcher.wake()
@@ -69,15 +69,15 @@ async def import_sheet(visit: AdminVisit, pipeline: PipelineName, request: Reque
 
 @router.get("/cases.zip", summary="The cases with outcomes, pseudonymised, for coread train")
 def export(visit: AdminVisit, pipeline: PipelineName) -> Response:
-    from node.monitor.exporting import export_cases
+    from node.models.export import export_cases
 
     chunks = export_cases(visit.ledger, visit.actor, pipeline)
     headers = attachment(f"{pipeline}-cases.zip")
     return StreamingResponse(chunks, media_type="application/zip", headers=headers)
 
 
-def _switch(visit: Visit, pipeline: str, model: str | None) -> Answer:
-    from node.monitor.shelf import switch_model
+def _switch(visit: RequestContext, pipeline: str, model: str | None) -> Answer:
+    from node.models.status import switch_model
 
     active = switch_model(visit.ledger, visit.actor, pipeline, model)
     visit.watcher.wake()

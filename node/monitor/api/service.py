@@ -5,19 +5,19 @@ from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 from pydantic import Field
 
+from node.admin import checks
+from node.admin.activity import Activity, Span, read_activity
+from node.admin.alerts import Alert, concerns
+from node.admin.configuration import in_force
+from node.admin.detail import NotFoundError
+from node.admin.erase import delete_quarantined, find_quarantined
+from node.admin.status import ServiceStatus, read_status
+from node.admin.withdraw import destination_named
 from node.ledger.commands import set_paused
 from node.ledger.schema.operations import Pausable
-from node.monitor import checks
-from node.monitor.activity import Activity, Span, read_activity
 from node.monitor.api import Answer, attachment
-from node.monitor.attention import Concern, concerns
-from node.monitor.configuration import in_force
-from node.monitor.detail import NotFoundError
-from node.monitor.erasing import delete_quarantined, find_quarantined
+from node.monitor.context import AdminVisit, AnyVisit, PathId
 from node.monitor.fields import Fields, Name, RowId
-from node.monitor.status import Status, read_status
-from node.monitor.visit import AdminVisit, AnyVisit, PathId
-from node.monitor.withdrawing import destination_named
 from pipelines.registry import pipeline_names
 from pipelines.wording import counted
 
@@ -26,8 +26,8 @@ router = APIRouter(tags=["Service"])
 
 @dataclass(frozen=True)
 class Overview:
-    attention: list[Concern]
-    status: Status
+    attention: list[Alert]
+    status: ServiceStatus
 
 
 class Pause(Fields):

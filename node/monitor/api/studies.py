@@ -4,13 +4,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from node.ledger import commands, holdings
-from node.monitor import erasing
+from node.admin import erase as erasing
+from node.admin.detail import StudyDetail, read_study_detail
+from node.admin.listing import ListedStudy, StudyFilter, list_studies
+from node.ledger import commands
+from node.ledger.studies import holdings
 from node.monitor.api import Answer
-from node.monitor.detail import StudyDetail, read_study_detail
+from node.monitor.context import AdminVisit, AnyVisit, PathId
 from node.monitor.fields import LARGEST_ID, Fields, Name, RowId
-from node.monitor.listing import ListedStudy, StudyFilter, list_studies
-from node.monitor.visit import AdminVisit, AnyVisit, PathId
 from pipelines.errors import InputError
 from pipelines.wording import counted
 
@@ -22,7 +23,7 @@ Value = Annotated[float, Field(ge=-1e9, le=1e9)]
 
 
 class Studies(Fields):
-    ids: list[RowId] = Field(min_length=1, max_length=erasing.MOST_STUDIES)
+    ids: list[RowId] = Field(min_length=1, max_length=erasing.MAX_STUDIES)
 
 
 class Ask(Studies):
@@ -33,18 +34,18 @@ class Erase(Studies):
     confirm: Name = Field(description=f"The Patient ID, or `{erasing.NO_ID}` if there is none.")
 
 
-class Slice(Fields):
+class SliceRequest(Fields):
     revision: Count
     stack: Count
     index: Count
 
 
-class Picture(Slice):
+class Picture(SliceRequest):
     black: Value | None = None
     white: Value | None = None
 
 
-class Caliper(Slice):
+class Caliper(SliceRequest):
     """The ends are shares of the slice's picture, from its top left."""
 
     x1: Share
@@ -72,7 +73,7 @@ def study(visit: AnyVisit, study_id: PathId) -> StudyDetail:
 
 @router.get("/studies/{study_id}/rules", summary="Try the rules on a study", response_model=None)
 def rules(visit: AnyVisit, study_id: PathId) -> object:
-    from node.monitor.trial import stored_study, try_rules
+    from node.admin.dry_run import stored_study, try_rules
 
     verdicts = try_rules(visit.ledger, stored_study(visit.ledger, study_id))
     visit.witness.saw(visit.actor, study_id)
@@ -96,7 +97,7 @@ def dismiss_strays(visit: AdminVisit, body: Studies) -> Answer:
 
 @router.post("/studies/erase", summary="Erase a patient's studies from this node")
 def erase(visit: AdminVisit, body: Erase) -> Answer:
-    from node.monitor.marking import forget_images
+    from node.admin.marking import forget_images
 
     done = erasing.erase_patient(visit.ledger, visit.actor, body.ids, body.confirm)
     forget_images()
@@ -112,10 +113,10 @@ def erase(visit: AdminVisit, body: Erase) -> Answer:
 @router.get("/studies/{study_id}/slice.png", summary="A slice, in radiological orientation")
 def picture(visit: AdminVisit, study_id: PathId, at: Annotated[Picture, Query()]) -> Response:
     """The `Image-Name` header has the number that a viewer shows, such as `image 17`."""
-    from node.monitor.marking import Series, slice_name, slice_png
+    from node.admin.marking import StackReference, slice_name, slice_png
 
     window = None if at.black is None or at.white is None else (at.black, at.white)
-    series = Series(study_id, at.revision, at.stack)
+    series = StackReference(study_id, at.revision, at.stack)
     png = slice_png(visit.ledger, series, at.index, window)
     name = slice_name(visit.ledger, series, at.index)
     visit.witness.saw(visit.actor, study_id, "images")
@@ -124,9 +125,12 @@ def picture(visit: AdminVisit, study_id: PathId, at: Annotated[Picture, Query()]
 
 @router.post("/studies/{study_id}/marks", summary="Mark a lesion, and ask for a pipeline")
 def mark(visit: AdminVisit, study_id: PathId, body: Caliper) -> Answer:
-    from node.monitor.marking import Series, save_mark
+    from node.admin.marking import StackReference, save_mark
 
-    series, ends = Series(study_id, body.revision, body.stack), [body.x1, body.y1, body.x2, body.y2]
+    series, ends = (
+        StackReference(study_id, body.revision, body.stack),
+        [body.x1, body.y1, body.x2, body.y2],
+    )
     length_mm = save_mark(visit.ledger, visit.actor, series, body.index, ends, body.pipeline)
     message = f"Saved a {length_mm:.0f} mm mark, and asked for {body.pipeline}."
     return Answer(message, location=f"/studies/{study_id}")
@@ -134,7 +138,7 @@ def mark(visit: AdminVisit, study_id: PathId, body: Caliper) -> Answer:
 
 @router.post("/studies/{study_id}/marks/remove", summary="Remove the marks that were drawn here")
 def unmark(visit: AdminVisit, study_id: PathId) -> Answer:
-    from node.monitor.marking import remove_marks
+    from node.admin.marking import remove_marks
 
     remove_marks(visit.ledger, visit.actor, study_id)
     return Answer("Removed the marks. A result that rested on them is replaced or withdrawn.")

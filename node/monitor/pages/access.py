@@ -5,14 +5,14 @@ from fastapi import APIRouter, Form, HTTPException, Query, Response
 from fastapi.responses import RedirectResponse
 from sqlalchemy import select
 
+from node.admin import accounts
+from node.admin.audit import AuditFilter
 from node.ledger.schema.monitor import TokenRow, UserRow
-from node.monitor import accounts
 from node.monitor.api.access import audit as read_audit
 from node.monitor.api.access import checked_password
-from node.monitor.audit import AuditFilter
-from node.monitor.gate import cookie_name
+from node.monitor.auth import cookie_name
+from node.monitor.context import AdminVisit, AnyVisit, RequestContext
 from node.monitor.rendering import render
-from node.monitor.visit import AdminVisit, AnyVisit, Visit
 
 router = APIRouter()
 
@@ -59,6 +59,6 @@ def audit(visit: AdminVisit, wanted: Annotated[AuditFilter, Query()]) -> Respons
     return visit.page("audit", lines=read_audit(visit, wanted), wanted=wanted)
 
 
-def _login_page(visit: Visit, status: int, next: str, problem: str = "") -> Response:
+def _login_page(visit: RequestContext, status: int, next: str, problem: str = "") -> Response:
     first = accounts.first_password_path(visit.settings).exists()
     return render(visit.request, "login", status, next=next, problem=problem, first=first)

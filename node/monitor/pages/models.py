@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Response
 
 from node.logs import describe
-from node.monitor.visit import AnyVisit, PipelineName
+from node.monitor.context import AnyVisit, PipelineName
 from pipelines.errors import InputError
 from pipelines.registry import pipeline_names
 
@@ -10,7 +10,7 @@ router = APIRouter()
 
 @router.get("/models")
 def models(visit: AnyVisit) -> Response:
-    from node.monitor.shelf import read_shelf
+    from node.models.status import read_shelf
 
     shelves, faults = [], {}
     for name in pipeline_names():
@@ -23,8 +23,8 @@ def models(visit: AnyVisit) -> Response:
 
 @router.get("/models/{pipeline}")
 def model(visit: AnyVisit, pipeline: PipelineName) -> Response:
-    from node.monitor.outcomes import classes
-    from node.monitor.shelf import read_shelf
+    from node.models.outcomes import classes
+    from node.models.status import read_shelf
 
     shelf = read_shelf(visit.ledger, pipeline)
     visit.watcher.wake()

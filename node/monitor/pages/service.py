@@ -1,20 +1,20 @@
 from fastapi import APIRouter, Response
 from sqlalchemy import select
 
+from node.admin.activity import Span, read_activity
+from node.admin.alerts import concerns, disk_concern
+from node.admin.checks import run_checks
+from node.admin.configuration import by_table
+from node.admin.status import REFUSED, count, read_status
 from node.ledger.schema.operations import EventRow, HeartbeatRow
 from node.ledger.schema.studies import QuarantineRow
-from node.monitor.activity import Span, read_activity
-from node.monitor.attention import concerns, disk_concern
 from node.monitor.charts import throughput_chart, turnaround_chart
-from node.monitor.checks import run_checks
-from node.monitor.configuration import by_table
-from node.monitor.status import REFUSED, count, read_status
-from node.monitor.visit import AdminVisit, AnyVisit
+from node.monitor.context import AdminVisit, AnyVisit
 from pipelines.registry import pipeline_names
 
 router = APIRouter()
 
-_MOST_ROWS = 100
+_MAX_ROWS = 100
 
 
 @router.get("/")
@@ -39,7 +39,7 @@ def intake(visit: AnyVisit) -> Response:
     with visit.ledger.read() as tx:
         files = select(QuarantineRow).order_by(QuarantineRow.id.desc())
         refusals = select(EventRow).filter_by(action=REFUSED).order_by(EventRow.at.desc())
-        shown = [tx.scalars(query.limit(_MOST_ROWS)).all() for query in (files, refusals)]
+        shown = [tx.scalars(query.limit(_MAX_ROWS)).all() for query in (files, refusals)]
         file_count = count(tx, QuarantineRow)
     return visit.page("intake", files=shown[0], refusals=shown[1], file_count=file_count)
 

@@ -5,19 +5,19 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import RedirectResponse
 from sqlalchemy import select
 
+from node.admin.detail import find_job, find_study, read_job_detail
+from node.admin.erase import NO_ID, studies_with_same_id
+from node.admin.listing import JobFilter, StudyFilter
+from node.admin.status import OPEN_WITHDRAWAL, WANTS_MARK, count
 from node.errors import NeverWorksError, TryAgainError
-from node.ledger.recalls import withdrawn_results
+from node.ledger.results.recalls import withdrawn_results
 from node.ledger.schema.jobs import JobRow, Release
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.studies import PriorRow, StudyRow
 from node.monitor.api.jobs import jobs as search_jobs
 from node.monitor.api.studies import studies as search_studies
 from node.monitor.api.studies import study as study_detail
-from node.monitor.detail import find_job, find_study, read_job_detail
-from node.monitor.erasing import NO_ID, studies_with_same_id
-from node.monitor.listing import JobFilter, StudyFilter
-from node.monitor.status import OPEN_WITHDRAWAL, WANTS_MARK, count
-from node.monitor.visit import AdminVisit, AnyVisit, PathId
+from node.monitor.context import AdminVisit, AnyVisit, PathId
 from pipelines.errors import InputError
 from pipelines.registry import load_pipeline, pipeline_names
 
@@ -46,7 +46,7 @@ def job(visit: AnyVisit, job_id: PathId) -> Response:
 
 @router.get("/studies/{study_id}")
 def study(visit: AnyVisit, study_id: PathId) -> Response:
-    from node.monitor.outcomes import classes
+    from node.models.outcomes import classes
 
     detail, titles, outcomes = study_detail(visit, study_id), {}, {}
     for name in {one.job.pipeline for one in detail.jobs}:
@@ -59,7 +59,7 @@ def study(visit: AnyVisit, study_id: PathId) -> Response:
 
 @router.get("/studies/{study_id}/rules")
 def rules(visit: AnyVisit, study_id: PathId) -> Response:
-    from node.monitor.trial import stored_study, try_rules
+    from node.admin.dry_run import stored_study, try_rules
 
     stored = stored_study(visit.ledger, study_id)
     visit.witness.saw(visit.actor, study_id)
@@ -71,7 +71,7 @@ def rules(visit: AnyVisit, study_id: PathId) -> Response:
 def mark(
     visit: AdminVisit, study_id: PathId, stack: Annotated[int | None, Query(ge=0)] = None
 ) -> Response:
-    from node.monitor.marking import Screen, stacks_of
+    from node.admin.marking import Screen, stacks_of
 
     with visit.ledger.read() as tx:
         study = find_study(tx, study_id)
@@ -105,8 +105,8 @@ def erase(visit: AdminVisit, study_id: PathId) -> Response:
 
 @router.get("/jobs/{job_id}/prior")
 def prior(visit: AdminVisit, job_id: PathId) -> Response:
-    from node.monitor.trial import stored_study
-    from node.pacs.archive import archive_for
+    from node.admin.dry_run import stored_study
+    from node.net.archive import archive_for
     from node.route.priors import earlier_studies
 
     with visit.ledger.read() as tx:

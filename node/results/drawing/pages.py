@@ -21,7 +21,7 @@ from node.results.drawing.blocks import (
     section,
     strip,
 )
-from node.results.drawing.table import Entry, legend, names_and_tags
+from node.results.drawing.table import LegendEntry, legend, names_and_tags
 from node.results.drawing.text import AMBER, BLACK, GREY, RED, WHITE, Style
 from node.results.wording import PREFIX, RESEARCH_NOTICE
 from pipelines.findings import Findings, KeyImage, Overlay, SlicePanel
@@ -72,10 +72,10 @@ def draw_findings(
     names, tags = names_and_tags(list(regions.values()))
     name_of = dict(zip(regions, names, strict=True))
 
-    def entries(keys: Sequence[int]) -> list[Entry]:
-        return [Entry.of(regions[key], name_of[key]) for key in keys]
+    def entries(keys: Sequence[int]) -> list[LegendEntry]:
+        return [LegendEntry.of(regions[key], name_of[key]) for key in keys]
 
-    bodies: list[tuple[str, list[Image.Image], Sequence[Entry]]] = []
+    bodies: list[tuple[str, list[Image.Image], Sequence[LegendEntry]]] = []
     is_tabulated: dict[int, bool] = {}
     for key_image in key_images:
         keys = list(map(id, findings.regions if key_image.regions is None else key_image.regions))
@@ -140,7 +140,7 @@ def warm() -> None:
     draw_findings(findings, Letterhead(words, PREFIX, words), [words])
 
 
-def _entry_notes(entries: Sequence[Entry]) -> list[str]:
+def _entry_notes(entries: Sequence[LegendEntry]) -> list[str]:
     """Each note once, after the names of the regions that it is about."""
     about: dict[str, list[str]] = {}
     for entry in entries:

@@ -26,7 +26,7 @@ _FIGURE = Style(30, WHITE, bold=True)
 
 
 @dataclass(frozen=True)
-class Entry:
+class LegendEntry:
     """A region as words."""
 
     name: str
@@ -36,7 +36,7 @@ class Entry:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, region: Region, name: str) -> Entry:
+    def of(cls, region: Region, name: str) -> LegendEntry:
         site = region.site.meaning if region.site else ""
         place = f"{region.side} {site.lower()}".strip().capitalize() if region.side else site
         pairs = [(each.label, wording.measurement_text(each)) for each in region.measurements]
@@ -73,7 +73,7 @@ def names_and_tags(regions: Sequence[Region]) -> tuple[list[str], dict[Mask, str
     return names, {r.mask: tag for r, tag in zip(regions, tags, strict=True) if r.mask is not None}
 
 
-def legend(entries: Sequence[Entry]) -> list[Image.Image]:
+def legend(entries: Sequence[LegendEntry]) -> list[Image.Image]:
     if len(entries) <= 2:
         return [_card(entry) for entry in entries]
     return list(_tables(entries))
@@ -85,7 +85,7 @@ def _swatch(image: Image.Image, y: int, colour: Colour | None, style: Style) -> 
         ImageDraw.Draw(image).rounded_rectangle((0, top, 19, top + 19), 4, fill=colour)
 
 
-def _card(entry: Entry) -> Image.Image:
+def _card(entry: LegendEntry) -> Image.Image:
     indent = _SWATCH if entry.colour else 0
     name = _NAME.wrap(" · ".join(filter(None, (entry.name, entry.place))), WIDTH - indent)
     texts = [(indent, 0, name, _NAME)]
@@ -133,7 +133,7 @@ class _Column:
         return cls([head, *cells], width, is_numeric)
 
 
-def _tables(entries: Sequence[Entry]) -> Iterator[Image.Image]:
+def _tables(entries: Sequence[LegendEntry]) -> Iterator[Image.Image]:
     """One table, or several with the names repeated if the columns do not fit across."""
     indent = _SWATCH if any(entry.colour for entry in entries) else 0
     names = _Column.of("", [entry.name for entry in entries])
@@ -153,7 +153,7 @@ def _tables(entries: Sequence[Entry]) -> Iterator[Image.Image]:
     yield _table(entries, shown, indent)
 
 
-def _table(entries: Sequence[Entry], columns: list[_Column], indent: int) -> Image.Image:
+def _table(entries: Sequence[LegendEntry], columns: list[_Column], indent: int) -> Image.Image:
     spare = WIDTH - indent - sum(column.width for column in columns)
     gutter = min(spare / max(len(columns) - 1, 1), 4 * _GUTTER)
     styles = [_HEAD] + [_CELL] * len(entries)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pipelines.cno import rule
 from pipelines.cno.analysis import analyse
 from pipelines.cno.ensemble.features import NETWORK_FILE, describe
 from pipelines.cno.ensemble.model import CLASSES, predict
 from pipelines.cno.ensemble.slices import SlicePicker
+from pipelines.cno.method import rule
 from pipelines.cno.report import report
-from pipelines.cno.series import Inputs
+from pipelines.cno.selection import CnoInputs
 from pipelines.contract import Prior
 from pipelines.errors import InputError
 from pipelines.findings import Findings
@@ -18,7 +18,7 @@ from pipelines.imaging.study import Study
 from pipelines.learning.bundle import Bundle
 
 
-def report_with(bundle: Bundle, inputs: Inputs, study: Study, prior: Prior) -> Findings:
+def report_with(bundle: Bundle, inputs: CnoInputs, study: Study, prior: Prior) -> Findings:
     """The ensemble gives the conclusion, and the default method still gives the lesions."""
     picker = SlicePicker()
     findings = report(analyse(inputs, prior.findings, watch=picker), study, prior)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from pipelines.cno.response import Known
-from pipelines.cno.stations import Pairing
-from pipelines.imaging.raster import apply
+from pipelines.cno.method.response import Known
+from pipelines.cno.method.stations import Pairing
+from pipelines.imaging.processing.raster import apply
 
 Picture = NDArray[np.uint8]
 

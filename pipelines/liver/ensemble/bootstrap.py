@@ -16,14 +16,14 @@ from pipelines.learning.metrics import Estimate, bootstrap
 from pipelines.learning.parallel import map_cores
 from pipelines.learning.splits import Rows, resample_patients
 from pipelines.learning.trainer import Progress
-from pipelines.liver.ensemble.design import VOTINGS, Architecture, Design, Voting
+from pipelines.liver.ensemble.design import VOTINGS, Architecture, EnsembleDesign, Voting
 from pipelines.liver.ensemble.voting import VotingEnsemble
 
-_MOST_DRAWS = 1000
+_MAX_DRAWS = 1000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Sample:
+class LabelledFeatures:
     values: Floats
     labels: NDArray[np.intp]
     """Class numbers from 0, with none skipped."""
@@ -40,7 +40,7 @@ class Round:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class BootstrapResult:
     """One architecture and voting scheme. Rows are the regions that some round tested."""
 
     labels: NDArray[np.intp]
@@ -52,8 +52,8 @@ class Outcome:
 
     @classmethod
     def of(
-        cls, sample: Sample, rounds: Sequence[Round], key: tuple[Architecture, Voting]
-    ) -> Outcome:
+        cls, sample: LabelledFeatures, rounds: Sequence[Round], key: tuple[Architecture, Voting]
+    ) -> BootstrapResult:
         classes = np.eye(sample.labels.max() + 1)
         calls, probabilities = np.zeros((2, len(sample.labels), len(classes)))
         accuracies = []
@@ -92,8 +92,8 @@ class Outcome:
 
 
 def run_rounds(
-    sample: Sample,
-    design: Design,
+    sample: LabelledFeatures,
+    design: EnsembleDesign,
     architectures: Sequence[Architecture],
     *,
     rounds: int,
@@ -108,10 +108,10 @@ def run_rounds(
         return map_cores(work, seeds, stage="Bootstrap rounds", progress=progress, threads=True)
 
 
-def draw(sample: Sample, validation_share: float, seed: int) -> tuple[Rows, Rows, Rows]:
+def draw(sample: LabelledFeatures, validation_share: float, seed: int) -> tuple[Rows, Rows, Rows]:
     """The rows to fit on, which hold every class, and those to tune on and to test."""
     random = np.random.default_rng(seed)
-    for _ in range(_MOST_DRAWS):
+    for _ in range(_MAX_DRAWS):
         fit, rest = resample_patients(sample.patients, random)
         others = random.permutation(np.unique(sample.patients[rest]))
         if len(others) >= 2 and np.isin(sample.labels, sample.labels[fit]).all():
@@ -122,8 +122,8 @@ def draw(sample: Sample, validation_share: float, seed: int) -> tuple[Rows, Rows
 
 
 def _round(
-    sample: Sample,
-    design: Design,
+    sample: LabelledFeatures,
+    design: EnsembleDesign,
     architectures: Sequence[Architecture],
     validation_share: float,
     seed: int,

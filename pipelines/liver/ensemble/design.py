@@ -25,7 +25,7 @@ VOTINGS: tuple[Voting, ...] = ("plurality", "weighted")
 _Counts = tuple[Annotated[int, Field(ge=1, le=256)], ...]
 
 
-class Design(Options):
+class EnsembleDesign(Options):
     architecture: Architecture = Field("mixed-fused", description=f"{', '.join(ARCHITECTURES)}.")
     voting: Voting = Field("weighted", description="plurality, or weighted by validation accuracy.")
     stretch: bool = Field(True, description="Scale each feature by how far it parts the classes.")

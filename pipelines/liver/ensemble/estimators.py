@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pipelines.imaging.grid import Floats
 from pipelines.liver.ensemble import backpropagation, evolution
-from pipelines.liver.ensemble.members import Member, Neighbours, Network, Parzen
+from pipelines.liver.ensemble.members import Member, Neighbours, Parzen, Perceptron
 
 Labels = NDArray[np.intp]
 
@@ -119,7 +119,7 @@ class NetworkClassifier(MemberClassifier):
             momentum=float(self.momentum),
             random=np.random.default_rng(self.random_state),
         )
-        return Network(*layers)
+        return Perceptron(*layers)
 
 
 class ParzenClassifier(MemberClassifier):

@@ -11,7 +11,7 @@ from pipelines.imaging.grid import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Perceptron:
     """A perceptron with one hidden layer of softsign units. Each last column is the bias."""
 
     kind: ClassVar[str] = "network"
@@ -53,8 +53,8 @@ class Neighbours:
         return np.asarray(weights @ self.classes[nearest] / weights.sum())
 
 
-Member = Network | Parzen | Neighbours
-KINDS: dict[str, type[Member]] = {kind.kind: kind for kind in (Network, Parzen, Neighbours)}
+Member = Perceptron | Parzen | Neighbours
+KINDS: dict[str, type[Member]] = {kind.kind: kind for kind in (Perceptron, Parzen, Neighbours)}
 
 
 def softmax(scores: Floats) -> Floats:

@@ -16,7 +16,7 @@ from pipelines.errors import InputError
 from pipelines.imaging.grid import Floats
 from pipelines.learning.splits import Rows, Split, grouped_folds
 from pipelines.liver.ensemble.committee import Committee, Scaling, Seat, tally
-from pipelines.liver.ensemble.design import Design, Voting
+from pipelines.liver.ensemble.design import EnsembleDesign, Voting
 from pipelines.liver.ensemble.estimators import (
     GeneticSelector,
     Labels,
@@ -49,7 +49,7 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        design: Design | None = None,
+        design: EnsembleDesign | None = None,
         families: Mapping[str, Sequence[int]] | None = None,
         random_state: int | None = None,
     ) -> None:
@@ -113,8 +113,8 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     @property
-    def _design(self) -> Design:
-        return self.design or Design()
+    def _design(self) -> EnsembleDesign:
+        return self.design or EnsembleDesign()
 
     def _folds(self, labels: Labels, groups: ArrayLike | None) -> list[Split]:
         patients = np.arange(len(labels)) if groups is None else np.asarray(groups)

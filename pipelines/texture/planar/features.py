@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Floats, Mask, Volume
 from pipelines.texture import names
-from pipelines.texture.cooccurrence import cooccurrence_features
-from pipelines.texture.first_order import moments
+from pipelines.texture.features.discretisation import Levels, PaddedRegion
+from pipelines.texture.features.first_order import moments
+from pipelines.texture.features.glcm import cooccurrence_features
 from pipelines.texture.interpolation import spline_weights
-from pipelines.texture.levels import Levels, Region
 from pipelines.texture.planar import kernels
-from pipelines.texture.planar.kernels import FEWEST_SAMPLES, LAWS_VECTORS, Pixels
+from pipelines.texture.planar.kernels import LAWS_VECTORS, MIN_SAMPLES, Pixels
 from pipelines.texture.planar.settings import COOCCURRENCE, DIFFERENCE, LAWS, PlanarSettings
 
 _ANGLES = np.array([(0, 0, 1), (0, 1, 1), (0, 1, 0), (0, 1, -1)])
@@ -43,7 +43,7 @@ def at_pixel_size(volume: Volume, mask: Mask, pixel_mm: float) -> tuple[Floats, 
 
 def features_of(image: Floats, inside: Pixels, settings: PlanarSettings) -> Floats:
     """As `planar_features`, of an image that already has the standard pixel size."""
-    if np.count_nonzero(inside) < FEWEST_SAMPLES:
+    if np.count_nonzero(inside) < MIN_SAMPLES:
         return np.full(len(settings.names), np.nan)
     width_hu, count = settings.window_width_hu, settings.grey_levels
     floor_hu, level_hu = settings.window_level_hu - width_hu / 2, width_hu / count
@@ -53,7 +53,7 @@ def features_of(image: Floats, inside: Pixels, settings: PlanarSettings) -> Floa
     values = above_floor[inside]
     reach = max(*settings.cooccurrence_distances, *settings.difference_distances)
     greys = np.minimum((values / level_hu).astype(np.intp), count - 1)
-    levels = Levels.of(Region(inside[None], (0, reach, reach)), greys - (greys.min() - 1))
+    levels = Levels.of(PaddedRegion(inside[None], (0, reach, reach)), greys - (greys.min() - 1))
 
     masks = np.array([(LAWS_VECTORS[m[:2]], LAWS_VECTORS[m[2:]]) for m in settings.laws_masks])
     laws = np.full((len(masks), len(LAWS)), np.nan)
@@ -85,7 +85,7 @@ def _first_order(values: Floats, counts: NDArray[np.intp], floor_hu: float) -> F
 
 
 def _cooccurrence(levels: Levels, distances: tuple[int, ...]) -> Floats:
-    table = cooccurrence_features(levels, _offsets(distances), fewest_pairs=FEWEST_SAMPLES)
+    table = cooccurrence_features(levels, _offsets(distances), fewest_pairs=MIN_SAMPLES)
     return _over_angles(table[:, _COOCCURRENCE_COLUMNS])
 
 

@@ -1,7 +1,7 @@
 """Grey-level differences, Laws' energy and the Hurst exponent, over a region of any shape.
 
 Only pairs, windows and blocks that lie wholly in the region count. With fewer than
-`FEWEST_SAMPLES` of them a feature is NaN.
+`MIN_SAMPLES` of them a feature is NaN.
 """
 
 import math
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from pipelines.compiled import kernel
 from pipelines.imaging.grid import Floats
-from pipelines.texture.levels import Indices
+from pipelines.texture.features.discretisation import Indices
 
 Pixels = NDArray[np.bool_]
 
-FEWEST_SAMPLES = 8
+MIN_SAMPLES = 8
 OUTSIDE = -256
 """Further from every grey level than any two are from each other."""
 
@@ -42,7 +42,7 @@ def difference_features(
         for pixel in pixels:
             counts[np.uint64(abs(greys[pixel] - greys[np.uint64(pixel + step)]))] += np.uint32(1)
         pairs = counts[:levels].sum()
-        if pairs < FEWEST_SAMPLES:
+        if pairs < MIN_SAMPLES:
             continue
         table[row] = 0
         for apart in range(levels):
@@ -70,7 +70,7 @@ def laws_energies(
         return
     whole = _whole_windows(inside)
     count = whole.sum()
-    if count < FEWEST_SAMPLES:
+    if count < MIN_SAMPLES:
         return
     # A unit-norm mask of 25 weights answers with at most five times the largest value.
     bins = np.empty(int(5 * highest / bin_width) + 3, np.uint32)
@@ -140,7 +140,7 @@ def hurst_exponents(image: Floats, inside: Pixels, exponents: Floats) -> None:
         for distance in range(1, 4):
             down, down_pairs = _absolute_differences(image, inside, distance, 0)
             along, along_pairs = _absolute_differences(image, inside, 0, distance)
-            if down_pairs + along_pairs < FEWEST_SAMPLES:
+            if down_pairs + along_pairs < MIN_SAMPLES:
                 return
             # The floor gives a flat region an exponent of 0, whatever rounding has left in it.
             difference = max((down + along) / (down_pairs + along_pairs), 1e-6)

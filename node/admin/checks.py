@@ -1,0 +1,218 @@
+"""Tries everything that the service depends on. It changes nothing but a file of its own."""
+
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from sqlalchemy import inspect, select
+from sqlalchemy.exc import DBAPIError
+
+from node.admin.alerts import Level, disk_concern
+from node.admin.status import disk_bytes
+from node.config import Settings
+from node.config.peer import Peer
+from node.errors import NeverWorksError, TryAgainError
+from node.ledger.database import Ledger
+from node.ledger.heartbeats import SILENT_AFTER_S, holder_name
+from node.ledger.schema.operations import HeartbeatRow
+from node.monitor.wording import size
+from node.roles import ProcessRole
+from node.spool.files import write_durably
+from pipelines.errors import InputError
+from pipelines.registry import load_pipeline, pipeline_names
+from pipelines.wording import counted
+
+
+class Grade(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Check:
+    what: str
+    grade: Grade
+    detail: str
+
+
+class _UnwiseError(Exception):
+    """It works, but someone should know."""
+
+
+def run_checks(settings: Settings) -> list[Check]:
+    """Peers are tried side by side, so that several silent ones cost one timeout."""
+    # Threads that import the same package at once can each see it half made.
+    local = [_graded(*named) for named in _local_checks(settings)]
+    import_module("node.net.dimse.archive")
+    import_module("node.net.web.archive")
+    with ThreadPoolExecutor(8) as pool:
+        return local + list(pool.map(lambda named: _graded(*named), _peer_checks(settings)))
+
+
+def echo(settings: Settings, peer: Peer) -> str:
+    from node.net.archive import archive_at
+
+    archive_at(peer, settings.receive.ae_title).echo()
+    return f"{peer.address} answers."
+
+
+def existing_ledger(settings: Settings) -> Ledger | None:
+    """None if the service has never run. Looking must not leave an empty ledger behind."""
+    ledger = Ledger(settings)
+    if settings.ledger_url is None and not Path(str(ledger.engine.url.database)).exists():
+        return None
+    try:
+        return ledger if inspect(ledger.engine).has_table(HeartbeatRow.__tablename__) else None
+    except DBAPIError as error:
+        raise InputError(f"The ledger cannot be opened: {error.orig}") from None
+
+
+def _graded(what: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(what, Grade.OK, check())
+    except _UnwiseError as warning:
+        return Check(what, Grade.WARNING, str(warning))
+    except (InputError, TryAgainError, NeverWorksError, OSError, ImportError, DBAPIError) as error:
+        return Check(what, Grade.FAILED, str(error))
+
+
+def _local_checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
+    for what, check in (
+        ("Data folder", _data_folder),
+        ("Disk", _disk),
+        ("Ledger", _ledger),
+        ("Broker", _broker),
+        ("Receiver", _receiver),
+        ("Monitor", _monitor),
+    ):
+        yield what, partial(check, settings)
+    for name in pipeline_names():
+        yield f"Pipeline {name}", partial(_pipeline, settings, name)
+
+
+def _peer_checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
+    if not settings.destinations:
+        yield "Destinations", _no_destination
+    for to in settings.destinations:
+        yield f"Destination {to.name}", partial(echo, settings, to)
+    if pacs := settings.queried_pacs:
+        yield "Searching the PACS", partial(_search, settings, pacs)
+
+
+def _data_folder(settings: Settings) -> str:
+    folder = settings.data_dir.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    with tempfile.TemporaryDirectory(dir=nearest, prefix=".coread-check-") as trial:
+        write_durably(path := Path(trial, "file"), b"coread")
+        Path(trial, "link").hardlink_to(path)  # the spool moves files by linking them
+    if nearest != folder:
+        return f"{folder} can be created."
+    if folder.stat().st_mode & 0o007:
+        raise _UnwiseError(f"Every user of this machine may look into {folder}; chmod 700 it.")
+    return f"{folder} takes synced writes and hard links."
+
+
+def _disk(settings: Settings) -> str:
+    free_bytes, total_bytes = disk_bytes(settings)
+    if concern := disk_concern(free_bytes, total_bytes, settings):
+        fault = InputError if concern.level is Level.FAULT else _UnwiseError
+        raise fault(f"{concern.text}: {concern.detail}")
+    return f"{size(free_bytes)} of {size(total_bytes)} is free."
+
+
+def _ledger(settings: Settings) -> str:
+    kind = "PostgreSQL" if settings.ledger_url else "SQLite"
+    if (ledger := existing_ledger(settings)) is None:
+        return f"The first start will create it in {kind}."
+    with ledger.write():
+        pass
+    ledger.engine.dispose()
+    return f"{kind} takes transactions."
+
+
+def _broker(settings: Settings) -> str:
+    from node.work.broker import Broker
+
+    kind = "Redis" if settings.work.broker_url else "The embedded broker"
+    if not settings.work.broker_url and not (settings.data_dir / "broker").exists():
+        return f"{kind} will be set up by the first start."
+    messages = sum(Broker(settings).depths(pipeline_names()).values())
+    return f"{kind} holds {counted(messages, 'message')}."
+
+
+def _receiver(settings: Settings) -> str:
+    from node.receive.admission import check_exposure
+
+    receive = settings.receive
+    check_exposure(settings)
+    if receive.tls:
+        receive.tls.context()
+    port = _port(settings, ProcessRole.RECEIVER, receive.listening_host, receive.port)
+    senders = counted(len(receive.senders), "named sender") if receive.senders else "this machine"
+    return f"{port} It takes studies for {receive.ae_title} from {senders}."
+
+
+def _monitor(settings: Settings) -> str:
+    monitor = settings.monitor
+    if monitor.tls:
+        monitor.tls.context()
+    return (
+        f"{_port(settings, ProcessRole.MONITOR, monitor.host, monitor.port)} It is at {monitor.url}"
+    )
+
+
+def _port(settings: Settings, role: ProcessRole, host: str, port: int) -> str:
+    if ledger := existing_ledger(settings):
+        here = HeartbeatRow.holder.startswith(holder_name().rpartition(":")[0] + ":")
+        with ledger.read() as tx:
+            alive = HeartbeatRow.seen_at > tx.now - SILENT_AFTER_S
+            running = tx.scalar(select(HeartbeatRow).filter_by(role=role).where(here, alive))
+        ledger.engine.dispose()
+        if running:
+            return "It is running."
+    listen(host, port, f"The {role}").close()
+    return f"Port {port} is free."
+
+
+def listen(host: str, port: int, who: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(f"{who} cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def _no_destination() -> str:
+    raise _UnwiseError("None is set, so results stay in the monitor.")
+
+
+def _search(settings: Settings, pacs: Peer) -> str:
+    from node.net.archive import archive_at
+
+    try:
+        archive_at(pacs, settings.receive.ae_title).find_studies(patient_id="COREAD-CHECK")
+    except (TryAgainError, NeverWorksError) as error:
+        if settings.archive:
+            raise
+        raise _UnwiseError(f"{error} Marks and priors must then be pushed.") from None
+    return f"{pacs.address} answers queries."
+
+
+def _pipeline(settings: Settings, name: str) -> str:
+    from node.config.peer import checked_ae_title
+    from node.models.outcomes import active_card
+
+    title, card = load_pipeline(name).title, active_card(settings, name)
+    try:
+        checked_ae_title(settings.ae_title_of(name))
+    except InputError:
+        raise _UnwiseError(f"{settings.ae_title_of(name)} is too long for an AE title.") from None
+    model = f"model {card.name} ({card.provenance})" if card else "no model"
+    return f"{title}, with {model}."

@@ -1,0 +1,157 @@
+"""Shows a study's slices, and saves a caliper drawn on one as a viewer would."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydicom import dcmread
+from sqlalchemy import select
+
+from node.admin.detail import NotFoundError, find_study
+from node.ledger import commands
+from node.ledger.database import Ledger
+from node.ledger.results.standing import inputs_rejected
+from node.ledger.schema.monitor import MarkRow
+from node.ledger.schema.studies import InstanceRow
+from node.receive.receiver import store_object
+from node.results.drawing.slices import Orientation, default_window, direction_letters
+from node.route.stored import forget_studies, load_study
+from node.spool.incoming import InstanceOrigin
+from node.spool.scratch import scratch_dir
+from pipelines.errors import InputError
+from pipelines.imaging.grid import Volume
+from pipelines.imaging.study import Stack
+from pipelines.regions.marks import Mark, Shape
+from pipelines.regions.saving import write_presentation_state
+from pipelines.registry import load_pipeline
+
+SHORTEST_MM = 2.0
+
+
+@dataclass(frozen=True)
+class StackReference:
+    """Names a stack. Its number holds only at that revision of the study."""
+
+    study_id: int
+    revision: int
+    number: int
+
+
+@dataclass(frozen=True)
+class Screen:
+    width_mm: float
+    height_mm: float
+    letters: list[str]
+    """Left, right, top and bottom."""
+
+    @classmethod
+    def of(cls, stack: Stack) -> Screen:
+        turned = Orientation.of(stack.grid)
+        width_mm, height_mm = (turned.size * turned.pixel_mm).tolist()
+        ends = (sign * step for step in turned.steps_mm for sign in (-1, 1))
+        return cls(width_mm, height_mm, [direction_letters(end) for end in ends])
+
+
+def stacks_of(ledger: Ledger, study_id: int, revision: int) -> tuple[Stack, ...]:
+    with ledger.read() as tx:
+        study = find_study(tx, study_id)
+    if not study.instance_count:
+        raise InputError("The images are no longer here. Send the study again.")
+    if study.revision != revision:
+        raise InputError("The study has changed since this page was opened. Reload it.")
+    return _stacks(ledger, study_id, revision)
+
+
+def slice_png(
+    ledger: Ledger, series: StackReference, index: int, window: tuple[float, float] | None
+) -> bytes:
+    """In radiological orientation. `window` is the values drawn black and white."""
+    stack = _stack(ledger, series, index)
+    volume, usual = _loaded(stack)
+    black, white = window or usual
+    plane = np.nan_to_num(Orientation.of(stack.grid).turn(volume.values[index]), nan=black)
+    grey = np.clip((plane - black) / ((white - black) or 1), 0, 1) * 255
+    Image.fromarray(grey.round().astype(np.uint8)).save(png := BytesIO(), "PNG", compress_level=1)
+    return png.getvalue()
+
+
+def slice_name(ledger: Ledger, series: StackReference, index: int) -> str:
+    return _stack(ledger, series, index).image_name(index)
+
+
+def save_mark(
+    ledger: Ledger, actor: str, series: StackReference, index: int, ends: list[float], pipeline: str
+) -> float:
+    """`ends` is x, y, x, y as shares of the picture. Gives the caliper's length."""
+    load_pipeline(pipeline)
+    stack, settings = _stack(ledger, series, index), ledger.settings
+    pixels = Orientation.of(stack.grid).to_pixels(np.reshape(ends, (2, 2)))
+    mark = Mark.on_slice(stack.grid, index, Shape.LINE, pixels, f"coread {pipeline}")
+    if mark.length_mm < SHORTEST_MM:
+        raise InputError(f"Draw a line across the lesion, at least {SHORTEST_MM:g} mm long.")
+    with tempfile.TemporaryDirectory(dir=scratch_dir(settings)) as folder:
+        path = write_presentation_state(Path(folder, "mark"), stack, [mark], created=datetime.now())
+        content, sop_uid = path.read_bytes(), str(dcmread(path).SOPInstanceUID)
+    where = f"{mark.length_mm:.0f} mm on {stack.image_name(index)} of series {stack.series_number}"
+    store_object(ledger, content, InstanceOrigin("MONITOR", settings.receive.ae_title))
+    with ledger.write() as tx:
+        commands.ask(tx, actor, series.study_id, pipeline)
+        tx.add(MarkRow(study_id=series.study_id, sop_uid=sop_uid))
+        tx.note("marked", where, study_id=series.study_id, actor=actor)
+    return mark.length_mm
+
+
+def remove_marks(ledger: Ledger, actor: str, study_id: int) -> None:
+    """Take out the marks that were drawn here, and route the study again."""
+    with ledger.write() as tx:
+        study = tx.lock_study(study_id)
+        marks = tx.scalars(select(MarkRow).filter_by(study_id=study_id)).all()
+        if study is None or not marks:
+            raise InputError("This study has no mark that was drawn here.")
+        drawn = InstanceRow.sop_uid.in_([mark.sop_uid for mark in marks])
+        files = tx.scalars(select(InstanceRow).filter_by(study_id=study_id).where(drawn)).all()
+        inputs_rejected(tx, study, [mark.sop_uid for mark in marks])
+        for row in (*marks, *files):
+            tx.delete(row)
+        study.instance_count -= len(files)
+        study.size_bytes -= sum(file.size_bytes for file in files)
+        if files:
+            study.revision, study.last_received_at = study.revision + 1, tx.now
+            study.route_soon(tx.now)
+        tx.note("marks removed", study_id=study_id, actor=actor)
+    for file in files:
+        (ledger.settings.spool_dir / file.path).unlink(missing_ok=True)
+
+
+def forget_images() -> None:
+    _stacks.cache_clear()
+    _loaded.cache_clear()
+    forget_studies()
+
+
+def _stack(ledger: Ledger, series: StackReference, index: int) -> Stack:
+    stacks = stacks_of(ledger, series.study_id, series.revision)
+    if series.number >= len(stacks) or index >= len(stacks[series.number].frames):
+        raise NotFoundError("The study has no such slice.")
+    return stacks[series.number]
+
+
+@lru_cache(maxsize=4)
+def _stacks(ledger: Ledger, study_id: int, _revision: int) -> tuple[Stack, ...]:
+    study = load_study(ledger, study_id).study
+    if study.conflict:
+        raise InputError(study.conflict)
+    return study.stacks
+
+
+@lru_cache(maxsize=2)
+def _loaded(stack: Stack) -> tuple[Volume, tuple[float, float]]:
+    volume = stack.load()
+    return volume, default_window(volume)

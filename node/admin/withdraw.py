@@ -1,0 +1,70 @@
+"""Takes a result back, and keeps a task open for each destination until it is gone."""
+
+from node.admin.actions import locked_job
+from node.admin.detail import NotFoundError, find_job, find_study
+from node.config import Settings
+from node.config.deliver import Destination
+from node.ledger.database import Ledger, Transaction
+from node.ledger.results.recalls import warm_drawing, withdraw_result, withdrawn_results
+from node.ledger.schema.jobs import Release
+from node.ledger.schema.monitor import WithdrawalRow
+from pipelines.errors import InputError
+from pipelines.wording import counted
+
+
+def withdraw(ledger: Ledger, actor: str, job_id: int, reason: str, *, unsafe: bool) -> list[str]:
+    """The destinations that may have the result. They get a rejection note and a notice."""
+    warm_drawing()
+    with ledger.write() as tx:
+        job = locked_job(tx, job_id)
+        if job.release is not Release.RELEASED:
+            raise InputError(f"Job {job.id} has no released result to withdraw.")
+        return withdraw_result(tx, ledger.settings, job, actor, reason, unsafe=unsafe)
+
+
+def confirm_removal(ledger: Ledger, actor: str, task_id: int, how: str = "by hand") -> None:
+    with ledger.write() as tx:
+        task = _open_task(tx, task_id)
+        job = locked_job(tx, task.job_id)
+        task.confirmed_by, task.confirmed_at = actor, tx.now
+        detail = f"from {task.destination}, {how}"
+        tx.note("removal confirmed", detail, study_id=job.study_id, job_id=job.id, actor=actor)
+
+
+def check_removal(ledger: Ledger, actor: str, task_id: int) -> None:
+    """Ask the destination, and close the task if it no longer lists the withdrawn objects."""
+    from node.net.archive import archive_at
+
+    with ledger.read() as tx:
+        task = _open_task(tx, task_id)
+        study = find_study(tx, find_job(tx, task.job_id).study_id)
+        results = withdrawn_results(tx, task)
+    settings, name = ledger.settings, task.destination
+    archive = archive_at(destination_named(settings, name), settings.receive.ae_title)
+    listed = {series.uid for series in archive.find_series(study.uid)}
+    if not listed:  # as it would if it answered no query of ours
+        raise InputError(f"{name} lists nothing of this study. Look there, and confirm by hand.")
+    left = [
+        uid
+        for series_uid in listed & {result.series_uid for result in results}
+        for uid in archive.find_instances(study.uid, series_uid) or [series_uid]
+    ]
+    if left:
+        raise InputError(f"{name} still lists {counted(len(left), 'withdrawn object')}.")
+    confirm_removal(ledger, actor, task_id, "by a query")
+
+
+def destination_named(settings: Settings, name: str) -> Destination:
+    for destination in settings.destinations:
+        if destination.name == name:
+            return destination
+    raise NotFoundError("No destination in the configuration has that name.")
+
+
+def _open_task(tx: Transaction, task_id: int) -> WithdrawalRow:
+    task = tx.get(WithdrawalRow, task_id)
+    if task is None:
+        raise NotFoundError(f"There is no withdrawal {task_id}.")
+    if task.confirmed_at:
+        raise InputError(f"{task.confirmed_by} has already confirmed this removal.")
+    return task

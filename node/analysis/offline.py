@@ -1,0 +1,131 @@
+"""Routing and analysis of files with no service: what `coread analyze` runs."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from node.analysis import run
+from node.analysis.comparing import none_comparable, why_no_search, why_not_prior
+from node.analysis.rules import RoutingMatch, wanted_pipelines
+from node.analysis.run import Analysis, Selection, request_on
+from node.config import Settings
+from node.logs import describe, log_failure
+from node.processes import parallel_map
+from pipelines.contract import Need, Prior, Request, Waiting
+from pipelines.imaging.stacks.splitting import grouped
+from pipelines.imaging.study import Study
+from pipelines.learning.bundle import Bundle
+from pipelines.parallel import sharing_cores
+from pipelines.registry import AnyPipeline, load_pipeline
+
+Entry = dict[str, Any]
+
+
+def analyse_studies(
+    settings: Settings,
+    studies: Sequence[Study],
+    out: Path,
+    *,
+    pipeline: str | None = None,
+    model: Bundle | None = None,
+    processes: int = 1,
+) -> Iterator[Entry]:
+    """Write each job's results and yield its entry; `findings.json` is written last.
+
+    A study that can serve as a later one's prior gets no job of that pipeline itself.
+    More than one process means forking, so the caller must have started no thread.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    latest_first = sorted(studies, key=lambda study: study.started or datetime.min, reverse=True)
+    patients = grouped(latest_first, lambda study: study.patient.id)
+    processes = min(processes, len(patients))
+    work = partial(_analyse_patient, settings, out, pipeline, model, processes)
+    entries = []
+    with parallel_map(processes) as each:
+        for of_patient in each(work, patients):
+            entries += of_patient
+            yield from of_patient
+    places = {study.uid: place for place, study in enumerate(latest_first)}
+    entries.sort(key=lambda entry: places[entry["study_uid"]])
+    (out / "findings.json").unlink(missing_ok=True)  # or it would keep its old permissions
+    (out / "findings.json").write_text(json.dumps(entries, indent=1), encoding="utf-8")
+
+
+def _analyse_patient(
+    settings: Settings,
+    out: Path,
+    pipeline: str | None,
+    model: Bundle | None,
+    processes: int,
+    latest_first: Sequence[Study],
+) -> list[Entry]:
+    entries = []
+    priors: set[tuple[str, str]] = set()
+    for study in latest_first:
+        wants = [RoutingMatch(pipeline, "")] if pipeline else wanted_pipelines(settings, study)
+        for want in wants:
+            if (want.pipeline, study.uid) in priors:
+                continue
+            given = model if model and model.card.pipeline == want.pipeline else None
+            request = request_on(settings, study, want.pipeline, asked=want.asked, model=given)
+            with sharing_cores(processes):
+                done = _analyse(
+                    settings, load_pipeline(want.pipeline), request, latest_first, priors
+                )
+            entries.append(done.entry | {"files": _write(done, out)})
+    return entries
+
+
+def _analyse(
+    settings: Settings,
+    pipeline: AnyPipeline,
+    request: Request[Any],
+    studies: Sequence[Study],
+    priors: set[tuple[str, str]],
+) -> Analysis:
+    try:
+        request, selection = _select_with_prior(pipeline, request, studies, priors)
+        return run.analyse(settings, pipeline, request, selection)
+    except Exception as error:  # noqa: BLE001 - one study's fault must not cost the others
+        log_failure(pipeline.name, error)
+        failure = {"status": "failed", "reason": describe(error)}
+        return Analysis(run.blank_entry(pipeline.name, request.study.uid) | failure, ())
+
+
+def _select_with_prior(
+    pipeline: AnyPipeline,
+    request: Request[Any],
+    latest_first: Sequence[Study],
+    priors: set[tuple[str, str]],
+) -> tuple[Request[Any], Selection]:
+    selection = run.select(pipeline, request)
+    if not (isinstance(selection, Waiting) and selection.need is Need.PRIOR):
+        return request, selection
+    study = request.study
+    comparable, passed_over = [], []
+    for earlier in latest_first[latest_first.index(study) + 1 :]:
+        if reason := why_no_search(study) or why_not_prior(pipeline, request, earlier):
+            passed_over.append(reason)
+        else:
+            comparable.append(earlier)
+    priors.update((pipeline.name, earlier.uid) for earlier in comparable)
+    prior = Prior(comparable[0]) if comparable else none_comparable(passed_over)
+    request = replace(request, prior=prior)
+    return request, run.select(pipeline, request)
+
+
+def _write(done: Analysis, out: Path) -> list[str]:
+    study = hashlib.sha256(done.entry["study_uid"].encode()).hexdigest()[:8]
+    stem = f"{done.entry['pipeline']}-{study}"
+    for outdated in out.glob(f"{stem}-*.dcm"):
+        outdated.unlink()
+    names = []
+    for number, result in enumerate(done.objects, 1):
+        names.append(f"{stem}-{number}-{result.kind}.dcm")
+        result.dataset.save_as(out / names[-1])
+    return names

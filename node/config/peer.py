@@ -1,0 +1,92 @@
+"""Another DICOM system and how to reach it."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, PositiveFloat, SecretStr, ValidationError, model_validator
+
+from node.config.section import Section
+from node.config.tls import ClientTls
+from pipelines.errors import InputError
+
+
+def checked_ae_title(text: str) -> str:
+    title = text.strip()
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title):
+        raise InputError("an AE title has 1 to 16 ASCII characters and no backslash")
+    return title
+
+
+AeTitle = Annotated[str, AfterValidator(checked_ae_title)]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    ae_title: str
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, address: str) -> Self:
+        parts = re.fullmatch(r"(.+)@(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})", address.strip())
+        if not parts or not 0 < int(parts[4]) < 65536:
+            raise InputError("an address is AET@HOST:PORT, or the URL of a DICOMweb service")
+        return cls(checked_ae_title(parts[1]), parts[2] or parts[3], int(parts[4]))
+
+
+def is_url(address: str) -> bool:
+    return address.lower().startswith(("http://", "https://"))
+
+
+class Peer(Section):
+    address: str
+    """`AET@HOST:PORT`, or the URL of a DICOMweb service."""
+    patient_domain: str = ""
+    """Who issued its patient ids, where its objects do not say."""
+    calling_ae: AeTitle | None = None
+    """What we call ourselves to it; None means our own AE title."""
+    tls: ClientTls | None = None
+    timeout_s: PositiveFloat = 30
+    """For connecting and for each answer. A retrieval is given ten times as long."""
+    retrieve: Literal["auto", "get", "move"] = "auto"
+    """`auto` uses C-GET, and C-MOVE where that is refused."""
+    token: SecretStr | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+
+    @classmethod
+    def from_options(cls, **fields: object) -> Self:
+        """From a command line, where a fault is one plain sentence."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+    @property
+    def is_web(self) -> bool:
+        return is_url(self.address)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint.parse(self.address)
+
+    @property
+    def ae_title(self) -> str | None:
+        return None if self.is_web else self.endpoint.ae_title
+
+    @model_validator(mode="after")
+    def _check_address(self) -> Self:
+        if self.is_web:
+            url = urlsplit(self.address)
+            # The address is shown in logs and on the monitor.
+            if not url.hostname or url.port == 0 or "@" in url.netloc or url.query:
+                raise ValueError("a URL has a host and no password or query; set token or password")
+            if self.tls and url.scheme != "https":
+                raise ValueError("tls is set, so the URL must begin with https://")
+        else:
+            Endpoint.parse(self.address)
+            if self.token or self.username or self.password:
+                raise ValueError("token, username and password are for DICOMweb only")
+        return self

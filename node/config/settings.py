@@ -1,0 +1,171 @@
+"""One typed, frozen settings object, from the TOML file, the environment and the command line."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import SecretStr, ValidationError, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from node.config.deliver import Destination, WebhookSettings
+from node.config.monitor import MonitorSettings
+from node.config.peer import Peer
+from node.config.receive import ReceiveSettings
+from node.config.route import RoutingSettings, Rule
+from node.config.secrets_file import SECRETS_NAME, read_secrets
+from node.config.work import RetentionSettings, WorkSettings
+from pipelines.contract import PipelineSettings
+from pipelines.errors import InputError
+from pipelines.imaging.classify.overrides import KindOverride
+from pipelines.registry import load_pipeline, pipeline_names
+
+LARGEST_FILE_BYTES = 1_000_000
+
+
+class Review(StrEnum):
+    DELIVER = "deliver"
+    HOLD = "hold"
+    SILENT = "silent"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        frozen=True,
+        extra="forbid",
+        hide_input_in_errors=True,
+        env_prefix="COREAD_",
+        env_nested_delimiter="__",
+    )
+
+    data_dir: Path = Path("coread-data")
+    ledger_url: SecretStr | None = None
+    """`postgresql://...`; None uses SQLite in the data folder."""
+    receive: ReceiveSettings = ReceiveSettings()
+    destinations: tuple[Destination, ...] = ()
+    archive: Peer | None = None
+    """The PACS to query for marks and priors; None means the first destination."""
+    webhook: WebhookSettings | None = None
+    monitor: MonitorSettings = MonitorSettings()
+    routing: RoutingSettings = RoutingSettings()
+    rules: tuple[Rule, ...] = ()
+    series_kinds: tuple[KindOverride, ...] = ()
+    review: Mapping[str, Review] = {}
+    pipelines: Mapping[str, Mapping[str, Any]] = {}
+    work: WorkSettings = WorkSettings()
+    retention: RetentionSettings = RetentionSettings()
+
+    @property
+    def spool_dir(self) -> Path:
+        return self.data_dir / "spool"
+
+    @property
+    def models_dir(self) -> Path:
+        return self.data_dir / "models"
+
+    @property
+    def queried_pacs(self) -> Peer | None:
+        return self.archive or next(iter(self.destinations), None)
+
+    def ae_title_of(self, pipeline: str) -> str:
+        """The called AE title that asks for a pipeline."""
+        return f"{self.receive.ae_title}_{pipeline}".upper()
+
+    def for_pipeline(self, name: str) -> PipelineSettings:
+        settings_type: type[PipelineSettings] = load_pipeline(name).settings_type
+        try:
+            return settings_type.model_validate(self.pipelines.get(name, {}))
+        except ValidationError as error:
+            raise InputError(_faults(error, "pipelines", name)) from None
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        ruled = (rule.pipeline for rule in self.rules)
+        for name in (*ruled, *self.review, *self.pipelines, *self.work.pipelines):
+            if name not in pipeline_names():
+                raise ValueError(
+                    f"no pipeline is named {name!r}; installed: {', '.join(pipeline_names())}"
+                )
+        names = [destination.name for destination in self.destinations]
+        if len(set(names)) < len(names):
+            raise ValueError("two destinations have the same name")
+        return self
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        *_: PydanticBaseSettingsSource,
+        **__: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)  # `load_settings` layers the sources itself
+
+
+def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
+    """Overrides beat the environment, then the secrets beside the file, then the file.
+
+    An override of None is not given.
+    """
+    try:
+        values = _read_toml(config) if config else {}
+        values = _merged(_merged(values, _environment(config)), overrides)
+        settings = Settings(**values)
+    except ValidationError as error:
+        raise InputError(f"The configuration is not valid. {_faults(error)}") from None
+    except SettingsError as error:
+        raise InputError(f"A COREAD_ environment variable is not valid: {error}") from None
+    for name in settings.pipelines:
+        settings.for_pipeline(name)
+    return settings
+
+
+def _environment(config: Path | None) -> dict[str, Any]:
+    source = EnvSettingsSource(Settings)
+    secrets = read_secrets(config.parent / SECRETS_NAME) if config else {}
+    for name, value in secrets.items():
+        if not name.upper().startswith("COREAD_"):
+            os.environ.setdefault(name, value)  # for a library, as PGPASSWORD is
+    source.env_vars = {name.lower(): value for name, value in secrets.items()} | {**source.env_vars}
+    return source()
+
+
+def _read_toml(config: Path) -> dict[str, Any]:
+    if config.stat().st_size > LARGEST_FILE_BYTES:
+        raise InputError(f"{config} is over the limit of 1 MB for a configuration")
+    try:
+        values = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{config} is not TOML in UTF-8: {error}") from None
+    if isinstance(values.get("data_dir"), str):
+        # So that every command finds the same data, wherever it is run from.
+        values["data_dir"] = config.parent / Path(values["data_dir"]).expanduser()
+    return values
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        if isinstance(value, Mapping) and isinstance(merged.get(key, {}), Mapping):
+            merged[key] = _merged(merged.get(key, {}), value)
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def _faults(error: ValidationError, *table: str) -> str:
+    faults = []
+    for fault in error.errors():
+        unknown = fault["type"] == "extra_forbidden"
+        message = "no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
+        where = ".".join(map(str, (*table, *fault["loc"])))
+        faults.append(f"{where}: {message}" if where else message)
+    return "; ".join(faults)

@@ -1,0 +1,216 @@
+"""Calls a released result back from each destination, naming only what that one received."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from sqlalchemy import ColumnElement, exists, or_, select
+from sqlalchemy.orm import aliased
+
+from node.config import Settings
+from node.ledger.database import Ledger, Transaction
+from node.ledger.notifying import notify
+from node.ledger.results.standing import LIVE
+from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
+from node.ledger.schema.jobs import Flaw, JobRow, JobState, Release, ResultRow
+from node.ledger.schema.monitor import WithdrawalRow
+from node.ledger.schema.operations import Pausable, PauseRow
+from node.ledger.schema.studies import StudyRow
+from node.logs import log_failure
+from node.results.kinds import ResultKind
+from pipelines.contract import Need
+from pipelines.identity import PRODUCT
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+    from node.results.context import ResultObject
+
+_WHY = {
+    Flaw.REJECTED: "An image, mark or outline that it rested on was rejected or deleted.",
+    Flaw.UNSAFE: "Images that it rested on were another patient's, or rejected for patient safety.",
+    Flaw.WRONG_PATIENT: "It was filed under the wrong patient.",
+}
+_Received = dict[str, dict[ResultRow, Receipt]]
+
+
+def replace_result(tx: Transaction, settings: Settings, old: JobRow, new: JobRow) -> None:
+    """Reject a result wherever it arrived. One that endangers a patient is withdrawn too."""
+    if old.flaw in (Flaw.UNSAFE, Flaw.WRONG_PATIENT):
+        _withdraw_for_flaw(tx, settings, old, old.flaw)
+        return
+    received = stop_sending(tx, old, Release.REPLACED)
+    _send_notes(tx, settings, new, received, "Replaced by a newer result.", unsafe=False)
+
+
+def withdraw_result(
+    tx: Transaction, settings: Settings, job: JobRow, actor: str, reason: str, *, unsafe: bool
+) -> list[str]:
+    """Give each destination that has any of it a notice, a rejection note and a task; name them."""
+    from node.results.withdrawal import encode_withdrawn_image
+
+    rejected_before = job.release is Release.REPLACED  # so only the tasks are left to open
+    received = stop_sending(tx, job, Release.WITHDRAWN)
+    for results, names in _alike(received.items()).items():
+        if not rejected_before and (takers := _taking(settings, names, ResultKind.KEY_IMAGE)):
+            headers = _headers(tx, settings, job, results)
+            notice = encode_withdrawn_image(headers, reason, datetime.now())
+            _send(tx, settings, job, notice, takers)
+        task = {"job_id": job.id, "last_result_id": results[-1].id, "reason": reason}
+        tx.add_all(
+            WithdrawalRow(**task, destination=name, opened_by=actor, opened_at=tx.now)
+            for name in names
+        )
+    if not rejected_before:
+        _send_notes(tx, settings, job, received, reason, unsafe=unsafe)
+    tx.note("withdrawn", reason, study_id=job.study_id, job_id=job.id, actor=actor)
+    notify(tx, settings, {"event": "result_withdrawn", "job": job.id})
+    return sorted(received)
+
+
+def withdraw_flawed(ledger: Ledger) -> None:
+    """Withdraw each flawed result, unless it can safely await a replacement that is under way."""
+    due = select(JobRow).where(_must_go())
+    with ledger.read() as tx:
+        jobs = tx.scalars(due).all()
+    for found in jobs:
+        try:
+            warm_drawing()
+            with ledger.write() as tx:
+                tx.lock_study(found.study_id)
+                if (job := tx.scalar(due.where(JobRow.id == found.id))) and job.flaw:
+                    _withdraw_for_flaw(tx, ledger.settings, job, job.flaw)
+        except Exception as error:  # noqa: BLE001 - it stays due, and must not hold up the others
+            log_failure(f"Withdrawing the result of job {found.id}", error)
+
+
+def warm_drawing() -> None:
+    """Call before the ledger is locked to withdraw: the first notice is slow to draw."""
+    from node.results.encode import warm
+
+    warm()
+
+
+def withdrawn_results(tx: Transaction, task: WithdrawalRow) -> Sequence[ResultRow]:
+    """The objects that a task's destination must delete."""
+    rows = select(ResultRow).filter_by(job_id=task.job_id).order_by(ResultRow.id)
+    received = exists().where(
+        DeliveryRow.result_id == ResultRow.id,
+        DeliveryRow.destination == task.destination,
+        DeliveryRow.receipt != Receipt.NONE,
+    )
+    taken_back = ResultRow.id <= task.last_result_id, ResultRow.kind != ResultKind.REJECTION_NOTE
+    return tx.scalars(rows.where(received, *taken_back)).all()
+
+
+def _must_go() -> ColumnElement[bool]:
+    successor = aliased(JobRow)
+    paused = select(PauseRow.name).filter_by(kind=Pausable.PIPELINE)
+    under_way = exists().where(
+        successor.study_id == JobRow.study_id,
+        successor.pipeline == JobRow.pipeline,
+        successor.pipeline.not_in(paused),
+        successor.state.in_((JobState.QUEUED, JobState.RUNNING)) | (successor.need == Need.PRIOR),
+    )
+    unrouted = exists().where(StudyRow.id == JobRow.study_id, StudyRow.route_at.is_not(None))
+    live = JobRow.release.in_(LIVE)
+    return or_(
+        (JobRow.flaw == Flaw.REJECTED) & live & ~under_way & ~unrouted,
+        (JobRow.flaw == Flaw.UNSAFE) & live,
+        # An archive that ignores rejection notes still shows the replaced ones to that patient.
+        (JobRow.flaw == Flaw.WRONG_PATIENT) & JobRow.release.in_((*LIVE, Release.REPLACED)),
+    )
+
+
+def _withdraw_for_flaw(tx: Transaction, settings: Settings, job: JobRow, flaw: Flaw) -> None:
+    withdraw_result(tx, settings, job, PRODUCT, _WHY[flaw], unsafe=flaw is not Flaw.REJECTED)
+
+
+def stop_sending(tx: Transaction, job: JobRow, release: Release) -> _Received:
+    """Cancel what is unsent, and say what each destination has or may have."""
+    job.release = release
+    received: _Received = defaultdict(dict)
+    for delivery, result in tx.execute(
+        select(DeliveryRow, ResultRow)
+        .join(ResultRow)
+        .where(ResultRow.job_id == job.id, ResultRow.kind != ResultKind.REJECTION_NOTE)
+        .order_by(ResultRow.id, DeliveryRow.id)
+        .with_for_update(of=DeliveryRow)
+    ).all():
+        if delivery.receipt is not Receipt.NONE:
+            there = received[delivery.destination]
+            there[result] = (
+                Receipt.STORED if there.get(result) is Receipt.STORED else delivery.receipt
+            )
+        if delivery.state in (DeliveryState.PENDING, DeliveryState.FAILED):
+            delivery.state, delivery.reason = DeliveryState.CANCELLED, f"The result was {release}."
+    return received
+
+
+def _send_notes(
+    tx: Transaction,
+    settings: Settings,
+    job: JobRow,
+    received: _Received,
+    reason: str,
+    *,
+    unsafe: bool,
+) -> None:
+    from node.results.withdrawal import encode_rejection_note
+
+    # An archive may refuse a note that names anything it lacks, so each doubt has its own.
+    parts: list[tuple[str, list[ResultRow]]] = []
+    for name, receipts in received.items():
+        parts.append((name, [row for row in receipts if receipts[row] is Receipt.STORED]))
+        parts += ((name, [row]) for row in receipts if receipts[row] is Receipt.UNKNOWN)
+    for results, names in _alike(parts).items():
+        if takers := _taking(settings, names, ResultKind.REJECTION_NOTE):
+            headers = _headers(tx, settings, job, results)
+            note = encode_rejection_note(headers, reason, datetime.now(), unsafe=unsafe)
+            _send(tx, settings, job, note, takers)
+
+
+def _alike(
+    parts: Iterable[tuple[str, Collection[ResultRow]]],
+) -> dict[tuple[ResultRow, ...], list[str]]:
+    """The destinations that have the same objects, and so can share what is said about them."""
+    names = defaultdict(list)
+    for name, results in parts:
+        if results:
+            names[tuple(results)].append(name)
+    return names
+
+
+def _taking(settings: Settings, names: Collection[str], kind: ResultKind) -> list[str]:
+    return [to.name for to in settings.destinations if to.name in names and kind in to.objects]
+
+
+def _headers(
+    tx: Transaction, settings: Settings, job: JobRow, results: Sequence[ResultRow]
+) -> "list[Dataset]":
+    from node.results.withdrawal import refile
+    from node.spool.results import read_headers
+    from pipelines.imaging.study import Patient
+
+    headers = read_headers(settings, results)
+    if job.flaw is Flaw.WRONG_PATIENT:
+        # Under the former patient they would bring back one whom the PACS has deleted.
+        now = tx.get_one(StudyRow, job.study_id)
+        patient = Patient(now.patient_id, now.issuer, now.patient_name, now.birth_date, now.sex)
+        refile(headers[0], patient, now.accession_number)
+    return headers
+
+
+def _send(
+    tx: Transaction, settings: Settings, job: JobRow, made: "ResultObject", names: Iterable[str]
+) -> None:
+    from node.spool.results import store_results
+
+    (row,) = store_results(settings, job.id, tx.get_one(StudyRow, job.study_id).uid, [made])
+    tx.add(row)
+    tx.flush()
+    tx.add_all(
+        DeliveryRow(result_id=row.id, destination=name, due_at=tx.now, created_at=tx.now)
+        for name in names
+    )

@@ -1,0 +1,49 @@
+"""DICOM files as things to send: what they are, and where their dataset begins."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pipelines.dicom.attributes import Attributes
+from pipelines.dicom.parser import ParsedHeader, scan_file
+from pipelines.errors import InputError
+
+LARGEST_META_BYTES = 64 * 1024
+_DIRECTORY = "1.2.840.10008.1.3.10"
+
+
+class NotAnObjectError(InputError):
+    """The file was never meant to be sent."""
+
+
+@dataclass(frozen=True, slots=True)
+class DicomFile:
+    path: Path
+    sop_class_uid: str
+    sop_uid: str
+    transfer_syntax: str
+    dataset_start: int
+
+    @classmethod
+    def read(cls, path: Path, *, whole: bool = False) -> Self:
+        """Unless it must be `whole`, damage after the UIDs is for the receiver to judge."""
+        scan = ParsedHeader()
+        with contextlib.suppress(*() if whole else (InputError,)):
+            scan_file(path, scan)
+        if not scan.syntax:
+            raise NotAnObjectError("Not a DICOM file")
+        header = Attributes(scan.raw)
+        # Anonymisers often leave the old UID in the file meta information.
+        sop_class_uid = header.code("SOPClassUID") or header.code("MediaStorageSOPClassUID")
+        sop_uid = header.code("SOPInstanceUID") or header.code("MediaStorageSOPInstanceUID")
+        if sop_class_uid == _DIRECTORY:
+            raise NotAnObjectError("A DICOMDIR index")
+        if not all(map(is_usable_uid, (sop_class_uid, sop_uid, scan.syntax))):
+            raise InputError("No usable SOP Class UID, SOP Instance UID or transfer syntax")
+        return cls(path, sop_class_uid, sop_uid, scan.syntax, scan.dataset_start)
+
+
+def is_usable_uid(uid: str) -> bool:
+    """Looser than the standard, since de-identifiers write hashes."""
+    return 0 < len(uid) <= 64 and uid.isascii() and uid.isprintable()

@@ -1,0 +1,91 @@
+"""HTTP to another system, with its failures in our two kinds."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+from pydantic import SecretStr
+
+from node.config.peer import Peer
+from node.config.tls import ClientTls
+from node.errors import NeverWorksError, TryAgainError, UnreachedError
+from pipelines.identity import PRODUCT, VERSION
+
+DICOM_JSON = "application/dicom+json"
+LARGEST_ANSWER_BYTES = 32 * 2**20
+
+# httpx logs each URL, and a query holds a patient's id.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+logging.getLogger("httpcore").setLevel(logging.WARNING)
+
+
+def http_client(
+    url: str, *, tls: ClientTls | None, token: SecretStr | None, timeout_s: float
+) -> httpx.Client:
+    """It follows no redirect and uses no proxy, so data goes only where it was configured to."""
+    headers = {b"User-Agent": f"{PRODUCT}/{VERSION}".encode(), b"Accept-Encoding": b"identity"}
+    if token:
+        headers[b"Authorization"] = f"Bearer {token.get_secret_value().strip()}".encode()
+    # Loading the system's authorities takes tens of milliseconds, so plain HTTP goes without.
+    verify = (tls or ClientTls()).context() if url.lower().startswith("https") else False
+    return httpx.Client(headers=headers, verify=verify, timeout=timeout_s, trust_env=False)
+
+
+@contextmanager
+def dicomweb(peer: Peer) -> Iterator[httpx.Client]:
+    client = http_client(peer.address, tls=peer.tls, token=peer.token, timeout_s=peer.timeout_s)
+    if peer.username:
+        client.auth = (peer.username, peer.password.get_secret_value() if peer.password else "")
+    with client, reaching(peer.address):
+        client.base_url = httpx.URL(peer.address)
+        yield client
+
+
+@contextmanager
+def reaching(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (httpx.InvalidURL, UnicodeError):
+        raise NeverWorksError(f"{name} is not a usable URL.") from None
+    except httpx.HTTPError as error:
+        # Other errors quote what was sent or received.
+        why = error if isinstance(error, httpx.NetworkError) else ""
+        unreached = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+        trouble = UnreachedError if unreached else TryAgainError
+        raise trouble(f"{name} cannot be reached: {why or type(error).__name__}.") from None
+
+
+def check_response(response: httpx.Response, name: str) -> None:
+    if not response.is_success:
+        code = response.status_code
+        error: type[Exception] = TryAgainError if code >= 500 else NeverWorksError
+        if code in (408, 429, 503):
+            error = UnreachedError
+        raise error(f"{name} answered HTTP {code} {httpx.codes.get_reason_phrase(code)}.")
+
+
+def read_json(response: httpx.Response, name: str) -> Any:
+    """None for an empty body."""
+    body = bytearray()
+    for chunk in response.iter_raw():
+        body += chunk
+        if len(body) > LARGEST_ANSWER_BYTES:
+            raise NeverWorksError(f"{name} answered with over {LARGEST_ANSWER_BYTES >> 20} MB.")
+    try:
+        return json.loads(body) if body.strip() else None
+    except (ValueError, RecursionError):
+        raise not_dicomweb(name) from None
+
+
+def not_dicomweb(name: str) -> NeverWorksError:
+    return NeverWorksError(f"{name} did not answer in DICOM JSON. Is it the DICOMweb root?")
+
+
+def json_values(dataset: object, tag: str) -> list[Any]:
+    """An attribute's values (PS3.18 F.2); none if anything is not as it should be."""
+    attribute = dataset.get(tag) if isinstance(dataset, dict) else None
+    values = attribute.get("Value") if isinstance(attribute, dict) else None
+    return values if isinstance(values, list) else []

@@ -1,0 +1,49 @@
+"""Result objects in the spool. They are on disk before the ledger names them."""
+
+from collections.abc import Iterable
+from io import BytesIO
+
+from pydicom import Dataset, dcmread
+
+from node.config import Settings
+from node.ledger.schema.jobs import ResultRow
+from node.results.context import ResultObject
+from node.spool.files import Spool, write_durably
+
+
+def store_results(
+    settings: Settings, job_id: int, study_uid: str, objects: Iterable[ResultObject]
+) -> list[ResultRow]:
+    """Write the files, and return their rows for the caller to commit."""
+    spool = Spool(settings.spool_dir)
+    rows: list[ResultRow] = []
+    for result in objects:
+        reference, encoded = result.reference, BytesIO()
+        result.dataset.save_as(encoded)
+        path = spool.study_dir(study_uid) / "results" / f"{reference.sop_uid}.dcm"
+        try:
+            write_durably(path, encoded.getvalue())
+        except OSError:
+            discard_results(settings, rows)  # or each attempt would fill a full disk further
+            raise
+        rows.append(
+            ResultRow(
+                job_id=job_id,
+                kind=reference.kind,
+                sop_class_uid=str(reference.sop_class_uid),
+                series_uid=str(reference.series_uid),
+                sop_uid=str(reference.sop_uid),
+                path=spool.relative(path),
+            )
+        )
+    return rows
+
+
+def discard_results(settings: Settings, rows: Iterable[ResultRow]) -> None:
+    """Remove the files of rows that were never committed."""
+    for row in rows:
+        (settings.spool_dir / row.path).unlink(missing_ok=True)
+
+
+def read_headers(settings: Settings, rows: Iterable[ResultRow]) -> list[Dataset]:
+    return [dcmread(settings.spool_dir / row.path, stop_before_pixels=True) for row in rows]

@@ -1,0 +1,57 @@
+"""From a T1 series and its outlines or marks to lesions with features, for `run` and training."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pipelines.alt.selection import AltInputs
+from pipelines.errors import InputError
+from pipelines.imaging.bias import correct_bias
+from pipelines.imaging.grid import Volume
+from pipelines.imaging.study import Stack
+from pipelines.regions.outlining import Lesion, outline_lesions
+from pipelines.texture.radiomics import extract_features
+from pipelines.wording import sentence
+
+
+@dataclass(frozen=True)
+class MeasuredLesion:
+    lesion: Lesion
+    features: dict[str, float] | None
+    feature_problem: str | None = None
+    """Why there are no features, as a sentence."""
+
+    @property
+    def why_no_class(self) -> str | None:
+        return self.lesion.why_no_class or self.feature_problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasuredT1:
+    stack: Stack
+    volume: Volume
+    """As the scanner made it."""
+    corrected: Volume
+    """After N4."""
+    lesions: tuple[MeasuredLesion, ...]
+    notes: tuple[str, ...]
+
+
+def measure(inputs: AltInputs) -> MeasuredT1:
+    volume = inputs.stack.load()
+    outlined = outline_lesions(inputs.sources, inputs.stack, volume)
+    corrected = correct_bias(volume)
+    return MeasuredT1(
+        stack=inputs.stack,
+        volume=volume,
+        corrected=corrected,
+        lesions=tuple(with_features(lesion, corrected) for lesion in outlined.lesions),
+        notes=outlined.notes,
+    )
+
+
+def with_features(lesion: Lesion, corrected: Volume) -> MeasuredLesion:
+    try:
+        return MeasuredLesion(lesion, extract_features(corrected, lesion.mask))
+    except InputError as error:
+        return MeasuredLesion(lesion, None, sentence(str(error)))

@@ -1,0 +1,71 @@
+"""Fits everything that an ALT model learns. Cross-validation calls it on each training fold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipelines.alt.training.dataset import Cohort
+from pipelines.alt.training.options import AltOptions
+from pipelines.learning.bart.fitting import Bart, Posterior
+from pipelines.learning.bart.forest import Floats
+from pipelines.learning.bart.selection import rank_features
+from pipelines.learning.bart.tuning import choose_prior, choose_threshold, mean_probability
+from pipelines.learning.combat import Combat
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    combat: Combat
+    columns: NDArray[np.intp]
+    bart: Bart
+    posterior: Posterior
+    threshold: float
+
+    def probabilities(self, cases: Cohort) -> Floats:
+        """NaN for a case with no features."""
+        values = self.combat.apply(cases.values, cases.sites)[:, self.columns]
+        known = ~np.isnan(values).any(axis=1)
+        return np.where(known, mean_probability(self.posterior, np.nan_to_num(values)), np.nan)
+
+    def refitted(self, cases: Cohort, *, seed: int, **changes: Any) -> Fit:
+        """The same prior and threshold, with another `combat` or other `columns`."""
+        other = replace(self, **changes)
+        values = other.combat.apply(cases.values, cases.sites)[:, other.columns]
+        return replace(other, posterior=self.bart.fit(values, cases.is_alt, seed=seed))
+
+
+def fit_combat(cases: Cohort, *, harmonise: bool) -> Combat:
+    """Size and shape are left alone: a site that operates on larger tumours has no scanner bias."""
+    exempt = np.array([not harmonise or "_shape_" in name.lower() for name in cases.names])
+    if cases.volume is not None:
+        exempt |= (cases.values == cases.volume[:, None]).all(axis=0)
+    return Combat.fit(cases.values, cases.sites, exempt=exempt)
+
+
+def ranked_columns(
+    cases: Cohort, combat: Combat, options: AltOptions, *, seed: int
+) -> NDArray[np.intp]:
+    values = combat.apply(cases.values, cases.sites)
+    return rank_features(options.priors()[0].shortened(), values, cases.is_alt, seed=seed)
+
+
+def fit_model(cases: Cohort, options: AltOptions, *, seed: int) -> Fit:
+    combat = fit_combat(cases, harmonise=options.harmonise)
+    columns = np.arange(len(cases.names))
+    if options.features:
+        columns = ranked_columns(cases, combat, options, seed=seed)[: options.features]
+    values = combat.apply(cases.values, cases.sites)[:, columns]
+
+    priors, wanted = options.priors(), options.sensitivity
+    bart, fixed = priors[0], None if wanted or options.threshold == "youden" else options.threshold
+    threshold = fixed or 0.5
+    # Two patients of a class are the fewest that can be split again.
+    can_split = min(len(set(cases.groups[cases.is_alt == c])) for c in (True, False)) > 1
+    if can_split and (len(priors) > 1 or fixed is None):
+        bart, held_out = choose_prior(priors, values, cases.is_alt, cases.groups, seed=seed)
+        threshold = fixed or choose_threshold(cases.is_alt, held_out, sensitivity=wanted)
+    return Fit(combat, columns, bart, bart.fit(values, cases.is_alt, seed=seed), threshold)

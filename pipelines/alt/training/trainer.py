@@ -1,0 +1,105 @@
+"""ALT's side of `coread train`, `evaluate` and `score`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pipelines.alt import scoring
+from pipelines.alt.model import PREPROCESSING, RadiomicModel
+from pipelines.alt.selection import NAME
+from pipelines.alt.size_model import is_size_model
+from pipelines.alt.training.dataset import Cohort, Listing, table_cohort
+from pipelines.alt.training.options import AltOptions
+from pipelines.errors import InputError
+from pipelines.learning.bundle import Bundle, load_bundle
+from pipelines.learning.trainer import Assessment, Scores, Task, Trainer, refuse_patients
+from pipelines.regions.labels import LesionNames
+from pipelines.texture.names import FEATURE_NAMES
+
+
+class AltTrainer(Trainer[AltOptions]):
+    options_type = AltOptions
+
+    def __init__(self, lesion_names: LesionNames, version: str) -> None:
+        self._lesion_names = lesion_names
+        self._version = version
+
+    def preprocessing(self) -> Mapping[str, Any]:
+        return PREPROCESSING
+
+    def check(self, task: Task[AltOptions]) -> Mapping[str, int]:
+        if task.options.enrol:
+            return {"unlabelled": len(self._cohort(Listing.read(task, labelled=False), task))}
+        return self._labelled(task).class_counts
+
+    def train(self, task: Task[AltOptions]) -> Bundle:
+        from pipelines.alt.training.building import enrol_sites, train_bundle
+
+        if not task.options.enrol:
+            return train_bundle(self._labelled(task), task)
+        bundle = load_bundle(task.options.enrol, pipeline=NAME)
+        names = RadiomicModel.of(bundle).names
+        cases = self._cohort(Listing.read(task, labelled=False), task, names)
+        return enrol_sites(bundle, cases, task.options)
+
+    def evaluate(self, task: Task[AltOptions]) -> Assessment:
+        from pipelines.alt.training.assessment import assess
+
+        task, left_out = task.recording()
+        return assess(self._labelled(task), task, left_out)
+
+    def score(self, task: Task[AltOptions], bundle: Bundle) -> Scores:
+        task, left_out = task.recording()
+        listing = Listing.read(task, labelled=False)
+        table = listing.sheet.table
+        if is_size_model(bundle):
+            column = _volume_column(listing)
+            cases = self._cohort(listing, task, [column])
+            rows = scoring.score_volumes(bundle, cases, column)
+        elif listing.holds_studies and bundle.card.preprocessing != PREPROCESSING:
+            raise InputError(f"{bundle.card.name} scores only tables like its training table")
+        else:
+            model = RadiomicModel.of(bundle)
+            cases = self._cohort(listing, task, model.names)
+            rows = scoring.score_features(model, cases)
+        refuse_patients(bundle, table.take(cases.rows), cases.is_phantom.tolist())
+        scored = {
+            row: dict(zip(scoring.COLUMNS, cells, strict=True))
+            for row, cells in zip(cases.rows.tolist(), rows, strict=True)
+        }
+        return Scores.of(table, listing.id_column(task.id), scoring.COLUMNS, scored, left_out)
+
+    def require_servable(self, bundle: Bundle) -> None:
+        if RadiomicModel.of(bundle).names != FEATURE_NAMES:
+            raise InputError("its features are not the service's 1132")
+
+    def _labelled(self, task: Task[AltOptions]) -> Cohort:
+        return self._cohort(Listing.read(task, labelled=True), task, grow=task.options.grown)
+
+    def _cohort(
+        self,
+        listing: Listing,
+        task: Task[AltOptions],
+        names: Sequence[str] | None = None,
+        *,
+        grow: bool = False,
+    ) -> Cohort:
+        if not listing.holds_studies:
+            return table_cohort(listing, task, names)
+        from pipelines.alt.training.studies import study_cohort
+
+        return study_cohort(
+            listing, task, names=self._lesion_names, version=self._version, grow=grow
+        )
+
+
+def _volume_column(listing: Listing) -> str:
+    if listing.holds_studies:
+        return "original_shape_VoxelVolume"
+    if not (column := next(filter(listing.sheet.table.find, scoring.VOLUME_COLUMNS), None)):
+        raise InputError(
+            "The shipped model needs a volume in a known unit, in one of the columns "
+            f"{', '.join(scoring.VOLUME_COLUMNS)}. For other features, name a bundle with --model"
+        )
+    return column

@@ -1,0 +1,140 @@
+"""Which of a study's stacks are analysed, from headers alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipelines.contract import Declined, Need, PipelineSettings, Request, Waiting
+from pipelines.imaging.grid import Floats
+from pipelines.imaging.selection import name_of
+from pipelines.imaging.study import Choice, Instance, Kind, Stack, Study
+from pipelines.regions.lesions import LesionNames, LesionSources, find_lesions
+
+_MIN_SLICES = 4
+_THICKEST_MM = 12.0
+_PARALLEL_DEGREES = 35
+_REPEAT_SHARE = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class CnoInputs:
+    stacks: tuple[Stack, ...]
+    marks: LesionSources | None = None
+    prior_stacks: tuple[Stack, ...] = ()
+    prior_marks: LesionSources | None = None
+
+    @property
+    def instances(self) -> tuple[Instance, ...]:
+        parts = (*self.stacks, self.marks, *self.prior_stacks, self.prior_marks)
+        return tuple(dict.fromkeys(one for part in parts if part for one in part.instances))
+
+
+def choose_inputs(study: Study, prior: Study | None, names: LesionNames) -> CnoInputs | Waiting:
+    """Marks are optional, so the only wait is for an image that one was drawn on."""
+    marks, prior_marks = (
+        one and find_lesions(Request(one, PipelineSettings()), "cno", names=names)
+        for one in (study, prior)
+    )
+    if isinstance(marks, Waiting) and marks.need is Need.IMAGES:
+        return marks
+    if isinstance(marks, Declined):
+        marks = LesionSources(notes=(f"{marks.reason}.",))
+    return CnoInputs(
+        stacks=choose_stations(study)[0],
+        marks=marks if isinstance(marks, LesionSources) else None,
+        prior_stacks=choose_stations(prior)[0] if prior else (),
+        prior_marks=prior_marks if isinstance(prior_marks, LesionSources) else None,
+    )
+
+
+def choose_stations(study: Study) -> tuple[tuple[Stack, ...], tuple[Choice, ...]]:
+    """Every fluid-sensitive, fat-suppressed stack that no better one repeats, from head to foot."""
+    reasons = {stack: _why_unfit(stack) for stack in study.stacks}
+    chosen: list[Stack] = []
+    for stack in sorted((s for s in study.stacks if not reasons[s]), key=_preference):
+        if earlier := _repeated_by(stack, chosen):
+            reasons[stack] = f"{name_of(earlier)} shows the same anatomy in the same plane"
+        else:
+            chosen.append(stack)
+    chosen.sort(key=lambda stack: (stack.grid.plane != "coronal", -_lattice(stack)[:, 2].mean()))
+    return tuple(chosen), tuple(
+        Choice(
+            stack.series_uid,
+            f"{stack.description} [{stack.label}]".strip(),
+            not why,
+            why or f"station {chosen.index(stack) + 1} of {len(chosen)}",
+        )
+        for stack, why in reasons.items()
+    )
+
+
+def why_unlike(ours: Sequence[Stack], theirs: Sequence[Stack]) -> str | None:
+    """Why no station of one study can be compared with any of the other's."""
+    if not theirs:
+        return "it has no STIR or other fat-suppressed fluid-sensitive series"
+    parallel = [(one, other) for one in ours for other in theirs if are_parallel(one, other)]
+    if not parallel:
+        return "its STIR or fat-suppressed series lie in another plane or on the other side"
+    return None
+
+
+def are_parallel(one: Stack, other: Stack) -> bool:
+    """Thick slices compare only with slices cut the same way, and a limb only with itself."""
+    if {one.laterality, other.laterality} == {"L", "R"}:
+        return False
+    return bool(abs(one.grid.normal @ other.grid.normal) > np.cos(np.radians(_PARALLEL_DEGREES)))
+
+
+def covers(stack: Stack, points_mm: Floats) -> NDArray[np.bool_]:
+    at = stack.grid.to_index(points_mm) + 0.5
+    return np.asarray(((at >= 0) & (at <= stack.grid.shape)).all(axis=-1))
+
+
+def _why_unfit(stack: Stack) -> str:
+    fluid = (Kind.T2, Kind.PD)
+    if not (
+        stack.kind is Kind.STIR
+        or (stack.kind in fluid and stack.fat_suppressed)
+        or (stack.kind is Kind.WATER and stack.weighting in fluid)
+    ):
+        return f"it is {stack.label}, not STIR or fat-suppressed T2 or PD"
+    if len(stack.frames) < _MIN_SLICES:
+        return f"it has fewer than {_MIN_SLICES} slices"
+    if stack.grid.spacing_mm[0] > _THICKEST_MM:
+        return f"its slices are more than {_THICKEST_MM:g} mm apart"
+    return ""
+
+
+def _preference(stack: Stack) -> tuple[float, ...]:
+    """A series composed from stations is far longer than any field of view, and has seams."""
+    grid = stack.grid
+    composed = max(grid.rows * grid.spacing_mm[1], grid.columns * grid.spacing_mm[2]) > 620
+    return (
+        stack.reformatted or composed,
+        stack.kind is not Kind.STIR,
+        bool(stack.gaps),
+        -(stack.series_number or 0),
+        -stack.phase,
+    )
+
+
+def _repeated_by(stack: Stack, chosen: Sequence[Stack]) -> Stack | None:
+    alike = [
+        other
+        for other in chosen
+        if other.frame_of_reference_uid == stack.frame_of_reference_uid
+        and are_parallel(stack, other)
+    ]
+    covered = np.array([covers(other, _lattice(stack)) for other in alike])
+    if not alike or covered.any(axis=0).mean() < _REPEAT_SHARE:
+        return None
+    return alike[int(covered.sum(axis=1).argmax())]
+
+
+def _lattice(stack: Stack) -> Floats:
+    shares = (np.indices((8, 8, 8)).reshape(3, -1).T + 0.5) / 8
+    return stack.grid.to_patient(shares * stack.grid.shape - 0.5)

@@ -1,0 +1,178 @@
+"""Rigid registration by local correlation.
+
+The images are cut into blocks of a few voxels and correlated block by block, so bias fields and
+gains do not matter. Each correlation is raised to an even power, so a structure may be bright in
+one image and dark in the other, and blocks that changed count little. The steps are Gauss-Newton.
+A transform is a 4×4 matrix from a point of the fixed image to the same anatomy in the moving one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipelines.imaging.grid import Floats, Volume
+from pipelines.imaging.processing.raster import (
+    Raster,
+    Values,
+    apply,
+    binning,
+    block_covariances,
+    translation,
+)
+
+_BLOCK_VOXELS = 6
+_FLAT_SHARE = 0.03
+"""Variation under this share of an image's standard deviation is not structure."""
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    transform: Floats
+    similarity_before: float
+    """The mean squared local correlation, 0 to 1, with the positions in the headers."""
+    similarity: float
+    """The same after registration, over the same voxels."""
+    shift_mm: float
+    """How far the transform moves the fixed image's structure, as a root mean square."""
+
+    def moved(self, moving: Volume) -> Volume:
+        """The same voxels, placed where their anatomy lies in the fixed image."""
+        back, grid = np.asarray(np.linalg.inv(self.transform)), moving.grid
+        placed = replace(
+            grid,
+            origins_mm=apply(back, grid.origins_mm),
+            row_step_mm=back[:3, :3] @ grid.row_step_mm,
+            column_step_mm=back[:3, :3] @ grid.column_step_mm,
+        )
+        return Volume(moving.values, placed)
+
+
+def register_rigid(fixed: Volume, moving: Volume, *, finest_mm: float = 2.0) -> Registration:
+    """Correct motion of up to about 15 mm and 10 degrees between two series of any contrast."""
+    target, source = Raster.of(fixed, finest_mm), Raster.of(moving, finest_mm)
+    transform = np.eye(4)
+    for voxel_mm in (4 * finest_mm, 2 * finest_mm, finest_mm):
+        transform = refine(target.coarser(voxel_mm), source.coarser(voxel_mm), transform)
+    before, after = source.warped(target, np.eye(4)), source.warped(target, transform)
+    before[np.isnan(after)] = np.nan
+    after[np.isnan(before)] = np.nan
+    match = BlockCorrelation.of(target, after)
+    moves_mm2 = ((apply(transform, match.centres_mm) - match.centres_mm) ** 2).sum(axis=-1)
+    shift_mm = float(np.sqrt(moves_mm2 @ match.weights / max(match.weights.sum(), 1e-9)))
+    return Registration(
+        transform, BlockCorrelation.of(target, before).similarity, match.similarity, shift_mm
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BlockCorrelation:
+    """How each block with structure agrees, and the equation `curvature @ step = pull` for the
+    step in mm that would make it agree better."""
+
+    block: NDArray[np.int64]
+    used: NDArray[np.bool_]
+    """Which blocks of the fixed image the other arrays list."""
+    centres_mm: Floats
+    weights: Floats
+    correlations: Floats
+    curvature: Floats
+    pull: Floats
+
+    @classmethod
+    def of(cls, fixed: Raster, warped: Values, *, same_contrast: bool = False) -> BlockCorrelation:
+        block = block_size(fixed)
+        counts, covariances = block_covariances(fixed.values, warped, block)
+        variances = covariances[..., [0, 1], [0, 1]]
+        enough = counts >= max(np.minimum(block, warped.shape).prod() / 4, 8)
+        flat = _FLAT_SHARE**2 * (variances[enough].mean(axis=0) if enough.any() else np.ones(2))
+        used = enough & (variances > flat).all(axis=-1)
+        covariance, spread = covariances[used], np.sqrt(variances[used] + flat)
+        scale = np.column_stack([spread, *[spread[:, 1]] * 3])
+        unit = covariance / (scale[:, :, None] * scale[:, None, :])
+        correlations, with_moving = unit[:, 0, 1], unit[:, 2:, 1]
+        if same_contrast:
+            correlations = np.maximum(correlations, 0)
+        # Only the part of the gradient that is not a change of gain can improve a correlation.
+        pull = unit[:, 2:, 0] - correlations[:, None] * with_moving
+        curvature = unit[:, 2:, 2:] - with_moving[:, :, None] * with_moving[:, None, :]
+        structure = variances[used][:, 0]
+        weights = counts[used] / block.prod() * structure / (structure + 30 * flat[0])
+        per_mm = fixed.to_index[:3, :3]
+        return cls(
+            block=block,
+            used=used,
+            centres_mm=apply(fixed.to_mm @ binning(block), np.argwhere(used)),
+            weights=weights,
+            correlations=correlations,
+            curvature=per_mm.T @ curvature @ per_mm * (weights * correlations**4)[:, None, None],
+            pull=pull @ per_mm * (weights * correlations**3)[:, None],
+        )
+
+    @property
+    def similarity(self) -> float:
+        return float(self.correlations**2 @ self.weights / max(self.weights.sum(), 1e-9))
+
+
+def block_size(raster: Raster) -> NDArray[np.int64]:
+    """Blocks that are about cubes."""
+    edge_mm = _BLOCK_VOXELS * np.median(raster.spacing_mm)
+    return np.maximum(np.round(edge_mm / raster.spacing_mm).astype(np.int64), 2)
+
+
+def refine(
+    fixed: Raster,
+    moving: Raster,
+    start: Floats,
+    *,
+    scale: bool = False,
+    same_contrast: bool = False,
+    steps: int = 12,
+) -> Floats:
+    """Improve a transform that is already right to within a voxel or two. `scale` allows growth."""
+    transform, voxel_mm = start, float(fixed.spacing_mm.min())
+    for _ in range(steps):
+        match = BlockCorrelation.of(
+            fixed, moving.warped(fixed, transform), same_contrast=same_contrast
+        )
+        if len(match.weights) < 4 or not match.curvature.any():
+            break
+        step, largest_mm = _step(match, scale=scale, longest_mm=1.5 * voxel_mm)
+        transform = transform @ step
+        if largest_mm < 0.04 * voxel_mm:
+            break
+    return transform
+
+
+def _step(match: BlockCorrelation, *, scale: bool, longest_mm: float) -> tuple[Floats, float]:
+    centre_mm = match.centres_mm.mean(axis=0)
+    radius_mm = float(np.linalg.norm(match.centres_mm - centre_mm, axis=1).mean())
+    offsets = (match.centres_mm - centre_mm) / radius_mm
+    modes = _MODES if scale else _MODES[:3]
+    jacobian = np.concatenate(
+        [np.broadcast_to(np.eye(3), (len(offsets), 3, 3)), (modes @ offsets.T).T], axis=2
+    )
+    rows = jacobian.reshape(-1, jacobian.shape[2])
+    normal = rows.T @ (match.curvature @ jacobian).reshape(rows.shape)
+    # Damping holds still whatever the anatomy leaves open, such as a shift along a shaft.
+    damping = 1e-4 * np.trace(normal[:3, :3]) * np.eye(len(normal))
+    solution = np.linalg.solve(normal + damping, rows.T @ match.pull.ravel())
+    largest_mm = float(np.linalg.norm(jacobian @ solution, axis=1).max())
+    solution *= min(1.0, longest_mm / max(largest_mm, 1e-9))
+    linear = np.eye(4)
+    turn = _rotation(solution[3:6] / radius_mm)
+    linear[:3, :3] = turn * (1 + solution[6:].sum() / radius_mm)
+    return translation(centre_mm + solution[:3]) @ linear @ translation(-centre_mm), largest_mm
+
+
+_MODES = np.array([*(np.cross(axis, np.eye(3)).T for axis in np.eye(3)), np.eye(3)])
+"""Three rotations, then a change of size. Free stretches would slide along a limb unchecked."""
+
+
+def _rotation(vector: Floats) -> Floats:
+    """Rodrigues' formula. Importing SciPy's would take longer than a registration."""
+    cross, half_turns = np.cross(np.eye(3), vector), np.linalg.norm(vector) / np.pi
+    sine, versine = np.sinc(half_turns), np.sinc(half_turns / 2) ** 2 / 2
+    return np.asarray(np.eye(3) + sine * cross + versine * cross @ cross)

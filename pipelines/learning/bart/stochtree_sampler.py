@@ -1,0 +1,105 @@
+"""BART by stochtree.
+
+`stochtree.BARTModel` spends much of a fit in `scipy.stats`, drawing the probit's latent values,
+so this drives the same tree sampler through its lower-level interface.
+
+stochtree draws a threshold evenly between a feature's extremes, which wastes most draws on the
+empty tail of a skewed feature. Given ranks, it draws among the observed values, as BART is defined.
+"""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import stochtree
+from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
+
+from pipelines.learning.bart.fitting import Bart
+from pipelines.learning.bart.forest import LEAF, Floats, Forest
+
+_Node = tuple[int, int, int]
+"""Draw, tree and node."""
+
+
+class StochtreePosterior:
+    def __init__(self, bart: Bart, values: Floats, positive: NDArray[np.bool_], seed: int) -> None:
+        self._bart = bart
+        self._offset = float(ndtri(positive.mean()))
+        self._draws = stochtree.ForestContainer(bart.trees)
+
+        cases, features = values.shape
+        self._cuts = [_cuts(column) for column in values.T]
+        dataset, residual = self._ranked(values), stochtree.Residual(np.zeros(cases))
+        noise = stochtree.GlobalModelConfig(global_error_variance=1.0)
+        prior = stochtree.ForestModelConfig(
+            num_trees=bart.trees,
+            num_features=features,
+            num_observations=cases,
+            feature_types=np.zeros(features, dtype=np.int32),
+            variable_weights=np.full(features, 1 / features),
+            max_depth=10,
+            leaf_model_scale=(3 / bart.k) ** 2 / bart.trees,
+        )
+        forest, sampler = (
+            stochtree.Forest(bart.trees),
+            stochtree.ForestSampler(dataset, noise, prior),
+        )
+        sampler.prepare_for_sampler(dataset, residual, forest, 0, np.zeros(1))
+
+        random = np.random.default_rng(seed)
+        tree_random = stochtree.RNG(int(random.integers(2**31)))
+        sign, latent = np.where(positive, 1.0, -1.0), np.full(cases, self._offset)
+        for step in range(bart.burn_in + bart.draws):
+            # Albert and Chib: normal about the fit, cut off at zero on the label's side. The
+            # sampler keeps the residual up to date, which saves predicting the fit.
+            fit = latent - residual.get_residual().ravel()
+            latent = fit - sign * ndtri((1 - random.random(cases)) * ndtr(sign * fit))
+            residual.update_data(latent - fit)
+            sampler.sample_one_iteration(
+                self._draws,
+                forest,
+                dataset,
+                residual,
+                tree_random,
+                noise,
+                prior,
+                keep_forest=step >= bart.burn_in,
+                gfr=False,
+            )
+
+    def latent(self, rows: NDArray[Any]) -> Floats:
+        sums = np.reshape(self._draws.predict(self._ranked(rows)), (len(rows), -1))
+        return np.asarray(sums + self._offset)
+
+    def split_counts(self, features: int) -> NDArray[np.intp]:
+        return np.asarray(self._draws.get_overall_split_counts(features))
+
+    def export(self) -> Forest:
+        draws, trees = self._draws, self._bart.trees
+
+        def describe(node: _Node) -> tuple[int, float, tuple[_Node, ...]]:
+            if draws.is_leaf_node(*node):
+                return LEAF, draws.node_leaf_values(*node)[0], ()
+            children = draws.left_child_node(*node), draws.right_child_node(*node)
+            feature, rank = draws.node_split_index(*node), int(draws.node_split_threshold(*node))
+            return (
+                feature,
+                self._cuts[feature][rank],
+                tuple((*node[:2], child) for child in children),
+            )
+
+        roots = product(range(self._bart.draws), range(trees), [0])
+        return Forest.from_nodes(roots, describe, trees=trees, offset=self._offset)
+
+    def _ranked(self, rows: NDArray[Any]) -> Any:
+        ranks = [cuts.searchsorted(column) for cuts, column in zip(self._cuts, rows.T, strict=True)]
+        dataset = stochtree.Dataset()
+        dataset.add_covariates(np.column_stack(ranks).astype(float))
+        return dataset
+
+
+def _cuts(column: Floats) -> Floats:
+    """The upper end of each rank: halfway to the next value."""
+    distinct = np.unique(column)
+    return np.append((distinct[:-1] + distinct[1:]) / 2, np.inf)

@@ -1,0 +1,37 @@
+"""What headers and labels say about which organ is meant."""
+
+from pipelines.imaging.classify.words import words
+from pipelines.imaging.study import Stack
+
+_LIVER = words("liver|hepat[a-z]*|hcc|leber[a-z]*|foie|h[ií]gado|fegato|lever")
+_OTHER_ORGAN = words(
+    "kidney|renal|rcc|nieren?[a-z]*|adrenal|spleen|splenic|pancrea[a-z]*|gall ?bladder|gb|lungs?|"
+    "pulmonary|pleural?|stomach|gastric|colon|bowel|ovar[a-z]*|bladder|breast|bone|rib|nodes?|"
+    "nodal|muscle|brain|thyroid|ascites"
+)
+_HOLDS_LIVER = words("[a-z]*(abd|liver|chest|thora|body|trunk|torso)[a-z]*|cap|tap")
+_OTHER_PART = words(
+    "head[a-z]*|brain|skull|face|orbit|sinus|jaw|iac|neck|thyroid|c ?spine|pelvis|hip|prostate|"
+    "bladder|rectum|extremity|[a-z]*limb|leg|thigh|femur|knee|calf|ankle|foot|shoulder|arm|"
+    "humerus|elbow|forearm|wrist|hand"
+)
+
+
+def names_liver(*texts: str) -> bool:
+    return any(_LIVER.search(_plain(text)) for text in texts)
+
+
+def names_other_organ(label: str) -> bool:
+    """A label such as "colon metastasis in liver" is still about the liver."""
+    return bool(_OTHER_ORGAN.search(_plain(label))) and not names_liver(label)
+
+
+def is_other_body_part(stack: Stack) -> bool:
+    """Body Part Examined names one region of a longer scan, so the description may overrule it."""
+    may_hold_liver = _HOLDS_LIVER.search(_plain(f"{stack.body_part} {stack.description}"))
+    is_short = stack.grid.thicknesses_mm.sum() < 350 or stack.body_part.upper() != "PELVIS"
+    return bool(_OTHER_PART.search(_plain(stack.body_part)) and is_short and not may_hold_liver)
+
+
+def _plain(text: str) -> str:
+    return text.lower().replace("_", " ")

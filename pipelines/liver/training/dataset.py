@@ -1,0 +1,158 @@
+"""The regions to train on or score: from a sheet of studies, or from a table of features."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipelines.contract import PipelineSettings, Request
+from pipelines.errors import InputError
+from pipelines.imaging.grid import Floats
+from pipelines.imaging.study import Study
+from pipelines.learning.cohort import (
+    Arrays,
+    Case,
+    Sheet,
+    cached,
+    lesion_index,
+    measure_cases,
+    require_ready,
+)
+from pipelines.learning.splits import Rows, patient_groups
+from pipelines.learning.trainer import Task, Unusable
+from pipelines.liver.classes import CLASSES, LABELS
+from pipelines.liver.model import TOO_SMALL, is_too_small, preprocessing_of
+from pipelines.liver.selection import LiverInputs, select_inputs
+from pipelines.regions.labels import LesionNames
+from pipelines.tables import PHANTOM_COLUMN, normal_word, write_table
+from pipelines.texture.planar.settings import PlanarSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledRegion:
+    row: int
+    """In the sheet."""
+    values: Floats
+    label: str
+    sheet_id: str
+    patient_id: str = ""
+    """From the images."""
+    is_phantom: bool
+    holds_phantom: bool
+
+
+@dataclass(frozen=True)
+class Cohort:
+    examples: tuple[LabelledRegion, ...]
+    left_out: tuple[Unusable, ...]
+
+    @property
+    def class_counts(self) -> dict[str, int]:
+        counts = Counter(one.label for one in self.examples)
+        return {name: counts[name] for name in CLASSES if counts[name]}
+
+    @property
+    def patients(self) -> Rows:
+        return patient_groups(
+            [one.sheet_id for one in self.examples], [one.patient_id for one in self.examples]
+        )
+
+    def save(self, path: Path, texture: PlanarSettings) -> None:
+        """A table that the commands read back. Patients are numbered, not named."""
+        rows = (
+            [f"patient-{patient + 1}", one.label, int(one.holds_phantom), *one.values.tolist()]
+            for one, patient in zip(self.examples, self.patients, strict=True)
+        )
+        write_table(path, ["patient_id", "label", PHANTOM_COLUMN, *texture.names], rows)
+
+
+@dataclass(frozen=True)
+class RegionMeasurer:
+    """Measures regions as the service does. One that it would not classify is left out."""
+
+    names: LesionNames
+    texture: PlanarSettings
+    version: str
+
+    def read(self, sheet: Sheet, task: Task[Any], *, labelled: bool) -> Cohort:
+        has_features = sheet.table.find(self.texture.names[0])
+        if not has_features and not sheet.folder:
+            raise InputError(
+                f"{sheet.table.path.name} has neither a 'study' column of folders nor the "
+                f"features that --save-features writes, from {self.texture.names[0]} on"
+            )
+        read = self._from_table if has_features else self._from_studies
+        examples, (task, left_out) = [], task.recording()
+        for one in read(sheet, task, labelled):
+            if is_too_small(one.values):
+                task.left_out(Unusable(int(sheet.table.lines[one.row]), TOO_SMALL))
+            else:
+                examples.append(one)
+        return Cohort(tuple(examples), tuple(left_out))
+
+    def _from_table(self, sheet: Sheet, task: Task[Any], labelled: bool) -> list[LabelledRegion]:
+        table = sheet.table
+        values = table.matrix(list(map(table.require, self.texture.names)), missing_ok=True)
+        labels = sheet.labels(LABELS) if labelled else [""] * len(table)
+        rows = zip(values, labels, sheet.ids(), table.phantom_rows().tolist(), strict=True)
+        return [
+            LabelledRegion(
+                row=at, values=row, label=label, sheet_id=name, is_phantom=mark, holds_phantom=mark
+            )
+            for at, (row, label, name, mark) in enumerate(rows)
+        ]
+
+    def _from_studies(self, sheet: Sheet, task: Task[Any], labelled: bool) -> list[LabelledRegion]:
+        wanted, cache = sheet.lesions(), task.cache
+        cases = sheet.cases(LABELS if labelled else None, apart_by=wanted)
+
+        def measure_case(case: Case) -> LabelledRegion:
+            study = case.study()
+            found = self._measured(study, self._names_for(wanted[case.row], case.label), cache)
+            at = lesion_index(found["labels"].tolist(), wanted[case.row])
+            if problem := str(found["problems"][at]):
+                raise InputError(problem)
+            return LabelledRegion(
+                row=case.row,
+                values=found["values"][at],
+                label=case.label,
+                sheet_id=case.id,
+                patient_id=study.patient.id or study.uid,
+                is_phantom=study.is_phantom,
+                holds_phantom=study.holds_phantom,
+            )
+
+        return [example for _, example in measure_cases(measure_case, cases, task)]
+
+    def _names_for(self, wanted: str, label: str) -> LesionNames:
+        """An outline that the sheet names counts whatever its name, as "normal liver" must."""
+        if wanted and not self.names.is_lesion(wanted):
+            letters = map(re.escape, normal_word(wanted))
+            return LesionNames(include=(r"^[\W_]*" + r"[\W_]*".join(letters),), exclude=())
+        if not wanted and label == "normal":
+            return LesionNames(include=(*self.names.include, "normal"), exclude=())
+        return self.names
+
+    def _measured(self, study: Study, names: LesionNames, cache: Path | None) -> Arrays:
+        selected = require_ready(select_inputs(Request(study, PipelineSettings()), names))
+        recipe = ["liver", self.version, preprocessing_of(self.texture), repr(names)]
+        return cached(cache, selected.instances, recipe, lambda: self._features(selected.inputs))
+
+    def _features(self, inputs: LiverInputs) -> Arrays:
+        from pipelines.liver.analysis import measure
+        from pipelines.texture.planar.features import planar_features
+
+        measured = measure(inputs, asked=True)
+        regions = measured.regions
+        return {
+            "labels": np.array([item.lesion.label for item in regions]),
+            "problems": np.array([item.why_out_of_scope or "" for item in regions]),
+            "values": np.array(
+                [planar_features(measured.volume, r.core, self.texture) for r in regions]
+            ),
+        }

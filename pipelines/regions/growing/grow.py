@@ -1,0 +1,102 @@
+"""Grows a mark on one slice into a lesion's 3D outline, and says when that went wrong."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pipelines.imaging.grid import Grid, Mask, Volume
+from pipelines.imaging.processing.resampling import resample
+from pipelines.regions.growing.lattice import COARSE, DEPTHS, MARKED_DEPTH
+from pipelines.regions.growing.sizing import caliper_at
+from pipelines.regions.growing.view import GrownRegion, View
+from pipelines.regions.growing.walker import estimate
+from pipelines.regions.marks import Mark, Shape
+
+_ADVICE = "Measure the lesion's longest diameter on its largest slice, or draw its outline."
+LEAKED = f"Growing leaked: the outline runs far beyond the mark. {_ADVICE}"
+MISSED = f"Growing failed: the outline does not cover the mark. {_ADVICE}"
+NOTHING_SEEN = f"Growing failed: nothing at the mark stands out from its surroundings. {_ADVICE}"
+UNCLEAR = f"Growing failed: the border is too faint to be found from a point. {_ADVICE}"
+TOO_SMALL = f"Growing failed: the lesion is too few pixels across. {_ADVICE}"
+
+_MIN_PIXELS = 4
+_FAR_SLICES = np.abs(DEPTHS) > 1.2
+_FAR_PIXELS = np.hypot(COARSE[:, None], COARSE) > 0.68
+
+
+@dataclass(frozen=True)
+class Growth:
+    mask: Mask
+    """On the volume's grid. Where nothing grew it is the mark itself."""
+    problem: str | None = None
+
+
+def grow(mark: Mark, volume: Volume) -> Growth:
+    grid = volume.grid
+    sized = caliper_at(mark, volume) if mark.shape is Shape.POINT else mark
+    if sized is None:
+        return Growth(_along(mark, grid), NOTHING_SEEN)
+    if sized.length_mm < _MIN_PIXELS * min(grid.spacing_mm[1:]):
+        return Growth(_along(mark, grid), TOO_SMALL)
+    view = View.of(sized, grid)
+    found = estimate(view, volume)
+    body = _body(found.inside, view)
+    if body[_FAR_SLICES].any():  # A lipoma may be several times as long as it is wide.
+        view = view.deepened(2)
+        found = estimate(view, volume)
+        body = _body(found.inside, view)
+    field = np.where(ndimage.binary_dilation(body), found.inside, 0)
+    field[body] = np.maximum(field[body], 0.51)
+    mask = _on_grid(field, view, grid)
+    if mask.is_empty:
+        return Growth(_along(mark, grid), MISSED)
+    return Growth(mask, _problem(found, body, mark, mask))
+
+
+def _body(inside: np.ndarray, view: View) -> np.ndarray:
+    """The largest part that meets the marked slice, with its cavities filled."""
+    parts, _ = ndimage.label((inside > 0.5) & view.in_image)
+    counts = np.bincount(parts[MARKED_DEPTH].ravel(), minlength=2)[1:]
+    if not counts.any():
+        return np.zeros(inside.shape, bool)
+    outside, _ = ndimage.label(np.pad(parts != counts.argmax() + 1, 1, constant_values=True))
+    return np.asarray(outside != 1)[1:-1, 1:-1, 1:-1]
+
+
+def _on_grid(field: np.ndarray, view: View, grid: Grid) -> Mask:
+    found = Mask.of(field > 0.5, view.coarse)
+    if found.is_empty:
+        return Mask.of(found.voxels, grid)
+    limits = [(span.start - 1, span.stop) for span in found.box]
+    corners = grid.to_index(view.coarse.to_patient(np.stack(np.meshgrid(*limits), axis=-1)))
+    low = np.clip(np.floor(corners.min(axis=(0, 1, 2))), 0, np.array(grid.shape) - 1).astype(int)
+    high = np.clip(np.ceil(corners.max(axis=(0, 1, 2))) + 1, low + 1, grid.shape).astype(int)
+    box = tuple(map(slice, low.tolist(), high.tolist()))
+    values = resample(Volume(field.astype(np.float32), view.coarse), grid, box=box).values
+    return Mask.of(values > 0.5, grid, tuple(low.tolist()))
+
+
+def _along(mark: Mark, grid: Grid) -> Mask:
+    indices = np.round(grid.to_index(mark.along_mm(200))).astype(int)
+    indices = indices[((indices >= 0) & (indices < grid.shape)).all(axis=1)]
+    if not len(indices):
+        return Mask.of(np.zeros((1, 1, 1)), grid)
+    corner = indices.min(axis=0)
+    voxels = np.zeros(np.ptp(indices, axis=0) + 1, bool)
+    voxels[tuple((indices - corner).T)] = True
+    return Mask(voxels, grid, tuple(corner.tolist()))
+
+
+def _problem(found: GrownRegion, body: np.ndarray, drawn: Mark, mask: Mask) -> str | None:
+    if not found.stands_out:
+        return NOTHING_SEEN
+    at_limit = body[_FAR_SLICES].any() or (body & _FAR_PIXELS).sum() > 0.002 * body.sum()
+    length = np.ptp(COARSE[body[MARKED_DEPTH].any(axis=0)])
+    if at_limit or (drawn.shape in (Shape.LINE, Shape.CROSS) and length > 1.25):
+        return LEAKED
+    if length < 0.7 or (drawn.shape is Shape.POINT and not drawn.share_in(mask)):
+        return MISSED
+    return UNCLEAR if drawn.shape is Shape.POINT and not found.clear_cut else None
