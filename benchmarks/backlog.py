@@ -27,9 +27,9 @@ from node.ledger.schema.studies import StudyRow
 from pipelines.imaging.reading import read_studies
 from pipelines.parallel import CORES, sharing_cores
 from pipelines.registry import load_pipeline, pipeline_names
-from tests.support.dcmtk import ENVIRONMENT, storescu, tool
-from tests.support.ports import free_port
-from tests.support.service import Service
+from testbed.dcmtk import ENVIRONMENT, storescu, tool
+from testbed.ports import free_port
+from testbed.service import Service
 
 FIRST_SEED = 9000
 PATIENTS = 100

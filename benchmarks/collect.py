@@ -14,8 +14,8 @@ from benchmarks.curl import post, write_body
 from benchmarks.harness import Row, command, seconds
 from benchmarks.studies import new_study, new_uid
 from pipelines.wording import counted
-from tests.support.dcmtk import ENVIRONMENT, tool
-from tests.support.orthanc import Orthanc
+from testbed.dcmtk import ENVIRONMENT, tool
+from testbed.orthanc import Orthanc
 
 IMAGES = 100
 """In each study."""

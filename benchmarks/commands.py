@@ -10,9 +10,9 @@ from pathlib import Path
 from benchmarks.harness import DATA, Row, command, seconds
 from benchmarks.reading import CT_SLICE, lengthened
 from pipelines.registry import pipeline_names
-from tests.support.dcmtk import dcmtk
-from tests.support.recorder import Recorder
-from tests.support.service import Service
+from testbed.dcmtk import dcmtk
+from testbed.recorder import Recorder
+from testbed.service import Service
 
 SEED = 41_000
 LIST_SERIES = """

@@ -9,7 +9,7 @@ from node.admin.accounts import add_token
 from node.ledger.schema.monitor import Access
 from node.net.web.multipart import DICOM_PARTS
 from node.receive.stow import ROOT
-from tests.support.service import Service
+from testbed.service import Service
 
 _BOUNDARY = "5f0c1d6e-8a52-4b7e-9c33-2e71a4d9b608"
 

@@ -12,7 +12,7 @@ from pipelines.imaging.processing.resampling import even_grid, resample, resampl
 from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.regions.growing.grow import grow
 from pipelines.regions.marks import caliper_across
-from tests.support.itk import from_image
+from testbed.itk import from_image
 
 Case = tuple[Volume, Mask]
 

@@ -14,8 +14,7 @@ from pipelines.regions.growing.grow import grow
 from pipelines.regions.lesions import all_outlines
 from pipelines.regions.marks import Mark, Shape, caliper_across
 from pipelines.regions.outlining import outline_masks
-from tests.support.lesions import KINDS, careless, mark_on, painted_lesion
-from tests.support.regions import dice
+from testbed.lesions import KINDS, careless, dice, mark_on, painted_lesion
 
 PHANTOM_SEEDS = range(200, 205)
 

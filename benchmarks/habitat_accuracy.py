@@ -10,7 +10,7 @@ from benchmarks.harness import DATA
 from pipelines.habitat.anatomy import draw_anatomy, treated
 from pipelines.habitat.phantom import HabitatProtocol
 from pipelines.phantoms.encoding import Vendor
-from tests.support.habitats import Case, breast_enhancement, layered, siemens_adc_error
+from testbed.habitats import Case, breast_enhancement, layered, siemens_adc_error
 
 _FIRST_SEED = 500
 """Seeds under 20 were used for tuning."""

@@ -14,7 +14,7 @@ from pipelines.alt.model import RadiomicModel
 from pipelines.learning.bart.fitting import Bart
 from pipelines.learning.bundle import load_bundle
 from pipelines.tables import YES_NO, read_table
-from tests.support.stochtree import fit_reference
+from testbed.stochtree import fit_reference
 
 TABLE = DATA / "lipoma-tables" / "pyradiomics_zscored.csv.gz"
 PEER = "stochtree.BARTModel"

@@ -12,8 +12,8 @@ import psutil
 from benchmarks.harness import Row, command, peak_memory, seconds
 from node.admin.accounts import add_token
 from node.ledger.schema.monitor import Access
-from tests.support.history import USUAL_STATES, fill_history
-from tests.support.service import Service
+from testbed.history import USUAL_STATES, fill_history
+from testbed.service import Service
 
 TARGET = "under 200 ms"
 PAGES = {

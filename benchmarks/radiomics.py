@@ -24,7 +24,7 @@ from pipelines.texture.cases.dicom_cases import load_outlined_series, load_serie
 from pipelines.texture.cases.picking import Wish
 from pipelines.texture.lattice import HeaderGrid
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features, warm
-from tests.support.pyradiomics import PARAMETERS, disagreements, extractor
+from testbed.pyradiomics import PARAMETERS, disagreements, extractor
 
 THIGH = DATA / "sarcoma-thigh"
 

@@ -7,8 +7,8 @@ from benchmarks.radiomics import sarcoma, thigh
 from pipelines.texture.cases.image_files import read_image, read_label
 from pipelines.texture.cases.picking import Wish
 from pipelines.texture.radiomics import extract_features
-from tests.support.pyradiomics import disagreements, extractor, usual_n4
-from tests.support.shading import corrected, residual, shaded
+from testbed.pyradiomics import disagreements, extractor, usual_n4
+from testbed.shading import corrected, residual, shaded
 
 
 def agreement() -> None:

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from pydicom.sr.codedict import codes
 from skimage.draw import polygon2mask
 
-from tests.support.pyradiomics import extractor, usual_n4
+from testbed.pyradiomics import extractor, usual_n4
 
 
 def usual_script(series: Path, structures: Path, name: str, out: Path) -> tuple[float, float]:

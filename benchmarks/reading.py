@@ -15,7 +15,7 @@ from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.resampling import resample
 from pipelines.imaging.reading import read_study
 from pipelines.phantoms.writing import FileWriter, dataset_of
-from tests.support.itk import to_image
+from testbed.itk import to_image
 
 CT_SLICE = min((DATA / "liver-ct" / "HCC_007").iterdir())
 

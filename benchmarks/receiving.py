@@ -11,9 +11,9 @@ from pathlib import Path
 
 from benchmarks.harness import Row, command, peak_memory
 from benchmarks.studies import new_study, new_uid, until_recorded
-from tests.support.dcmtk import ENVIRONMENT, tool
-from tests.support.orthanc import Orthanc
-from tests.support.service import Service
+from testbed.dcmtk import ENVIRONMENT, tool
+from testbed.orthanc import Orthanc
+from testbed.service import Service
 
 CASES = (
     ("CT", 200, 1),

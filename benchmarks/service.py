@@ -12,8 +12,8 @@ from pydicom.uid import generate_uid
 
 from benchmarks.harness import DATA, Row, command, peak_memory
 from pipelines.parallel import CORES
-from tests.support.recorder import Recorder
-from tests.support.service import Service, broker, eventually
+from testbed.recorder import Recorder
+from testbed.service import Service, broker, eventually
 
 SETTLE_S = 0.5
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.curl import post, sender_of, write_body
 from benchmarks.harness import Row, peak_memory
 from benchmarks.studies import new_study, new_uid, until_recorded
-from tests.support.orthanc import Orthanc
-from tests.support.service import Service
+from testbed.orthanc import Orthanc
+from testbed.service import Service
 
 CASES = (("CT", 200, 1), ("MR", 200, 1), ("CT", 200, 200), ("CT", 2000, 1))
 """Modality, images and requests."""

@@ -11,7 +11,7 @@ from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
 from benchmarks.harness import DATA
 from node.ledger.schema.studies import StudyRow
-from tests.support.service import Service
+from testbed.service import Service
 
 SOURCES = {"CT": DATA / "liver-ct" / "HCC_007", "MR": DATA / "sarcoma-thigh" / "MR_T1" / "image"}
 _STUDY, _SERIES, _INSTANCE = (generate_uid(entropy_srcs=[name])[:60] for name in "abc")

@@ -20,9 +20,9 @@ from pipelines.imaging.reading import read_studies
 from pipelines.liver.phantom import write_phantom as write_abdomen
 from pipelines.registry import load_pipeline, pipeline_names
 from pipelines.skin.phantom import write_capture
-from tests.support.dcmtk import storescu
-from tests.support.recorder import Recorder
-from tests.support.service import Service, eventually
+from testbed.dcmtk import storescu
+from testbed.recorder import Recorder
+from testbed.service import Service, eventually
 
 FIRST_SEED = 31_000
 REPEATS = 2

@@ -26,9 +26,9 @@ from node.results.wording import RESEARCH_NOTICE
 from pipelines.encoding.concepts import MEASUREMENT_REPORT
 from pipelines.imaging.reading import read_studies
 from pipelines.registry import load_pipeline, pipeline_names
+from testbed.orthanc import Orthanc
+from testbed.service import Service
 from tests.support.imaging import edit
-from tests.support.orthanc import Orthanc
-from tests.support.service import Service
 from tests.support.skin import imported, lesion_rows, write_rows
 
 OHIF = "@ohif/app@3.12.10"

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.support.cli import coread
+from testbed.cli import coread
 from tests.support.toy import Case
 
 

@@ -6,7 +6,7 @@ import pytest
 from node.config import load_settings
 from node.config.secrets_file import read_secrets
 from pipelines.errors import InputError
-from tests.support.cli import coread
+from testbed.cli import coread
 
 
 def load(tmp_path, text, **overrides):

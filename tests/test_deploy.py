@@ -18,9 +18,9 @@ from node.config import Settings, load_settings
 from node.ledger.database import open_ledger
 from node.ledger.heartbeats import beat, forget
 from node.roles import ProcessRole
-from tests.support.cli import coread
-from tests.support.orthanc import Orthanc
-from tests.support.service import Service, eventually
+from testbed.cli import coread
+from testbed.orthanc import Orthanc
+from testbed.service import Service, eventually
 from tests.support.toy import Case
 
 DEPLOY = Path(__file__).resolve().parents[1] / "deploy"

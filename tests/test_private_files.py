@@ -2,7 +2,7 @@
 
 import os
 
-from tests.support.cli import coread
+from testbed.cli import coread
 from tests.support.toy import Case
 
 

@@ -17,10 +17,10 @@ from pipelines.learning.bundle import Bundle, load_bundle
 from pipelines.learning.metrics import auc
 from pipelines.phantoms.annotations import write_rtstruct
 from pipelines.tables import read_table
-from tests.support.cli import coread
+from testbed.cli import coread
+from testbed.recorder import Recorder
+from testbed.service import Service
 from tests.support.learning import QUICK, coread_here, write_columns
-from tests.support.recorder import Recorder
-from tests.support.service import Service
 
 MATRIX = 64
 NEW_ALT = 103

@@ -17,7 +17,7 @@ from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.phantoms.annotations import write_presentation_state, write_rtstruct
 from pipelines.phantoms.encoding import Image
 from pipelines.regions.marks import caliper_across
-from tests.support.cli import coread
+from testbed.cli import coread
 from tests.support.cno import A, changes, knee, request_for, run, write_scans
 from tests.support.validators import result_errors
 

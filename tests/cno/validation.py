@@ -19,8 +19,8 @@ from pipelines.cno.method.stations import load_stations
 from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image
+from testbed.rescans import implant, pick_place, read_image, rescan
 from tests.conftest import SHARED_DATA
-from tests.support.rescans import implant, pick_place, read_image, rescan
 
 # The middle of the femur's marrow on three slices of the thigh, model-labelled.
 FEMUR = np.array([[6, 131, 236], [18, 139, 240], [29, 167, 238]])

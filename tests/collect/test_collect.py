@@ -8,11 +8,11 @@ from pydicom import dcmread
 
 from node.net.classes import SIEMENS_NON_IMAGE
 from pipelines.imaging.reading import read_study
-from tests.support.cli import COREAD, coread
+from testbed.cli import COREAD, coread
+from testbed.orthanc import Orthanc
+from testbed.ports import free_port
+from testbed.service import eventually
 from tests.support.objects import non_images, series
-from tests.support.orthanc import Orthanc
-from tests.support.ports import free_port
-from tests.support.service import eventually
 
 TABLE = """Sarcoma cases 2024
 

@@ -19,9 +19,9 @@ from node.results.context import ResultObject
 from node.results.kinds import ResultKind
 from node.spool.results import store_results
 from pipelines.identity import result_uid
+from testbed.service import eventually
 from tests.support.objects import encoded, series
 from tests.support.parts import rows
-from tests.support.service import eventually
 
 CLASSES = {
     "seg": SegmentationStorage,

@@ -22,11 +22,11 @@ from node.ledger.results.recalls import stop_sending
 from node.ledger.schema.deliveries import DeliveryRow, NotificationRow
 from node.ledger.schema.jobs import JobRow, Release, ResultRow
 from node.ledger.schema.operations import EventRow, Pausable
+from testbed.recorder import Recorder
+from testbed.service import eventually
 from tests.deliver.results import CLASSES, destination, finish_job, settled, states
 from tests.support.http import Endpoint
 from tests.support.parts import delivering, new_ledger, rows
-from tests.support.recorder import Recorder
-from tests.support.service import eventually
 
 
 def test_results_go_in_order_on_one_association_with_their_stored_bytes(tmp_path, caplog):

@@ -9,13 +9,13 @@ from pynetdicom.sop_class import StorageCommitmentPushModel, StorageCommitmentPu
 
 from node.ledger.schema.deliveries import DeliveryRow
 from node.net.commitment import Commitment, Item
+from testbed.dcmtk import storescu
+from testbed.orthanc import Orthanc
+from testbed.recorder import Recorder
+from testbed.service import eventually
 from tests.deliver.results import destination, finish_job, settled, states
-from tests.support.dcmtk import storescu
 from tests.support.objects import series, written
-from tests.support.orthanc import Orthanc
 from tests.support.parts import delivering, new_ledger, receiving, rows
-from tests.support.recorder import Recorder
-from tests.support.service import eventually
 
 
 @pytest.fixture(scope="module")

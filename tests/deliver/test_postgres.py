@@ -2,11 +2,11 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from node.ledger.schema.studies import InstanceRow, StudyRow
+from testbed.recorder import Recorder
 from tests.deliver.results import destination, finish_job, settled, states
 from tests.support.objects import series
 from tests.support.parts import delivering, new_ledger, receiving, rows
 from tests.support.postgres import postgres
-from tests.support.recorder import Recorder
 from tests.support.wire import push
 
 

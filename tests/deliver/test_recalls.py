@@ -12,9 +12,9 @@ from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import ResultRow
 from node.ledger.schema.monitor import WithdrawalRow
 from node.results.kinds import ResultKind
+from testbed.ports import free_port
+from testbed.recorder import Recorder
 from tests.ledger.world import World
-from tests.support.ports import free_port
-from tests.support.recorder import Recorder
 from tests.traffic.archive import is_rejection_note, named_in
 
 KINDS = (ResultKind.SR, ResultKind.KEY_IMAGE)

@@ -2,7 +2,8 @@ import pytest
 
 from pipelines.habitat.anatomy import draw_anatomy, treated
 from pipelines.habitat.phantom import BASELINE, FOLLOW_UP
-from tests.support.habitats import COARSE, Case
+from testbed.habitats import Case
+from tests.support.habitats import COARSE
 
 _THIGH = {"body_part": "THIGH", "laterality": "L"}
 

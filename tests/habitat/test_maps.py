@@ -10,7 +10,7 @@ from pipelines.habitat.method.contrast import judge_contrast
 from pipelines.habitat.method.maps import enhancement_fraction, fat_fraction, fit_adc
 from pipelines.habitat.series import HabitatSeries, b_value_set, contrast_pair
 from pipelines.imaging.reading import read_studies
-from tests.support.habitats import breast_enhancement, siemens_adc_error
+from testbed.habitats import breast_enhancement, siemens_adc_error
 
 
 def signals(*values):

@@ -8,7 +8,8 @@ from pipelines.habitat.anatomy import draw_anatomy
 from pipelines.habitat.method.scans import Scans, align
 from pipelines.habitat.phantom import HabitatProtocol, tumour_mask
 from pipelines.phantoms.encoding import Vendor
-from tests.support.habitats import COARSE, Case, findings, layered, select
+from testbed.habitats import Case, layered
+from tests.support.habitats import COARSE, findings, select
 
 USUAL = HabitatProtocol(t2_mm=(4, 1.3, 1.3), dixon_mm=(4, 2, 2), t1_mm=(3.5, 1.8, 1.8))
 

@@ -20,7 +20,8 @@ from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.trainer import Task
 from pipelines.phantoms.annotations import write_rtstruct, write_seg
 from pipelines.tables import write_table
-from tests.support.habitats import COARSE, Case, findings
+from testbed.habitats import Case
+from tests.support.habitats import COARSE, findings
 
 SETTINGS = HabitatSettings()
 TRAINER = HabitatTrainer(SETTINGS)

@@ -4,7 +4,7 @@ from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Kind
 from pipelines.registry import pipeline_names
 from pipelines.tables import read_table
-from tests.support.cli import coread
+from testbed.cli import coread
 from tests.support.imaging import image, write
 
 

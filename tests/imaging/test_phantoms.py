@@ -6,8 +6,8 @@ from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.anatomy import bias_field, ellipsoid, smooth_noise, with_rician_noise
 from pipelines.phantoms.encoding import Image, PhantomStudy, Series, Vendor
+from testbed.itk import from_image
 from tests.support.imaging import grid_at, image
-from tests.support.itk import from_image
 from tests.support.validators import dciodvfy_errors
 
 GRID = Grid.axial((24, 60, 70), (2.5, 1, 0.8), (-28, -30, -30))

@@ -11,7 +11,7 @@ from pipelines.dicom.pixels import read_frames
 from pipelines.imaging.objects import read_object
 from pipelines.imaging.reading import read_files, read_study
 from pipelines.imaging.study import Contrast, Kind
-from tests.support.itk import from_image
+from testbed.itk import from_image
 
 VENDORS = [
     *(f"generic/{name}/001" for name in ("anatomical", "compressed_j2k", "compressed_jpeg")),

@@ -9,7 +9,7 @@ from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.processing.resampling import even_grid, is_even, resample, resample_mask
 from pipelines.phantoms.anatomy import ellipsoid, positions_mm
-from tests.support.itk import from_image, to_image
+from testbed.itk import from_image, to_image
 
 SEEDS = st.integers(0, 2**32 - 1)
 

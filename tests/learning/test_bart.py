@@ -12,8 +12,8 @@ from pipelines.learning.bart.forest import LEAF, Forest
 from pipelines.learning.bart.selection import FeatureSelection, rank_features, select_features
 from pipelines.learning.bart.tuning import choose_prior, choose_threshold, mean_probability
 from pipelines.learning.metrics import auc
+from testbed.stochtree import fit_reference
 from tests.support.learning import signal
-from tests.support.stochtree import fit_reference
 
 ROOT = Path(__file__).resolve().parents[2]
 SHORT = Bart(trees=20, burn_in=50, draws=100)

@@ -18,7 +18,7 @@ from pipelines.liver.method.survey import Survey
 from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.phantoms.annotations import write_presentation_state
 from pipelines.regions.marks import Mark, Shape
-from tests.support.itk import from_image
+from testbed.itk import from_image
 from tests.support.learning import coread_here
 from tests.support.liver import answer, has_cyst_note, with_tissue, write_scans
 

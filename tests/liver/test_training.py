@@ -17,10 +17,10 @@ from pipelines.liver.phantom import paint_abdomen, write_phantom
 from pipelines.liver.pipeline import Liver, LiverSettings
 from pipelines.tables import write_table
 from recipes.liver_phantom_ensemble import write_sheet
+from testbed.recorder import Recorder
+from testbed.service import Service
 from tests.support.learning import coread_here
 from tests.support.liver import answer, write_scans
-from tests.support.recorder import Recorder
-from tests.support.service import Service
 
 
 def rows_of(path):

@@ -20,12 +20,12 @@ from node.monitor.app import create_app
 from node.monitor.context import Shared
 from node.receive.uploads import Uploads
 from pipelines.errors import InputError
+from testbed.history import fill_history
+from testbed.service import eventually
 from tests.support.certificates import self_signed
-from tests.support.history import fill_history
 from tests.support.monitor import PASSWORD, monitoring, stow
 from tests.support.objects import series, written
 from tests.support.parts import new_ledger, rows
-from tests.support.service import eventually
 
 PAGES = ("/", "/studies", "/jobs", "/studies/1", "/review", "/models", "/intake", "/setup")
 ADMIN_PAGES = ("/access", "/audit", "/setup/checks", "/studies/1/mark", "/studies/1/erase")

@@ -13,11 +13,11 @@ from node.ledger.schema.studies import StudyRow
 from node.models.store import ModelStore
 from pipelines.learning.bundle import save_bundle
 from pipelines.registry import load_pipeline
+from testbed.orthanc import Orthanc
+from testbed.service import Service, eventually
 from tests.support.browser import chromium
 from tests.support.imaging import edit
 from tests.support.monitor import MARKUP
-from tests.support.orthanc import Orthanc
-from tests.support.service import Service, eventually
 from tests.support.toy import Case
 
 PATIENCE_MS = 120_000

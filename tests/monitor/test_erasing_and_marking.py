@@ -17,9 +17,9 @@ from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image, PhantomStudy
 from pipelines.regions.asks import asked_pipelines
+from testbed.service import eventually
 from tests.support.monitor import stow
 from tests.support.parts import new_ledger, rows
-from tests.support.service import eventually
 from tests.support.toy import Case
 
 # The steps between slices, rows and columns, in patient millimetres.

@@ -22,12 +22,12 @@ from pipelines.alt.phantom import write_phantom
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, save_bundle
 from pipelines.learning.card import Card, Performance, TrainingPatients, summarise_features
-from tests.support.cli import coread
-from tests.support.history import fill_history
+from testbed.cli import coread
+from testbed.history import fill_history
+from testbed.orthanc import Orthanc
+from testbed.service import eventually
 from tests.support.monitor import monitoring, stow
-from tests.support.orthanc import Orthanc
 from tests.support.parts import new_ledger, rows
-from tests.support.service import eventually
 
 FEATURES = [f"feature_{n}" for n in range(30)]
 

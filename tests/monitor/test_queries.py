@@ -17,13 +17,13 @@ from node.ledger.schema.jobs import FindingsRow, JobRow, ResultRow
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import StudyRow
 from node.models import monitoring as watching
-from tests.support.cli import coread
-from tests.support.history import fill_history
+from testbed.cli import coread
+from testbed.history import fill_history
+from testbed.ports import free_port
+from testbed.recorder import Recorder
 from tests.support.monitor import MARKUP, monitoring
 from tests.support.parts import new_ledger, rows
-from tests.support.ports import free_port
 from tests.support.postgres import postgres
-from tests.support.recorder import Recorder
 
 STATES = {"done": 6, "declined": 1, "failed": 1, "queued": 1, "waiting": 1}
 NAMES = {1: "MÜLLER^JÖRG", 2: MARKUP, 3: "100%_A/B^ÅSA", 4: "山田^太郎"}

@@ -18,14 +18,14 @@ from node.net.web import archive as web_archive
 from node.receive.fetching import fetch
 from node.route.retrieval import fetch_missing
 from pipelines.regions.readers.classes import PRESENTATION_STATES
-from tests.support.dcmtk import storescu
+from testbed.dcmtk import storescu
+from testbed.orthanc import Orthanc
+from testbed.ports import free_port
+from testbed.recorder import Recorder
+from testbed.service import eventually
 from tests.support.http import Endpoint
 from tests.support.objects import non_images, series, written
-from tests.support.orthanc import Orthanc
 from tests.support.parts import new_ledger, receiving, rows
-from tests.support.ports import free_port
-from tests.support.recorder import Recorder
-from tests.support.service import eventually
 
 IMAGES = series(5, SeriesDescription="T1 axial")
 STUDY, SERIES = IMAGES[0].StudyInstanceUID, IMAGES[0].SeriesInstanceUID

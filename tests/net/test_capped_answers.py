@@ -12,8 +12,8 @@ from node.ledger.schema.studies import InstanceRow
 from node.net.archive import CappedError, archive_at, archive_for
 from node.receive.fetching import fetch
 from node.route.retrieval import fetch_missing
+from testbed.orthanc import Orthanc
 from tests.support.objects import series
-from tests.support.orthanc import Orthanc
 from tests.support.parts import new_ledger, rows
 
 IMAGES = series(12, PatientID="many images")

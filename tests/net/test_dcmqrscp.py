@@ -11,11 +11,11 @@ from node.ledger.schema.studies import StudyRow
 from node.net.archive import archive_for
 from node.receive.fetching import fetch
 from node.route.retrieval import fetch_missing
-from tests.support.dcmtk import ENVIRONMENT, echoscu, storescu, tool
+from testbed.dcmtk import ENVIRONMENT, echoscu, storescu, tool
+from testbed.ports import free_port
+from testbed.service import eventually
 from tests.support.objects import non_images, series, written
 from tests.support.parts import new_ledger, receiving, rows
-from tests.support.ports import free_port
-from tests.support.service import eventually
 
 CONFIG = """
 NetworkTCPPort = {port}

@@ -10,12 +10,12 @@ from pynetdicom import AllStoragePresentationContexts
 from node.config.peer import Endpoint, Peer
 from node.net.sending import send_files
 from pipelines.errors import InputError
-from tests.support.cli import coread
-from tests.support.dcmtk import echoscu, tool
+from testbed.cli import coread
+from testbed.dcmtk import echoscu, tool
+from testbed.ports import free_port
+from testbed.recorder import Recorder
+from testbed.service import eventually
 from tests.support.objects import series, written
-from tests.support.ports import free_port
-from tests.support.recorder import Recorder
-from tests.support.service import eventually
 from tests.support.wire import dataset_bytes
 
 

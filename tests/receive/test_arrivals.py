@@ -19,10 +19,10 @@ from node.receive.receiver import Receiver, store_object
 from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
 from pipelines.identity import result_uid
-from tests.support.dcmtk import storescu
+from testbed.dcmtk import storescu
+from testbed.service import eventually
 from tests.support.objects import encoded, series, written
 from tests.support.parts import new_ledger, receiving, rows
-from tests.support.service import eventually
 from tests.support.wire import Wire, dataset_bytes, fragment, push, store_command
 
 

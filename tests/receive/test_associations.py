@@ -23,8 +23,8 @@ from node.net.sending import send_files
 from node.receive import admission
 from pipelines.errors import InputError
 from pipelines.imaging.reading import find_files
+from testbed.dcmtk import dcmtk, echoscu, storescu
 from tests.support import wire
-from tests.support.dcmtk import dcmtk, echoscu, storescu
 from tests.support.objects import series, written
 from tests.support.parts import new_ledger, receiving, rows
 from tests.support.wire import ABORT, ACCEPT, REJECT, Wire, dataset_bytes, fragment, push

@@ -21,9 +21,9 @@ from node.receive.receiver import Receiver, store_object
 from node.spool.files import Spool
 from node.spool.inbox import unrecorded_files
 from node.spool.incoming import InstanceOrigin
+from testbed.service import eventually
 from tests.support.objects import encoded, series
 from tests.support.parts import receiving, rows
-from tests.support.service import eventually
 from tests.support.wire import ABORT, Wire, dataset_bytes, fragment, push, store_command
 
 RECEIVER = """

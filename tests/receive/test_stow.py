@@ -22,13 +22,13 @@ from node.spool.files import Spool
 from node.spool.inbox import unrecorded_files
 from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
+from testbed.orthanc import Orthanc
+from testbed.ports import free_port
+from testbed.service import eventually
 from tests.receive.test_associations import mutated
 from tests.support.monitor import monitoring, stow
 from tests.support.objects import encoded, series, written
-from tests.support.orthanc import Orthanc
 from tests.support.parts import new_ledger, receiving, rows
-from tests.support.ports import free_port
-from tests.support.service import eventually
 
 TOKEN = {"Authorization": "Bearer sesame"}
 MULTIPART = TOKEN | {"Content-Type": 'multipart/related; type="application/dicom"; boundary="b"'}

@@ -10,12 +10,12 @@ from node.ledger.schema.studies import InstanceRow
 from node.net.archive import archive_at
 from node.receive.fetching import fetch
 from pipelines.errors import InputError
+from testbed.dcmtk import echoscu, storescu
+from testbed.orthanc import Orthanc
 from tests.deliver.results import destination, finish_job, settled, states
 from tests.support.certificates import self_signed
-from tests.support.dcmtk import echoscu, storescu
 from tests.support.http import Endpoint
 from tests.support.objects import series, written
-from tests.support.orthanc import Orthanc
 from tests.support.parts import delivering, new_ledger, receiving, rows
 from tests.support.wire import Wire
 

@@ -12,7 +12,8 @@ from pipelines.phantoms.annotations import (
     write_seg,
 )
 from pipelines.regions.lesions import TAKEN_BACK
-from tests.support.regions import LEFT, RIGHT, ball, dice, edited, on_day
+from testbed.lesions import dice
+from tests.support.regions import LEFT, RIGHT, ball, edited, on_day
 
 
 def drawn(scene, kind, centre_mm, day):

@@ -14,7 +14,7 @@ from pipelines.phantoms.encoding import Image, PhantomStudy
 from pipelines.texture.cases.dicom_cases import load_outlined_series
 from pipelines.texture.cases.image_files import beside, read_label
 from pipelines.texture.cases.picking import Wish
-from tests.support.itk import to_image
+from testbed.itk import to_image
 from tests.support.outline_forms import FORMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -7,9 +7,8 @@ from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.regions.growing import grow as growing
 from pipelines.regions.growing.grow import grow
 from pipelines.regions.marks import Mark, Shape, caliper_across
-from tests.support.itk import from_image
-from tests.support.lesions import KINDS, careless, mark_on, painted_lesion
-from tests.support.regions import dice
+from testbed.itk import from_image
+from testbed.lesions import KINDS, careless, dice, mark_on, painted_lesion
 
 GRID = Grid.axial((60, 80, 80), (4, 1, 1), (-40, -40, -120))
 

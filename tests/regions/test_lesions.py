@@ -23,7 +23,8 @@ from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, pipelines_named
 from pipelines.regions.lesions import find_lesions
 from pipelines.regions.outlining import CUT_OFF, ESTIMATE, outline_lesions
 from pipelines.regions.references import ImageReference, missing_images
-from tests.support.regions import AXIAL, CORONAL, LEFT, RIGHT, ball, dice, edited, on_day
+from testbed.lesions import dice
+from tests.support.regions import AXIAL, CORONAL, LEFT, RIGHT, ball, edited, on_day
 
 
 def outline(scene, masks, day=1, stack=None):

@@ -14,8 +14,9 @@ from pipelines.regions.geometry.planes import onto
 from pipelines.regions.lesions import all_outlines
 from pipelines.regions.outlining import outline_masks
 from pipelines.regions.readers.seg import read_segmentation, segment_planes
-from tests.support.itk import from_image
-from tests.support.regions import AXIAL, CORONAL, RIGHT, Scene, ball, dice, edited
+from testbed.itk import from_image
+from testbed.lesions import dice
+from tests.support.regions import AXIAL, CORONAL, RIGHT, Scene, ball, edited
 from tests.support.validators import dciodvfy_errors
 
 WRITERS = pytest.mark.parametrize("write", [write_rtstruct, write_seg])

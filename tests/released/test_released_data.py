@@ -14,9 +14,9 @@ from node.ledger.schema.jobs import FindingsRow, ResultRow
 from node.ledger.schema.studies import QuarantineRow, StudyRow
 from node.models.store import SHIPPED, ModelStore
 from node.route.stored import load_study
+from testbed.recorder import Recorder
+from testbed.service import eventually
 from tests.support.parts import delivering, new_ledger, receiving, rows
-from tests.support.recorder import Recorder
-from tests.support.service import eventually
 
 
 @pytest.fixture(params=["0.1.0"])

@@ -24,10 +24,10 @@ from node.spool.files import Spool
 from node.spool.incoming import InstanceOrigin
 from pipelines.alt.pipeline import Alt
 from pipelines.dicom.fingerprints import read_fingerprint
+from testbed.recorder import Recorder
 from tests.support.copies import add_private_tag, converted, edited
 from tests.support.parts import rows
 from tests.support.postgres import postgres
-from tests.support.recorder import Recorder
 from tests.traffic.stepping import SteppedService
 
 DAY_S = 86_400

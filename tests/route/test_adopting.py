@@ -7,7 +7,7 @@ from node.ledger.schema.jobs import FindingsRow, JobRow, Release
 from node.ledger.schema.studies import StudyRow
 from node.route.adopting import ADOPTED, OTHER_PATIENT
 from pipelines.imaging.study import Kind
-from tests.support.dcmtk import storescu
+from testbed.dcmtk import storescu
 from tests.support.objects import written
 from tests.support.outline_forms import own_study
 from tests.support.parts import receiving, rows

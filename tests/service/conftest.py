@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.orthanc import Orthanc
-from tests.support.service import Service
+from testbed.orthanc import Orthanc
+from testbed.service import Service
 
 
 @pytest.fixture(scope="module")

@@ -19,9 +19,9 @@ from node.ledger.schema.operations import HeartbeatRow, Pausable
 from node.ledger.schema.studies import InstanceRow
 from pipelines.imaging.reading import read_studies
 from pipelines.registry import load_pipeline
-from tests.support.dcmtk import storescu
-from tests.support.recorder import Recorder
-from tests.support.service import Redis, Service, eventually
+from testbed.dcmtk import storescu
+from testbed.recorder import Recorder
+from testbed.service import Redis, Service, eventually
 from tests.support.toy import Case
 
 STUDIES = int(os.environ.get("FAULT_STUDIES", "16"))

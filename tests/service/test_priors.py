@@ -3,8 +3,8 @@ from datetime import date
 from pydicom import dcmread
 
 from node.ledger import commands
-from tests.support.ports import free_port
-from tests.support.service import Service
+from testbed.ports import free_port
+from testbed.service import Service
 from tests.support.toy import Case
 
 

@@ -13,11 +13,11 @@ from pipelines.imaging.reading import read_studies, read_study
 from pipelines.phantoms.annotations import write_presentation_state
 from pipelines.regions.marks import caliper_across
 from pipelines.registry import load_pipeline
+from testbed.dcmtk import storescu
+from testbed.orthanc import Orthanc
+from testbed.recorder import Recorder
+from testbed.service import Service, broker, eventually
 from tests.support import validators
-from tests.support.dcmtk import storescu
-from tests.support.orthanc import Orthanc
-from tests.support.recorder import Recorder
-from tests.support.service import Service, broker, eventually
 from tests.support.toy import Case
 
 

@@ -10,9 +10,9 @@ from node.config import Settings
 from node.errors import TryAgainError
 from node.work.broker import Broker, celery_app, queue_of
 from pipelines.errors import InputError
+from testbed.ports import free_port
+from testbed.service import eventually
 from tests.support.certificates import self_signed
-from tests.support.ports import free_port
-from tests.support.service import eventually
 
 
 @pytest.fixture(scope="module")

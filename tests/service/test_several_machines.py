@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from node.ledger.schema.jobs import JobRow
+from testbed.recorder import Recorder
+from testbed.service import Redis, Service
 from tests.support.postgres import postgres
-from tests.support.recorder import Recorder
-from tests.support.service import Redis, Service
 from tests.support.toy import Case
 
 

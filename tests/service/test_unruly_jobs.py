@@ -6,9 +6,9 @@ import pytest
 from node.ledger import commands
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.operations import HeartbeatRow, Pausable
-from tests.support.cli import coread
-from tests.support.recorder import Recorder
-from tests.support.service import Redis, Service, broker, eventually
+from testbed.cli import coread
+from testbed.recorder import Recorder
+from testbed.service import Redis, Service, broker, eventually
 from tests.support.toy import Case
 
 

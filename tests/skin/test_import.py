@@ -16,7 +16,7 @@ from pipelines.importing import Identity
 from pipelines.skin.capture import read_capture
 from pipelines.skin.importer import import_capture
 from pipelines.skin.tiles import open_tile
-from tests.support.cli import coread
+from testbed.cli import coread
 from tests.support.skin import drawn, imported, lesion_rows, write_export, write_rows, write_tiles
 from tests.support.validators import dciodvfy_errors, sr_validator_errors
 

@@ -12,7 +12,7 @@ from pipelines.findings import Provenance
 from pipelines.imaging.reading import read_study
 from pipelines.skin.model import SHIPPED
 from pipelines.skin.pipeline import Skin
-from tests.support.cli import coread
+from testbed.cli import coread
 from tests.support.skin import (
     analysed,
     drawn,

@@ -11,7 +11,7 @@ from pipelines.skin.model import InputMix, model_of
 from pipelines.skin.phantom import write_capture
 from pipelines.skin.training.options import SkinOptions
 from pipelines.skin.training.trainer import SkinTrainer, judge_for
-from tests.support.cli import coread
+from testbed.cli import coread
 from tests.support.skin import (
     analysed,
     imported,

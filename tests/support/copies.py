@@ -2,7 +2,7 @@
 
 from pydicom import dcmread
 
-from tests.support.dcmtk import dcmtk
+from testbed.dcmtk import dcmtk
 
 
 def converted(files, folder, tool, *options):

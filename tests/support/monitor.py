@@ -8,8 +8,8 @@ import httpx
 from node.admin import accounts
 from node.ledger.schema.monitor import Access
 from node.monitor import service
+from testbed.ports import free_port
 from tests.support.parts import _running, new_ledger
-from tests.support.ports import free_port
 
 PASSWORD = "correct horse battery"
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}^</script><b>"

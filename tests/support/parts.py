@@ -10,7 +10,7 @@ from node.config import Settings
 from node.deliver import service as deliverer
 from node.ledger.database import open_ledger
 from node.receive import service as receiver
-from tests.support.ports import free_port
+from testbed.ports import free_port
 
 
 def new_ledger(folder, *, receive=None, **tables):

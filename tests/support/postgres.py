@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.ports import free_port
+from testbed.ports import free_port
 
 
 @contextmanager

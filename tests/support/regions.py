@@ -29,11 +29,6 @@ def ball(centre_mm=LEFT, radii_mm=(14, 11, 13), grid=AXIAL):
     return Mask.of(ellipsoid(grid, centre_mm, radii_mm) > 0.5, grid)
 
 
-def dice(first, second):
-    first, second = first.full(), second.full()
-    return 2 * (first & second).sum() / (first.sum() + second.sum())
-
-
 def painted(grid=AXIAL):
     lesions = ellipsoid(grid, LEFT, (14, 11, 13)) + ellipsoid(grid, RIGHT, 10)
     noise = np.random.default_rng(0).normal(0, 8, grid.shape)

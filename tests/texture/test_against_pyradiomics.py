@@ -15,7 +15,7 @@ from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.texture.cases.image_files import read_image, read_label
 from pipelines.texture.cases.picking import Wish
 from pipelines.texture.radiomics import FEATURE_NAMES, PREPROCESSING, extract_features
-from tests.support.pyradiomics import PARAMETERS, disagreements, extractor
+from testbed.pyradiomics import PARAMETERS, disagreements, extractor
 
 SHAPE = (15, 41, 38)
 OBLIQUE = Rotation.from_rotvec([0.3, -0.2, 0.5]).as_matrix()

@@ -4,8 +4,8 @@ import SimpleITK as sitk
 
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Grid, Volume
-from tests.support.pyradiomics import usual_n4
-from tests.support.shading import corrected, residual, shaded
+from testbed.pyradiomics import usual_n4
+from testbed.shading import corrected, residual, shaded
 
 
 @pytest.mark.parametrize(("case", "seed"), [("STS_008", 11), ("STS_024", 12)])

@@ -14,8 +14,8 @@ from pipelines.phantoms.annotations import write_rtstruct, write_seg
 from pipelines.phantoms.encoding import Image, PhantomStudy
 from pipelines.texture.cases.batch import write_features
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features
-from tests.support.cli import coread
-from tests.support.pyradiomics import disagreements, extractor
+from testbed.cli import coread
+from testbed.pyradiomics import disagreements, extractor
 
 GRID = Grid.axial((12, 24, 24), (2, 2, 2))
 VALUES = np.random.default_rng(0).integers(100, 900, GRID.shape).astype(np.float32)

@@ -17,7 +17,7 @@ from pipelines.texture.features.shape import shape_features
 from pipelines.texture.filters import laplacian_of_gaussian, wavelet_bands
 from pipelines.texture.interpolation import interpolate
 from pipelines.texture.radiomics import intensity_features
-from tests.support.pyradiomics import PARAMETERS, disagreements, extractor
+from testbed.pyradiomics import PARAMETERS, disagreements, extractor
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
 

@@ -14,7 +14,7 @@ from pipelines.texture.features.glcm import cooccurrence_matrix
 from pipelines.texture.features.glrlm_glszm_gldm import likeness_matrices
 from pipelines.texture.features.shape import shape_features
 from pipelines.texture.radiomics import intensity_features
-from tests.support.pyradiomics import disagreements
+from testbed.pyradiomics import disagreements
 
 # For each class, the pattern of IBSI's tags, and pairs of our name and IBSI's.
 IBSI = {

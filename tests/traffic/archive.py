@@ -6,7 +6,7 @@ from io import BytesIO
 from pydicom import Dataset, dcmread
 from pydicom.uid import ExplicitVRLittleEndian, KeyObjectSelectionDocumentStorage, generate_uid
 
-from tests.support.orthanc import Orthanc
+from testbed.orthanc import Orthanc
 
 REJECTIONS = {
     "113001": "Rejected for Quality Reasons",

@@ -23,7 +23,7 @@ from pipelines.errors import InputError
 from pipelines.identity import is_result_uid
 from pipelines.imaging.reading import read_study
 from pipelines.registry import load_pipeline
-from tests.support.dcmtk import storescu
+from testbed.dcmtk import storescu
 from tests.support.objects import written
 from tests.support.parts import receiving, rows
 from tests.support.toy import Case

@@ -9,7 +9,7 @@ from node.deliver.sender import DestinationSender
 from node.ledger.database import open_ledger
 from node.runtime import scheduler
 from node.work.job import run_job
-from tests.support.ports import free_port
+from testbed.ports import free_port
 
 _MAX_TURNS, _DAY_S = 30, 86_400
 

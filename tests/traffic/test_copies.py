@@ -17,10 +17,10 @@ from node.spool.files import Spool
 from node.spool.incoming import InstanceOrigin
 from pipelines.alt.pipeline import Alt
 from pipelines.imaging.study import Kind
+from testbed.recorder import Recorder
 from tests.support.copies import add_private_tag, converted, edited
 from tests.support.objects import series, written
 from tests.support.parts import rows
-from tests.support.recorder import Recorder
 from tests.support.toy import Case
 from tests.traffic.stepping import SteppedService
 

@@ -21,7 +21,7 @@ from pipelines.errors import InputError
 from pipelines.identity import is_result_uid
 from pipelines.imaging.reading import read_study
 from pipelines.phantoms.annotations import Mark, Shape, write_presentation_state
-from tests.support.dcmtk import storescu
+from testbed.dcmtk import storescu
 from tests.support.objects import written
 from tests.support.parts import receiving, rows
 from tests.traffic.archive import rejection_note

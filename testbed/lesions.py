@@ -68,3 +68,8 @@ def careless(line, grid, random):
     astray = random.normal(0, 0.05 * line.length_mm, (2, 2)) / grid.spacing_mm[1:]
     index = round(pixels[0, 0]) + random.choice([-1, 1])
     return Mark.on_slice(grid, index, Shape.LINE, pixels[:, 1:] + astray)
+
+
+def dice(first, second):
+    first, second = first.full(), second.full()
+    return 2 * (first & second).sum() / (first.sum() + second.sum())

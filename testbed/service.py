@@ -18,9 +18,9 @@ from node.ledger.schema.jobs import UNFINISHED, FindingsRow, JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
 from node.spool.files import Spool
 from node.spool.inbox import unrecorded_files
-from tests.support.cli import COREAD
-from tests.support.dcmtk import storescu
-from tests.support.ports import free_port
+from testbed.cli import COREAD
+from testbed.dcmtk import storescu
+from testbed.ports import free_port
 
 WITHOUT_MONITOR = ("receiver", "scheduler", "worker", "deliverer")
 SENT_OR_NEVER = ("delivered", "failed", "cancelled")

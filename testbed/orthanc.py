@@ -11,8 +11,8 @@ from pathlib import Path
 import httpx
 from pydicom import Dataset, dcmread
 
-from tests.support.dcmtk import ENVIRONMENT
-from tests.support.ports import free_port
+from testbed.dcmtk import ENVIRONMENT
+from testbed.ports import free_port
 
 PLUGIN = "/usr/share/orthanc/plugins/libOrthancDicomWeb.so"
 
