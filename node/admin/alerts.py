@@ -8,8 +8,8 @@ from node.admin.accounts import first_password_path
 from node.admin.status import ServiceStatus
 from node.config import Settings
 from node.ledger.schema.jobs import JobState
-from node.monitor.wording import duration, size
 from node.roles import ProcessRole
+from node.wording import duration, size
 from pipelines.wording import counted
 
 LONG_QUEUE_S = 900

@@ -10,7 +10,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from sqlalchemy import inspect, select
+from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
 from node.admin.alerts import Level, disk_concern
@@ -18,12 +18,12 @@ from node.admin.status import disk_bytes
 from node.config import Settings
 from node.config.peer import Peer
 from node.errors import NeverWorksError, TryAgainError
-from node.ledger.database import Ledger
+from node.ledger.database import existing_ledger
 from node.ledger.heartbeats import SILENT_AFTER_S, holder_name
 from node.ledger.schema.operations import HeartbeatRow
-from node.monitor.wording import size
 from node.roles import ProcessRole
 from node.spool.files import write_durably
+from node.wording import size
 from pipelines.errors import InputError
 from pipelines.registry import load_pipeline, pipeline_names
 from pipelines.wording import counted
@@ -61,17 +61,6 @@ def echo(settings: Settings, peer: Peer) -> str:
 
     archive_at(peer, settings.receive.ae_title).echo()
     return f"{peer.address} answers."
-
-
-def existing_ledger(settings: Settings) -> Ledger | None:
-    """None if the service has never run. Looking must not leave an empty ledger behind."""
-    ledger = Ledger(settings)
-    if settings.ledger_url is None and not Path(str(ledger.engine.url.database)).exists():
-        return None
-    try:
-        return ledger if inspect(ledger.engine).has_table(HeartbeatRow.__tablename__) else None
-    except DBAPIError as error:
-        raise InputError(f"The ledger cannot be opened: {error.orig}") from None
 
 
 def _graded(what: str, check: Callable[[], str]) -> Check:

@@ -16,9 +16,9 @@ from node.ledger.database import Ledger, Transaction
 from node.ledger.schema.jobs import Flaw, JobRow
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.studies import OtherPatientRow, QuarantineRow, StudyRow
+from node.ledger.studies.erasure import erase_study
 from node.ledger.studies.holdings import patient_of
 from node.ledger.studies.other_patients import files_naming, forget_files
-from node.runtime.retention import erase_study
 from node.spool.files import Spool
 from pipelines.errors import InputError
 from pipelines.wording import counted

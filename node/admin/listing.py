@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import date, datetime
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, select, true
@@ -96,7 +96,7 @@ class JobItem:
     reason: str
     advice: str
     need: Need | None
-    trouble: str
+    last_error: Annotated[str, Field(serialization_alias="trouble")]
     deadline_at: float | None
     is_current: bool
     asked: bool

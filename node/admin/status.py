@@ -21,7 +21,7 @@ from pipelines.registry import pipeline_names
 
 REFUSED = "refused"
 DAY_S = 86_400
-PACS_TROUBLE = (JobRow.state == JobState.WAITING) & (JobRow.trouble != "")
+PACS_TROUBLE = (JobRow.state == JobState.WAITING) & (JobRow.last_error != "")
 WANTS_MARK = (JobRow.state == JobState.WAITING) & (JobRow.need == Need.MARK)
 WITH_STRAYS = select(InstanceRow.study_id).where(
     InstanceRow.set_aside.is_not(None), InstanceRow.set_aside == SetAside.STRAY
@@ -99,7 +99,9 @@ def read_status(tx: Transaction, settings: Settings) -> ServiceStatus:
     alive = tx.scalars(select(HeartbeatRow).where(HeartbeatRow.seen_at > tx.now - SILENT_AFTER_S))
     beats = alive.all()
     roles = Counter(beat.role for beat in beats)
-    trouble = next((b.trouble for b in beats if b.role == ProcessRole.SCHEDULER and b.trouble), "")
+    trouble = next(
+        (b.last_error for b in beats if b.role == ProcessRole.SCHEDULER and b.last_error), ""
+    )
     paused = {(pause.kind, pause.name) for pause in tx.scalars(select(PauseRow))}
     free_bytes, total_bytes = disk_bytes(settings)
     waits = select(func.count().filter(WANTS_MARK), func.count().filter(PACS_TROUBLE))

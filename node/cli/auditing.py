@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable
 
-from node.admin.checks import existing_ledger
 from node.config import Settings
+from node.ledger.database import existing_ledger
 
 Note = Callable[[str, str], None]
 """Takes the action and its detail."""
@@ -23,7 +23,6 @@ def open_trail(settings: Settings) -> Note:
 
     def note(action: str, detail: str) -> None:
         if ledger:
-            with ledger.write() as tx:
-                tx.note(action, detail, actor=shell_actor())
+            ledger.note(action, detail, actor=shell_actor())
 
     return note

@@ -16,20 +16,16 @@ def health(config: Config = None, data_dir: DataDir = None) -> None:
 
     A PACS or broker that is down does not count, since restarting coread would not help.
     """
-    from sqlalchemy import select
-
-    from node.admin.checks import existing_ledger
     from node.config import load_settings
-    from node.ledger.heartbeats import SILENT_AFTER_S, holder_name
-    from node.ledger.schema.operations import HeartbeatRow
+    from node.ledger.database import existing_ledger
+    from node.ledger.heartbeats import holder_name, living
     from node.roles import ProcessRole
 
     settings = load_settings(config, data_dir=data_dir)
     if (ledger := existing_ledger(settings)) is None:
         raise InputError("The service has never run with this ledger")
     with ledger.read() as tx:
-        recent = HeartbeatRow.seen_at > tx.now - SILENT_AFTER_S
-        alive = tx.execute(select(HeartbeatRow.holder, HeartbeatRow.role).where(recent)).all()
+        alive = [(beat.holder, beat.role) for beat in living(tx)]
     # A killed process's last heartbeat outlives it.
     processes = {holder_name(int(path.name)) for path in Path("/proc").glob("[1-9]*")}
     if not (here := {role for holder, role in alive if holder in processes}):

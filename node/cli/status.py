@@ -26,9 +26,9 @@ def status(
     from pydantic_core import to_json
 
     from node.admin.alerts import Level, concerns
-    from node.admin.checks import existing_ledger
     from node.admin.status import read_status
     from node.config import load_settings
+    from node.ledger.database import existing_ledger
 
     settings = load_settings(config, data_dir=data_dir)
     if (ledger := existing_ledger(settings)) is None:
@@ -46,7 +46,7 @@ def status(
 
 def _lines(state: "ServiceStatus", attention: list["Alert"]) -> "Iterator[str]":
     from node.ledger.schema.jobs import JobState
-    from node.monitor.wording import ago, duration, size
+    from node.wording import ago, duration, size
 
     for concern in attention:
         yield f"{concern.level.upper():<6}{concern.text}. {concern.detail}"

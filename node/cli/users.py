@@ -8,11 +8,10 @@ import typer
 from sqlalchemy import select
 
 from node.admin import accounts
-from node.admin.checks import existing_ledger
 from node.cli.auditing import shell_actor
 from node.cli.options import Config, DataDir
 from node.config import load_settings
-from node.ledger.database import Ledger, open_ledger
+from node.ledger.database import Ledger, existing_ledger, open_ledger
 from node.ledger.schema.monitor import Access, TokenRow, UserRow
 from pipelines.errors import InputError
 

@@ -3,19 +3,35 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
-from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    create_engine,
+    event,
+    func,
+    inspect,
+    make_url,
+    select,
+    text,
+)
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
 from node.config import Settings
-from node.ledger.schema.operations import EventRow
+from node.ledger.schema.base import Base
+from node.ledger.schema.operations import EventRow, HeartbeatRow
 from node.ledger.schema.studies import StudyRow
 from pipelines.errors import InputError
 
 _MIGRATION_LOCK = 0x636F72656164
+
+LedgerDownError = OperationalError
+"""The database cannot be reached, or is locked or full."""
 
 
 class Transaction(Session):
@@ -26,6 +42,10 @@ class Transaction(Session):
     def lock_study(self, study_id: int) -> StudyRow | None:
         """Every change to a study's jobs or results takes this lock first."""
         return self.get(StudyRow, study_id, with_for_update=True, populate_existing=True)
+
+    def count(self, table: type[Base], *conditions: ColumnElement[bool]) -> int:
+        """How many rows meet the conditions."""
+        return self.scalar(select(func.count()).select_from(table).where(*conditions)) or 0
 
     def note(
         self,
@@ -72,6 +92,25 @@ class Ledger:
             tx.connection()  # waits for the write lock before the time is read
             tx.now = self.clock()
             yield tx
+
+    def note(self, action: str, detail: str = "", *, actor: str | None = None) -> None:
+        """Add a line that belongs to no study, in a transaction of its own."""
+        with self.write() as tx:
+            tx.note(action, detail, actor=actor)
+
+    def probe(self, *, writing: bool) -> None:
+        """Raise unless a transaction can begin."""
+        with self.write() if writing else self.read() as tx:
+            tx.execute(text("SELECT 1"))
+
+    def clear_journal(self) -> bool:
+        """Empty SQLite's write-ahead log, which keeps the pages of deleted rows. False if busy."""
+        if self.engine.dialect.name != "sqlite":
+            return True
+        with closing(self.engine.raw_connection()) as connection:
+            cursor = connection.cursor()
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return not cursor.fetchall()[0][0]
 
     def upgrade(self) -> None:
         """Create the ledger, or bring it up to this release."""
@@ -137,3 +176,14 @@ def _begin_sqlite(connection: Connection) -> None:
     # A reader that later writes would fail at once rather than wait its turn.
     writes = connection.get_execution_options().get("writes")
     connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+
+def existing_ledger(settings: Settings) -> Ledger | None:
+    """Open the ledger as it is; None if the service has never run. It creates nothing."""
+    ledger = Ledger(settings)
+    if settings.ledger_url is None and not Path(str(ledger.engine.url.database)).exists():
+        return None
+    try:
+        return ledger if inspect(ledger.engine).has_table(HeartbeatRow.__tablename__) else None
+    except DBAPIError as error:
+        raise InputError(f"The ledger cannot be opened: {error.orig}") from None

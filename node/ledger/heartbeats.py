@@ -2,10 +2,11 @@
 
 import os
 import socket
+from collections.abc import Sequence
 
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 
-from node.ledger.database import Ledger
+from node.ledger.database import Ledger, Transaction
 from node.ledger.schema.operations import HeartbeatRow
 
 BEAT_S = 10
@@ -33,7 +34,13 @@ def forget(ledger: Ledger, pid: int) -> None:
         tx.execute(delete(HeartbeatRow).filter_by(holder=holder_name(pid)))
 
 
-def report_trouble(ledger: Ledger, trouble: str) -> None:
+def report_error(ledger: Ledger, error: str) -> None:
     """Say what hinders this process; empty when nothing does."""
     with ledger.write() as tx:
-        tx.execute(update(HeartbeatRow).filter_by(holder=holder_name()).values(trouble=trouble))
+        tx.execute(update(HeartbeatRow).filter_by(holder=holder_name()).values(last_error=error))
+
+
+def living(tx: Transaction) -> Sequence[HeartbeatRow]:
+    """The processes that have been heard from lately."""
+    recent = HeartbeatRow.seen_at > tx.now - SILENT_AFTER_S
+    return tx.scalars(select(HeartbeatRow).where(recent)).all()

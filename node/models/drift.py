@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from node.monitor.wording import subjects
+from node.wording import subjects
 from pipelines.learning.card import Card
 
 RECENT_CASES = 100

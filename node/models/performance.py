@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from node.monitor.wording import subjects
+from node.wording import subjects
 from pipelines.learning import metrics
 from pipelines.learning.card import Card, Performance
 from pipelines.tables import normal_word

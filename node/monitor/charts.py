@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import count
 
 from node.admin.activity import Activity, Period, Span
-from node.monitor.wording import duration
+from node.wording import duration
 
 WIDTH, HEIGHT = 560, 170
 LEFT, RIGHT, TOP, BOTTOM = 50, 556, 8, 148

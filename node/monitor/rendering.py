@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from node.monitor import wording
+from node import wording
 from pipelines.identity import VERSION
 from pipelines.wording import counted, sentence
 

@@ -27,10 +27,10 @@ def seek(ledger: Ledger, job_id: int) -> None:
             fetch_missing(ledger, archive, study.uid, modalities)
     except (TryAgainError, NeverWorksError) as error:
         trouble = str(error)
-    if trouble != job.trouble:
+    if trouble != job.last_error:
         with ledger.write() as tx:
             if (locked := lock_job(tx, job_id)) and locked[1].state is JobState.WAITING:
-                locked[1].trouble = trouble
+                locked[1].last_error = trouble
                 if trouble:
                     tx.note("search held up", trouble, study_id=study.id, job_id=job_id)
 

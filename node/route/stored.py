@@ -11,10 +11,10 @@ from sqlalchemy import select
 from node.analysis.rules import RoutingMatch, wanted_pipelines
 from node.analysis.run import request_on
 from node.ledger.database import Ledger
+from node.ledger.outline_studies import outline_studies_beside
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, OriginRow, PriorRow, StudyRow
-from node.ledger.studies.outline_studies import outline_studies_beside
 from node.route.recognising import recognise_copies
 from pipelines.contract import NoPrior, Prior, Request
 from pipelines.imaging.classify.overrides import KindOverride

@@ -1,18 +1,18 @@
 """Removes what has been kept long enough, and never work that is unfinished or undelivered."""
 
-from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, or_, select
 from sqlalchemy.orm import aliased
 
-from node.config import Settings
 from node.ledger.clock import trusted_now
 from node.ledger.database import Ledger, Transaction
+from node.ledger.outline_studies import may_serve_a_scan
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import UNFINISHED, JobRow, JobState, Release, ResultRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, PriorRow, QuarantineRow, StudyRow
 from node.ledger.studies.copies import forget_spare_files, retire
-from node.ledger.studies.outline_studies import may_serve_a_scan
+from node.ledger.studies.erasure import erase_study
 from node.logs import log
 from node.route.recognising import recognise_copies
 from node.runtime.unrecorded import account_for_files
@@ -60,16 +60,6 @@ def apply_retention(ledger: Ledger, *, search_spool: bool = True) -> None:
         with_spare_files = tx.scalars(spare.distinct()).all()
     for study_id in with_spare_files:
         recognise_copies(ledger, study_id)
-
-
-def erase_study(tx: Transaction, settings: Settings, study: StudyRow) -> None:
-    """Remove a locked study's files and records. The audit trail keeps who did what, no more."""
-    of_study = EventRow.study_id == study.id
-    tx.execute(delete(EventRow).where(of_study, EventRow.actor.is_(None)))
-    tx.execute(update(EventRow).where(of_study).values(detail=""))
-    tx.delete(study)
-    tx.flush()
-    Spool(settings.spool_dir).erase_study(study.uid)
 
 
 def _remove_images(ledger: Ledger, study_id: int, expired: ColumnElement[bool]) -> None:

@@ -12,7 +12,7 @@ from node.config import Settings
 from node.errors import TryAgainError
 from node.ledger.clock import ClockWatch
 from node.ledger.database import Ledger
-from node.ledger.heartbeats import report_trouble
+from node.ledger.heartbeats import report_error
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import StudyRow
 from node.logs import log, log_failure
@@ -146,7 +146,7 @@ class Scheduler:
         except TryAgainError as error:
             trouble = str(error)
         if trouble or self._trouble:
-            report_trouble(self._ledger, trouble)
+            report_error(self._ledger, trouble)
         if bool(trouble) != bool(self._trouble):
             log.warning(trouble or "The broker is back")
         self._trouble = trouble

@@ -97,7 +97,7 @@ def test_the_same_worker_goes_on_after_redis_restarts_empty(tmp_path, toys):
             assert service.settled(pushed(service, tmp_path, "before").uid)[0].state == "done"
             redis.kill()
             case = pushed(service, tmp_path, "during")
-            eventually(lambda: any(row.trouble for row in service.rows(HeartbeatRow)))
+            eventually(lambda: any(row.last_error for row in service.rows(HeartbeatRow)))
             redis.start()
             assert service.settled(case.uid)[0].state == "done"
     assert "restarting" not in service.log

@@ -18,7 +18,7 @@ from node.ledger.schema.studies import StudyRow
 
 # Once its attempts are spent a job gets this many more, only to tell the viewer that it failed.
 _REPORTING_ATTEMPTS = 2
-_TROUBLE_PAUSE_S, _TROUBLE_PATIENCE_S = 15, 24 * 3600
+_OUTAGE_PAUSE_S, _OUTAGE_PATIENCE_S = 15, 24 * 3600
 
 
 def lock_job(tx: Transaction, job_id: int) -> tuple[StudyRow, JobRow] | None:
@@ -130,16 +130,16 @@ def fail(ledger: Ledger, claimed: JobRow, reason: str, *, final: bool = False) -
 
 
 def hold_back(ledger: Ledger, claimed: JobRow, reason: str) -> None:
-    """End an attempt that met the machine's trouble, such as a full disk. For a day it is free."""
+    """End an attempt that met an outage, such as a full disk. For a day it is free."""
     with ledger.write() as tx:
         if (locked := _still_held(tx, claimed)) is None:
             return
         job = locked[1]
         waited_s = tx.now - (job.queued_at or tx.now)
-        if waited_s < _TROUBLE_PATIENCE_S:
+        if waited_s < _OUTAGE_PATIENCE_S:
             move(tx, job, JobState.QUEUED, job.reason if is_spent(ledger.settings, job) else reason)
             job.attempts -= 1
-            job.due_at = tx.now + max(_TROUBLE_PAUSE_S, min(waited_s / 4, 600))
+            job.due_at = tx.now + max(_OUTAGE_PAUSE_S, min(waited_s / 4, 600))
             return
     fail(ledger, claimed, reason)
 

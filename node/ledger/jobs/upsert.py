@@ -55,7 +55,7 @@ def move(tx: Transaction, job: JobRow, state: JobState, reason: str = "") -> Non
         tx.flush()
         tx.note(state, reason, study_id=job.study_id, job_id=job.id)
     job.holder = job.lease = job.need = job.deadline_at = job.due_at = job.published_at = None
-    job.trouble = ""
+    job.last_error = ""
     job.finished_at = None if state in UNFINISHED else tx.now
     if state is JobState.QUEUED:
         job.due_at, job.queued_at = tx.now, job.queued_at or tx.now

@@ -11,9 +11,9 @@ from enum import Enum, auto
 from sqlalchemy import select
 
 from node.ledger.database import Transaction
+from node.ledger.outline_studies import scans_beside
 from node.ledger.schema.jobs import UNFINISHED, Flaw, GroundsRow, JobRow, JobState, Release
 from node.ledger.schema.studies import PriorRow, StudyRow
-from node.ledger.studies.outline_studies import scans_beside
 
 Digests = Mapping[str, str]
 """Of objects' content, by SOP Instance UID."""

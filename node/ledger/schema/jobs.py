@@ -85,7 +85,7 @@ class JobRow(Base):
     due_at: Mapped[float | None]
     """Waiting: the next look in the PACS. Queued: the next message. Running: the lease's end."""
     polls: Mapped[int] = mapped_column(default=0)
-    trouble: Mapped[str] = mapped_column(default="")
+    last_error: Mapped[str] = mapped_column("trouble", default="")
     """Why the last look in the PACS came to nothing, if it failed."""
     published_at: Mapped[float | None]
     attempts: Mapped[int] = mapped_column(default=0)

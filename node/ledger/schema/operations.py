@@ -58,7 +58,7 @@ class HeartbeatRow(Base):
     role: Mapped[str]
     started_at: Mapped[float]
     seen_at: Mapped[float]
-    trouble: Mapped[str] = mapped_column(default="")
+    last_error: Mapped[str] = mapped_column("trouble", default="")
     """Such as the scheduler failing to reach the broker."""
 
 

@@ -18,7 +18,7 @@ from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
 from node.ledger.studies import holdings
 from node.ledger.studies.copies import keep_spare
-from node.receive.rejection_notes import read_rejection_note
+from node.ledger.studies.rejection_notes import read_rejection_note
 from node.spool.files import Spool, make_dir_durably, sync_dir
 from node.spool.incoming import IncomingInstance, InstanceOrigin
 

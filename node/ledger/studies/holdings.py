@@ -17,7 +17,7 @@ from node.ledger.schema.studies import (
     SetAside,
     StudyRow,
 )
-from node.receive.rejection_notes import RejectionNote
+from node.ledger.studies.rejection_notes import RejectionNote
 from pipelines.errors import InputError
 from pipelines.imaging.identity import StudyIdentity
 from pipelines.imaging.study import Patient

@@ -13,7 +13,7 @@ from node.monitor.api import Answer, attachment
 from node.monitor.auth import cookie_name
 from node.monitor.context import AdminVisit, AnyVisit, RequestContext
 from node.monitor.fields import Fields, Name
-from node.monitor.wording import duration, moment
+from node.wording import duration, moment
 from pipelines.errors import InputError
 
 router = APIRouter(tags=["Access"])
