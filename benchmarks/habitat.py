@@ -22,7 +22,8 @@ from pipelines.habitat.phantom import (
     tumour_mask,
     write_outlined,
 )
-from pipelines.habitat.selection import StudyInputs, select_visit
+from pipelines.habitat.selection import select_visit
+from pipelines.habitat.series import StudyInputs
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging.processing.resampling import even_grid
 from pipelines.imaging.reading import read_studies

@@ -19,7 +19,7 @@ from pipelines.alt.phantom import write_phantom as write_thigh
 from pipelines.imaging.reading import read_studies
 from pipelines.liver.phantom import write_phantom as write_abdomen
 from pipelines.registry import load_pipeline, pipeline_names
-from pipelines.skin.phantom import write_capture
+from pipelines.skin.phantom import write_phantom
 from testbed.dcmtk import storescu
 from testbed.recorder import Recorder
 from testbed.service import Service, eventually
@@ -31,7 +31,7 @@ LARGE: dict[str, Callable[[Path, int], object]] = {
     "cno": partial(cno.write_pair, stations=2),
     "habitat": partial(habitat.write_pair, volume_ml=1000),
     "liver": partial(write_abdomen, slices=140),
-    "skin": partial(write_capture, count=400),
+    "skin": partial(write_phantom, count=400),
 }
 
 

@@ -6,25 +6,15 @@ loads its whole concept dictionary. The tests check every value against that dic
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pipelines.findings import PRIVATE_SCHEME, Measurement
+from pipelines.findings import Code as Code
 
 if TYPE_CHECKING:
     from pipelines.imaging.grid import Mask
-
-
-@dataclass(frozen=True)
-class Code:
-    """A coded concept (PS3.3 8.8). The meaning is only its wording and takes no part in `==`."""
-
-    value: str
-    scheme_designator: str
-    meaning: str = field(compare=False)
-    scheme_version: str | None = None
 
 
 def private_code(value: str, meaning: str) -> Code:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from enum import StrEnum
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from pipelines.answers import Declined, Need, Ready, Waiting
 from pipelines.errors import InputError
 from pipelines.findings import Findings
 
 if TYPE_CHECKING:
-    from pipelines.imaging.study import Choice, Instance, Study
+    from pipelines.imaging.study import Choice, Study
     from pipelines.learning.bundle import Bundle
     from pipelines.learning.trainer import Trainer
 
@@ -30,6 +30,7 @@ __all__ = [
     "Ready",
     "Request",
     "Waiting",
+    "with_fitting_model",
 ]
 
 
@@ -53,7 +54,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class NoPrior:
-    """The search ended without a prior. `failed` tells "could not look" from "none exists"."""
+    """A search that found no prior. `failed` tells "could not look" from "none exists"."""
 
     reason: str
     failed: bool = False
@@ -67,14 +68,41 @@ class NoPrior:
 
 @dataclass(frozen=True)
 class Request(Generic[SettingsT]):
+    """One study to analyse, with all that the node knows about the job."""
+
     study: Study
     settings: SettingsT
     asked: bool = True
     """Without an ask, viewer marks do not count and only measurements are reported."""
     model: Bundle | None = None
-    """The site's active bundle; None means the pipeline's shipped default."""
+    """In `select`, the site's active bundle. In `run`, the one to apply, if any may be."""
     prior: Prior | NoPrior | None = None
     """None until the node has looked, which it does on `Waiting(Need.PRIOR)`."""
+    barred_model: Bundle | None = None
+    """In `run`, the site's active bundle if it is a phantom model and this is a patient."""
+
+    @property
+    def prior_study(self) -> Study | None:
+        return self.prior.study if isinstance(self.prior, Prior) else None
+
+    @property
+    def is_phantom(self) -> bool:
+        """Whether the study is a phantom's, and so is any prior."""
+        return all(study.is_phantom for study in (self.study, self.prior_study) if study)
+
+    def select_prior(
+        self, choose: Callable[[Study], InputsT | str], choices: tuple[Choice, ...] = ()
+    ) -> InputsT | NoPrior | Waiting:
+        """Wait until the node has looked for a prior, then choose the inputs in what it found.
+
+        `choose` gives them, or says why that study is not comparable.
+        """
+        if self.prior is None:
+            return Waiting(Need.PRIOR, "Looking for a prior study", choices=choices)
+        chosen = choose(self.prior.study) if isinstance(self.prior, Prior) else self.prior
+        if isinstance(chosen, str):
+            return NoPrior(f"The earlier study is not comparable: {chosen}.")
+        return chosen
 
     def without_series(self, modality: str, reason: str, advice: str = "") -> Waiting | Declined:
         """Waits for the series if someone asked and the study could still get one of `modality`."""
@@ -82,38 +110,6 @@ class Request(Generic[SettingsT]):
         if self.asked and (not stacks or any(stack.modality == modality for stack in stacks)):
             return Waiting(Need.SERIES, reason, advice)
         return Declined(reason, advice)
-
-
-class Need(StrEnum):
-    MARK = "mark"
-    SERIES = "series"
-    IMAGES = "images"
-    PRIOR = "prior"
-
-
-@dataclass(frozen=True)
-class Ready(Generic[InputsT]):
-    inputs: InputsT
-    instances: tuple[Instance, ...]
-    """Every object that `run` reads, a prior's too. Their content keys the job."""
-    choices: tuple[Choice, ...] = ()
-
-
-@dataclass(frozen=True)
-class Waiting:
-    need: Need
-    reason: str
-    """Also shown as the reason for declining when the wait runs out."""
-    advice: str = ""
-    choices: tuple[Choice, ...] = ()
-
-
-@dataclass(frozen=True)
-class Declined:
-    reason: str
-    advice: str = ""
-    """What the person who asked can do about it."""
-    choices: tuple[Choice, ...] = ()
 
 
 class Pipeline(ABC, Generic[SettingsT, InputsT]):
@@ -164,3 +160,17 @@ class Pipeline(ABC, Generic[SettingsT, InputsT]):
 
     def warm(self) -> None:
         """Import and compile what `run` needs, so that a worker's first job is not slow."""
+
+
+def with_fitting_model(pipeline: Pipeline[Any, Any], request: Request[Any]) -> Request[Any]:
+    """The request as `run` gets it: with the site's model or else the shipped one.
+
+    A phantom model scores only phantoms, so for a patient it is passed over.
+    """
+
+    def fitting(bundle: Bundle | None) -> Bundle | None:
+        return bundle if bundle and bundle.may_score(is_phantom=request.is_phantom) else None
+
+    if fitting(request.model):
+        return request
+    return replace(request, model=fitting(pipeline.shipped_model()), barred_model=request.model)

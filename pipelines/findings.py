@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from pipelines.codes import Code
     from pipelines.imaging.grid import Mask, Volume
     from pipelines.imaging.study import Instance, Stack
 
@@ -23,6 +22,16 @@ LESION_COLOURS: tuple[Colour, ...] = ((255, 176, 0), (86, 180, 233), (0, 200, 14
 
 PRIVATE_SCHEME = "99COREAD"
 """The coding scheme for concepts that no standard scheme has."""
+
+
+@dataclass(frozen=True)
+class Code:
+    """A coded concept (PS3.3 8.8). The meaning is only its wording and takes no part in `==`."""
+
+    value: str
+    scheme_designator: str
+    meaning: str = field(compare=False)
+    scheme_version: str | None = None
 
 
 class Provenance(StrEnum):
@@ -111,6 +120,11 @@ class Region:
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     """JSON that stays with the job and out of the report, such as raw features."""
+
+    def withheld(self, reason: str) -> Region:
+        """The same region, whose first note says why it gets no class."""
+        others = (note for note in self.notes if note != reason)
+        return replace(self, notes=(f"The class is withheld. {reason}", *others))
 
 
 @dataclass(frozen=True)

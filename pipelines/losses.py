@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from pipelines.contract import Declined, Need, Ready, Waiting
+from pipelines.answers import Declined, Ready, Waiting, awaits_prior
 from pipelines.imaging.study import Choice, Skipped, Study
 from pipelines.wording import sentence
 
@@ -17,7 +17,7 @@ AnswerT = TypeVar("AnswerT", bound=Ready[Any] | Waiting | Declined)
 def with_losses(answer: AnswerT, study: Study) -> AnswerT:
     """A pipeline sees only stacks, so it reports a series absent that arrived and is unusable."""
     told: Ready[Any] | Waiting | Declined = answer
-    if isinstance(told, Waiting) and told.need is Need.PRIOR:
+    if awaits_prior(told):
         return answer
     lost = (Choice(item.series_uid, "Images left out", False, item.reason) for item in _lost(study))
     told = replace(told, choices=(*told.choices, *lost))

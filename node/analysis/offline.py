@@ -16,7 +16,8 @@ from node.analysis.run import Analysis, Selection, request_on
 from node.config import Settings
 from node.logs import describe, log_failure
 from node.processes import parallel_map
-from pipelines.contract import Need, Prior, Request, Waiting
+from pipelines.answers import awaits_prior
+from pipelines.contract import Prior, Request
 from pipelines.imaging.stacks.splitting import grouped
 from pipelines.imaging.study import Study
 from pipelines.learning.bundle import Bundle
@@ -104,7 +105,7 @@ def _select_with_prior(
     priors: set[tuple[str, str]],
 ) -> tuple[Request[Any], Selection]:
     selection = run.select(pipeline, request)
-    if not (isinstance(selection, Waiting) and selection.need is Need.PRIOR):
+    if not awaits_prior(selection):
         return request, selection
     study = request.study
     comparable, passed_over = [], []

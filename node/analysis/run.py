@@ -9,7 +9,14 @@ from node.config import Settings
 from node.models.store import ModelStore
 from node.results.context import ResultContext, ResultObject, ResultReference
 from node.results.kinds import DEFAULT_KINDS
-from pipelines.contract import Declined, Findings, Prior, Ready, Request, Waiting
+from pipelines.contract import (
+    Declined,
+    Findings,
+    Ready,
+    Request,
+    Waiting,
+    with_fitting_model,
+)
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.imaging.study import Study
@@ -71,11 +78,10 @@ def analyse(
         replaced_created=replaced_created,
         edition=edition,
     )
-    prior = request.prior.study if isinstance(request.prior, Prior) else None
     entry = blank_entry(pipeline.name, request.study.uid) | {
         "asked": request.asked,
         "phantom": request.study.holds_phantom,
-        "prior_study_uid": prior and prior.uid,
+        "prior_study_uid": request.prior_study and request.prior_study.uid,
         "choices": [asdict(choice) for choice in selection.choices],
     }
     if isinstance(outcome, Findings):
@@ -106,11 +112,11 @@ def _run(
     if not isinstance(selection, Ready):
         return selection
     try:
-        findings = pipeline.run(request, selection.inputs)
+        findings = pipeline.run(with_fitting_model(pipeline, request), selection.inputs)
     except InputError as error:
         return with_losses(Declined(str(error)), request.study)
-    # The pipelines see to this themselves, but an outside one must not get past it either.
+    # A pipeline that applies a model other than the one it was given must not get past the rule.
     phantom_model = findings.model and findings.model.provenance is Provenance.PHANTOM
-    if phantom_model and not request.study.is_phantom:
+    if phantom_model and not request.is_phantom:
         return Declined("The model was trained on phantoms, and never scores a patient.")
     return findings

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pipelines.alt.selection import AltInputs
 from pipelines.errors import InputError
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Volume
 from pipelines.imaging.study import Stack
 from pipelines.regions.outlining import Lesion, outline_lesions
+from pipelines.regions.selection import MarkedStack
 from pipelines.texture.radiomics import extract_features
 from pipelines.wording import sentence
 
@@ -37,7 +37,7 @@ class MeasuredT1:
     notes: tuple[str, ...]
 
 
-def measure(inputs: AltInputs) -> MeasuredT1:
+def measure(inputs: MarkedStack) -> MeasuredT1:
     volume = inputs.stack.load()
     outlined = outline_lesions(inputs.sources, inputs.stack, volume)
     corrected = correct_bias(volume)

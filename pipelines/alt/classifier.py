@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from pipelines import codes
 from pipelines.alt.analysis import MeasuredLesion, MeasuredT1
 from pipelines.alt.method import drivers
 from pipelines.alt.method.fat import Composition, composition_of
-from pipelines.alt.model import PREPROCESSING, RadiomicModel
+from pipelines.alt.model import FAR, PREPROCESSING, RadiomicModel
 from pipelines.alt.report import findings_of
-from pipelines.alt.scoring import FAR
 from pipelines.alt.size_model import cohort_shares, is_size_model, shipped_model, why_no_share
+from pipelines.contract import Request
 from pipelines.findings import (
     Evaluation,
     Findings,
@@ -46,15 +47,10 @@ class _Opinion:
 
 
 def classified_findings(
-    measured: MeasuredT1,
-    regions: tuple[Region, ...],
-    installed: Bundle | None,
-    *,
-    is_phantom: bool,
-    site: str | None,
+    measured: MeasuredT1, regions: tuple[Region, ...], request: Request[Any], *, site: str | None
 ) -> Findings:
     """`regions` has one for each of `measured.lesions`. `site` overrides the headers' site."""
-    bundle, notes = _usable_model(installed, is_phantom)
+    bundle, notes = _usable_model(request)
     model = None if is_size_model(bundle) else RadiomicModel.of(bundle)
     if model:
         site = model.site_named(site) if site else model.site_of(measured.stack.acquisition)
@@ -97,17 +93,17 @@ def classified_findings(
     )
 
 
-def _usable_model(installed: Bundle | None, is_phantom: bool) -> tuple[Bundle, list[str]]:
-    bundle = installed or shipped_model()
-    if not bundle.may_score(is_phantom=is_phantom):
-        reason = "is a phantom model, which never scores a patient"
+def _usable_model(request: Request[Any]) -> tuple[Bundle, list[str]]:
+    bundle = request.model or shipped_model()
+    if barred := request.barred_model:
+        unused = f"{barred.card.name} is a phantom model, which never scores a patient"
     elif is_size_model(bundle):
         return bundle, [_NO_CLASSIFIER]
     elif bundle.card.preprocessing != PREPROCESSING:
-        reason = "was trained on features that were made another way"
+        unused = f"{bundle.card.name} was trained on features that were made another way"
     else:
         return bundle, []
-    return shipped_model(), [f"{_NO_CLASSIFIER} The model {bundle.card.name} {reason}."]
+    return shipped_model(), [f"{_NO_CLASSIFIER} The model {unused}."]
 
 
 def _urgency(opinion: _Opinion) -> tuple[int, float]:
@@ -148,9 +144,8 @@ def _nodule_region(lesion: Region, mask: Mask) -> Region:
 
 
 def _withheld(region: Region, reason: str) -> _Opinion:
-    sentence = f"The class is withheld. {reason}"
-    notes = (*(note for note in region.notes if note != reason), sentence)
-    return _Opinion(replace(region, notes=notes), sentence)
+    region = region.withheld(reason)
+    return _Opinion(region, region.notes[0])
 
 
 def _in_context(bundle: Bundle, item: MeasuredLesion, region: Region) -> _Opinion:

@@ -24,6 +24,8 @@ PREPROCESSING: dict[str, Any] = {
     **texture.PREPROCESSING,
 }
 
+FAR = "The lesion's features lie far from those of every lesion the model was trained on."
+
 _FARTHEST_SDS = 10
 _DISTANCE_MARGIN = 1.5
 

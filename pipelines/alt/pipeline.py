@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from pipelines.alt.outcomes import OUTCOMES
 from pipelines.alt.report import findings_of, region_of
-from pipelines.alt.selection import NAME, AltInputs, select_inputs
+from pipelines.alt.selection import NAME, select_inputs
 from pipelines.contract import Declined, Pipeline, PipelineSettings, Ready, Request, Waiting
 from pipelines.findings import Findings
 from pipelines.regions.labels import LesionNames
+from pipelines.regions.selection import MarkedStack
 
 if TYPE_CHECKING:
     from pipelines.alt.training.trainer import AltTrainer
@@ -25,7 +26,7 @@ class AltSettings(PipelineSettings):
     """This hospital's name in the model's training sheet; None goes by each study's scanner."""
 
 
-class Alt(Pipeline[AltSettings, AltInputs]):
+class Alt(Pipeline[AltSettings, MarkedStack]):
     name = NAME
     title = "Soft-tissue mass on T1"
     version = "1"
@@ -33,10 +34,10 @@ class Alt(Pipeline[AltSettings, AltInputs]):
     measures_unasked = frozenset({"MR"})
     outcomes = OUTCOMES
 
-    def select(self, request: Request[AltSettings]) -> Ready[AltInputs] | Waiting | Declined:
+    def select(self, request: Request[AltSettings]) -> Ready[MarkedStack] | Waiting | Declined:
         return select_inputs(request, request.settings.lesion_names)
 
-    def run(self, request: Request[AltSettings], inputs: AltInputs) -> Findings:
+    def run(self, request: Request[AltSettings], inputs: MarkedStack) -> Findings:
         from pipelines.alt.analysis import measure
         from pipelines.alt.classifier import classified_findings
 
@@ -44,13 +45,7 @@ class Alt(Pipeline[AltSettings, AltInputs]):
         regions = tuple(region_of(measured, index) for index in range(len(measured.lesions)))
         if not request.asked:
             return findings_of(measured, regions, {})
-        return classified_findings(
-            measured,
-            regions,
-            request.model,
-            is_phantom=request.study.is_phantom,
-            site=request.settings.site,
-        )
+        return classified_findings(measured, regions, request, site=request.settings.site)
 
     def shipped_model(self) -> Bundle:
         from pipelines.alt.size_model import shipped_model

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from pipelines import codes
-from pipelines.findings import LESION_COLOURS, Findings, KeyImage, Overlay, Region, SlicePanel
+from pipelines.findings import Findings, KeyImage, Overlay, Region, SlicePanel
 
 if TYPE_CHECKING:
     from pipelines.alt.analysis import MeasuredLesion, MeasuredT1
@@ -21,15 +22,9 @@ _MAX_PAGES = 6
 def region_of(measured: MeasuredT1, index: int) -> Region:
     item = measured.lesions[index]
     lesion = item.lesion
-    return Region(
-        label=lesion.label,
-        tracking_uid=lesion.tracking_uid,
-        finding=codes.MASS,
+    return replace(
+        lesion.as_region(measured.stack, index, codes.MASS),
         side=_SIDES.get(measured.stack.laterality),
-        colour=LESION_COLOURS[index % len(LESION_COLOURS)],
-        origin=lesion.origin,
-        stack=measured.stack,
-        mask=lesion.mask,
         measurements=(codes.volume(lesion.mask), codes.longest_diameter(lesion.mask)),
         notes=(*lesion.warnings, *filter(None, [item.feature_problem])),
         details={"features": item.features} if item.features else {},

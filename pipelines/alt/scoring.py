@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from pipelines.alt.model import RadiomicModel
+from pipelines.alt.model import FAR, RadiomicModel
 from pipelines.alt.size_model import cohort_shares, why_no_share
 from pipelines.alt.training.dataset import ONE_SITE, Cohort
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle
-
-FAR = "The lesion's features lie far from those of every lesion the model was trained on."
 
 VOLUME_COLUMNS = {
     "volume_ml": 1.0,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 from pipelines.contract import Declined, Ready, Request, Waiting
@@ -13,14 +12,15 @@ from pipelines.imaging.selection import (
     THINNEST,
     Prefer,
     Require,
-    choose,
     in_plane,
     of_kind,
 )
-from pipelines.imaging.study import Contrast, Kind, Stack
-from pipelines.regions.lesions import LesionNames, LesionSources, find_lesions
+from pipelines.imaging.study import Contrast, Kind
+from pipelines.regions.lesions import LesionNames
+from pipelines.regions.selection import MarkedStack, WantedSeries
 
 NAME = "alt"
+AltInputs = MarkedStack
 
 _PLAIN_T1 = (
     of_kind(Kind.T1),
@@ -32,35 +32,21 @@ _LIKELIEST_PLAIN = Prefer(
     lambda stack: -(stack.series_number or 0) * (stack.contrast is Contrast.UNKNOWN),
     "it is later, and so likelier to follow contrast",
 )
-_QUALITY = (COMPLETE, AS_ACQUIRED, in_plane("axial"), THINNEST, _LIKELIEST_PLAIN)
-
-
-@dataclass(frozen=True)
-class AltInputs:
-    stack: Stack
-    sources: LesionSources
+_WANTED = WantedSeries(
+    name="unenhanced T1-weighted",
+    criteria=(*_PLAIN_T1, SURELY_PLAIN),
+    tie_breakers=(COMPLETE, AS_ACQUIRED, in_plane("axial"), THINNEST, _LIKELIEST_PLAIN),
+    advice="Mark the lesion on the T1-weighted series without fat suppression or contrast.",
+)
 
 
 def select_inputs(
     request: Request[Any], names: LesionNames
-) -> Ready[AltInputs] | Waiting | Declined:
-    stacks = request.study.stacks
-    stack, choices = choose(stacks, *_PLAIN_T1, SURELY_PLAIN, *_QUALITY)
-    if stack is None:
-        reason = "The study has no T1-weighted MR series without fat suppression or contrast"
-        advice = "Send the unenhanced T1-weighted series that covers the lesion."
-        return replace(request.without_series("MR", reason, advice), choices=choices)
-    sources = find_lesions(request, NAME, names=names)
-    if not isinstance(sources, LesionSources):
-        return replace(sources, choices=choices)
-    nearest = sources.why_not_on(stack)
-    stack, choices = choose(stacks, *_PLAIN_T1, SURELY_PLAIN, *sources.criteria, *_QUALITY)
-    if stack is None:
-        return Declined(
-            f"No unenhanced T1-weighted series can be used: {nearest}",
-            "Mark the lesion on the T1-weighted series without fat suppression or contrast.",
-            choices,
-        )
-    sources = sources.on(stack)
-    instances = tuple(dict.fromkeys(stack.instances + sources.instances))
-    return Ready(AltInputs(stack, sources), instances, choices)
+) -> Ready[MarkedStack] | Waiting | Declined:
+    """Choose the plain T1 series that shows the lesions."""
+    absent = request.without_series(
+        "MR",
+        "The study has no T1-weighted MR series without fat suppression or contrast",
+        "Send the unenhanced T1-weighted series that covers the lesion.",
+    )
+    return _WANTED.select(request, NAME, absent=absent, names=names)

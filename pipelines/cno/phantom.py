@@ -21,7 +21,7 @@ _FIRST_VISIT = datetime(2025, 7, 1, 9)
 _FIELD_MM = (230.0, 270.0)
 
 
-def write_patient(folder: Path, seed: int) -> dict[str, Any]:
+def write_phantom(folder: Path, seed: int) -> dict[str, Any]:
     """Consecutive seeds take the three responses in turn."""
     rng = np.random.default_rng([seed, 7])
     label = LABELS[seed % 3]

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipelines.cno.selection import CnoInputs, choose_inputs, choose_stations, why_unlike
+from pipelines.cno.selection import CnoInputs, choose_stations, select_inputs, why_unlike
 from pipelines.contract import (
     Declined,
-    Need,
     Pipeline,
     PipelineSettings,
     Prior,
@@ -44,44 +43,29 @@ class Cno(Pipeline[CnoSettings, CnoInputs]):
     outcomes = SPELLINGS
 
     def select(self, request: Request[CnoSettings]) -> Ready[CnoInputs] | Waiting | Declined:
-        if not request.asked:
-            return Declined("Treatment response is assessed only when asked for")
-        stacks, choices = choose_stations(request.study)
-        if not stacks:
-            reason = "The study has no STIR or other fat-suppressed fluid-sensitive series"
-            advice = "Send the STIR, or fat-suppressed T2 or PD, series."
-            if any(one.modality == "MR" for one in request.study.instances) or not choices:
-                return Waiting(Need.SERIES, reason, advice, choices)
-            return Declined(reason, advice, choices)
-        if request.prior is None:
-            return Waiting(Need.PRIOR, "Looking for a prior study", choices=choices)
-        prior = request.prior.study if isinstance(request.prior, Prior) else None
-        inputs = choose_inputs(request.study, prior, request.settings.lesion_names)
-        return Ready(inputs, inputs.instances, choices) if isinstance(inputs, CnoInputs) else inputs
+        return select_inputs(request, request.settings.lesion_names)
 
     def why_not_comparable(self, request: Request[CnoSettings], earlier: Study) -> str | None:
         return why_unlike(choose_stations(request.study)[0], choose_stations(earlier)[0])
 
     def run(self, request: Request[CnoSettings], inputs: CnoInputs) -> Findings:
         from pipelines.cno.analysis import analyse
-        from pipelines.cno.report import report
-        from pipelines.learning.bundle import fitting_model
+        from pipelines.cno.report import findings_of
 
         prior = request.prior
         assert prior is not None, "select waits until the node has looked for a prior"
         if not isinstance(prior, Prior):
-            return report(analyse(inputs), request.study, prior)
-        is_phantom = request.study.is_phantom and prior.study.is_phantom
-        if bundle := fitting_model(request.model, is_phantom=is_phantom):
-            from pipelines.cno.ensemble.serving import report_with
+            return findings_of(analyse(inputs), request.study, prior)
+        if request.model:
+            from pipelines.cno.classifier import classified_findings
 
-            return report_with(bundle, inputs, request.study, prior)
-        return report(analyse(inputs, prior.findings), request.study, prior)
+            return classified_findings(request.model, inputs, request.study, prior)
+        return findings_of(analyse(inputs, prior.findings), request.study, prior)
 
     def write_phantom(self, folder: Path, seed: int) -> Mapping[str, Any]:
-        from pipelines.cno.phantom import write_patient
+        from pipelines.cno.phantom import write_phantom
 
-        return write_patient(folder, seed)
+        return write_phantom(folder, seed)
 
     def trainer(self, settings: CnoSettings) -> Trainer[Any]:
         from pipelines.cno.training.trainer import CnoTrainer

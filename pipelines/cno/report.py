@@ -25,7 +25,7 @@ _LIMITS = (
 )
 
 
-def report(analysis: ResponseAnalysis, study: Study, prior: Prior | NoPrior) -> Findings:
+def findings_of(analysis: ResponseAnalysis, study: Study, prior: Prior | NoPrior) -> Findings:
     earlier = prior.findings if isinstance(prior, Prior) else None
     first_number, baseline = next_number(earlier), isinstance(prior, NoPrior)
     regions = regions_of(analysis.followed, study.uid, first_number=first_number, baseline=baseline)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.contract import Declined, Need, PipelineSettings, Request, Waiting
+from pipelines.contract import Declined, Need, PipelineSettings, Ready, Request, Waiting
 from pipelines.imaging.grid import Floats
 from pipelines.imaging.selection import name_of
 from pipelines.imaging.study import Choice, Instance, Kind, Stack, Study
@@ -31,6 +32,25 @@ class CnoInputs:
     def instances(self) -> tuple[Instance, ...]:
         parts = (*self.stacks, self.marks, *self.prior_stacks, self.prior_marks)
         return tuple(dict.fromkeys(one for part in parts if part for one in part.instances))
+
+
+def select_inputs(
+    request: Request[Any], names: LesionNames
+) -> Ready[CnoInputs] | Waiting | Declined:
+    """Choose the stations and any marks of the study and of its prior."""
+    if not request.asked:
+        return Declined("Treatment response is assessed only when asked for")
+    stacks, choices = choose_stations(request.study)
+    if not stacks:
+        reason = "The study has no STIR or other fat-suppressed fluid-sensitive series"
+        advice = "Send the STIR, or fat-suppressed T2 or PD, series."
+        if any(one.modality == "MR" for one in request.study.instances) or not choices:
+            return Waiting(Need.SERIES, reason, advice, choices)
+        return Declined(reason, advice, choices)
+    if isinstance(prior := request.select_prior(lambda study: study, choices), Waiting):
+        return prior
+    inputs = choose_inputs(request.study, request.prior_study, names)
+    return Ready(inputs, inputs.instances, choices) if isinstance(inputs, CnoInputs) else inputs
 
 
 def choose_inputs(study: Study, prior: Study | None, names: LesionNames) -> CnoInputs | Waiting:

@@ -14,7 +14,7 @@ from pipelines.habitat.method.labelling import Neighbourhood, label_voxels
 from pipelines.habitat.method.maps import Maps, Values
 from pipelines.habitat.method.scans import Aligned, Scans, align
 from pipelines.habitat.model import NaiveBayes
-from pipelines.habitat.selection import StudyInputs
+from pipelines.habitat.series import StudyInputs
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging.coverage import require_no_gap
 from pipelines.imaging.grid import Mask

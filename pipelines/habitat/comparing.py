@@ -7,8 +7,13 @@ import re
 
 import numpy as np
 
-from pipelines.habitat.selection import StudyInputs
-from pipelines.habitat.series import HabitatSeries, delay_s, interval_s, sequence_difference
+from pipelines.habitat.series import (
+    HabitatSeries,
+    StudyInputs,
+    delay_s,
+    interval_s,
+    sequence_difference,
+)
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging.study import Study
 from pipelines.regions.lesions import Source

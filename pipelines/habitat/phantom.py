@@ -151,7 +151,7 @@ def training_regions(anatomy: Anatomy, grid: Grid) -> dict[str, Mask]:
     return regions
 
 
-def write_patient(folder: Path, seed: int) -> dict[str, Any]:
+def write_phantom(folder: Path, seed: int) -> dict[str, Any]:
     """Two visits with the tumour outlined on T2. The first also has regions to train on."""
     vendor = list(Vendor)[seed % len(Vendor)]
     first = PhantomStudy(

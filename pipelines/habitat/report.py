@@ -68,7 +68,7 @@ class PriorSummary:
         return cls(prior_date=day, notes=tuple(notes))
 
 
-def report(
+def findings_of(
     analysis: HabitatAnalysis,
     followed: Sequence[Followed],
     comparison: PriorSummary,
@@ -110,15 +110,12 @@ def _regions(
     one: Followed, series: HabitatSeries, *, by_rule: bool, several: bool
 ) -> Iterator[Region]:
     lesion, before = one.now.lesion, one.compared
-    whole = Region(
-        label=lesion.label,
+    whole = replace(
+        lesion.as_region(series.reference, finding=codes.MASS),
         tracking_uid=one.tracking_uid,
-        finding=codes.MASS,
         colour=OUTLINE_COLOUR,
-        origin=lesion.origin,
-        stack=series.reference,
-        mask=lesion.mask,
         measurements=(codes.volume(lesion.mask), *_means(one.now.whole)),
+        notes=(),
     )
     if not one.now.habitats:
         yield whole

@@ -1,27 +1,47 @@
-"""What `run` needs of one study: its series and what marks its tumours."""
+"""Chooses the series and tumours of a study and of its prior, from headers alone."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
-from pipelines.contract import Declined, Request, Waiting
+from pipelines.contract import Declined, Need, NoPrior, Ready, Request, Waiting
+from pipelines.habitat.comparing import why_other_site
 from pipelines.habitat.habitats import tissue_named
-from pipelines.habitat.series import Choices, HabitatSeries, choose_series
+from pipelines.habitat.series import StudyInputs, choose_series, delay_s
 from pipelines.habitat.settings import NAME, HabitatSettings
-from pipelines.imaging.study import Instance, Study
+from pipelines.imaging.study import Study
 from pipelines.regions.annotation import Outline
 from pipelines.regions.lesions import LesionSources, find_lesions
 
 
 @dataclass(frozen=True)
-class StudyInputs:
-    series: HabitatSeries
-    sources: LesionSources
-    choices: Choices
+class HabitatInputs:
+    """What `run` needs of this study and of its prior."""
 
-    @property
-    def instances(self) -> tuple[Instance, ...]:
-        return (*self.series.instances, *self.sources.instances)
+    now: StudyInputs
+    before: StudyInputs | NoPrior
+
+
+def select_inputs(request: Request[HabitatSettings]) -> Ready[HabitatInputs] | Waiting | Declined:
+    """Choose the series and tumours of the study, and then those of its prior."""
+    if not request.asked:
+        return Declined("Habitats are mapped only when asked for")
+    now = select_visit(request.study, request.settings)
+    if not isinstance(now, StudyInputs):
+        return now
+    before = request.select_prior(partial(_earlier_visit, request, now), now.choices)
+    if isinstance(before, Waiting):
+        return before
+    instances = now.instances + (before.instances if isinstance(before, StudyInputs) else ())
+    return Ready(HabitatInputs(now, before), tuple(dict.fromkeys(instances)), now.choices)
+
+
+def why_not_comparable(request: Request[HabitatSettings], earlier: Study) -> str | None:
+    """Why `earlier` cannot be the prior; None if it can."""
+    now = select_visit(request.study, request.settings)
+    before = _earlier_visit(request, now, earlier) if isinstance(now, StudyInputs) else now.reason
+    return before if isinstance(before, str) else None
 
 
 def select_visit(study: Study, settings: HabitatSettings) -> StudyInputs | Waiting | Declined:
@@ -39,6 +59,21 @@ def select_visit(study: Study, settings: HabitatSettings) -> StudyInputs | Waiti
         return chosen
     series, choices = chosen
     return StudyInputs(series, sources.on(series.reference), choices)
+
+
+def _earlier_visit(
+    request: Request[HabitatSettings], now: StudyInputs, earlier: Study
+) -> StudyInputs | str:
+    """Or why there is none. Of its contrast phases, the one most like the present is taken."""
+    settings = request.settings
+    delay = {"contrast_delay_s": delay_s(now.series.post) or settings.contrast_delay_s}
+    before = select_visit(earlier, settings.model_copy(update=delay))
+    if isinstance(before, StudyInputs):
+        return why_other_site(request.study, now, earlier, before) or before
+    if isinstance(before, Waiting) and before.need is Need.MARK:
+        return "its tumour is not outlined or marked"
+    reason = before.reason.replace("The study has", "it has")
+    return reason[0].lower() + reason[1:]
 
 
 def _without_training_regions(sources: LesionSources) -> LesionSources:

@@ -56,6 +56,17 @@ class HabitatSeries:
         return self.diffusion[0].kind is Kind.DWI
 
 
+@dataclass(frozen=True)
+class StudyInputs:
+    series: HabitatSeries
+    sources: LesionSources
+    choices: Choices
+
+    @property
+    def instances(self) -> tuple[Instance, ...]:
+        return (*self.series.instances, *self.sources.instances)
+
+
 def choose_series(
     study: Study, sources: LesionSources | None, settings: HabitatSettings
 ) -> tuple[HabitatSeries, Choices] | Waiting:

@@ -81,8 +81,7 @@ def _judged(
     if not model:
         return region, None
     if reason := item.why_out_of_scope or model.why_no_class(values):
-        others = (note for note in region.notes if note != reason)
-        return replace(region, notes=(f"The class is withheld. {reason}", *others)), None
+        return region.withheld(reason), None
     verdict = model.verdict(values)
     notes = [_votes(verdict)]
     if missing := len(values) - len(features):

@@ -36,7 +36,6 @@ class Liver(Pipeline[LiverSettings, LiverInputs]):
         return select_inputs(request, request.settings.lesion_names)
 
     def run(self, request: Request[LiverSettings], inputs: LiverInputs) -> Findings:
-        from pipelines.learning.bundle import fitting_model
         from pipelines.liver.analysis import measure
         from pipelines.liver.report import findings_of, in_liver_only, region_of
 
@@ -49,9 +48,7 @@ class Liver(Pipeline[LiverSettings, LiverInputs]):
             return findings_of(measured, regions)
         from pipelines.liver.classifier import classified_findings
 
-        is_phantom = request.study.is_phantom
-        bundle = fitting_model(request.model, self.shipped_model(), is_phantom=is_phantom)
-        return classified_findings(measured, regions, bundle, request.settings.texture)
+        return classified_findings(measured, regions, request.model, request.settings.texture)
 
     def shipped_model(self) -> Bundle:
         from pipelines.liver.model import shipped_model

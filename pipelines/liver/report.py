@@ -9,7 +9,6 @@ from pipelines import codes
 from pipelines.codes import Code, private_code
 from pipelines.errors import InputError
 from pipelines.findings import (
-    LESION_COLOURS,
     Findings,
     KeyImage,
     Measurement,
@@ -56,15 +55,9 @@ def region_of(measured: MeasuredCt, index: int, *, asked: bool) -> Region:
     if item.area:
         on_outline = (_ONE_SLICE,) if lesion.growth_problem else (_AS_DRAWN, *on_outline)
     notes = (cyst, None if item.in_liver else NOT_IN_LIVER, *on_outline)
-    return Region(
-        label=lesion.label,
-        tracking_uid=lesion.tracking_uid,
-        finding=codes.LESION,
+    return replace(
+        lesion.as_region(measured.stack, index),
         site=LIVER if item.in_liver else None,
-        colour=LESION_COLOURS[index % len(LESION_COLOURS)],
-        origin=lesion.origin,
-        stack=measured.stack,
-        mask=lesion.mask,
         measurements=tuple(_measurements(item)),
         notes=tuple(note for note in notes if note),
         details={

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pipelines.contract import Declined, Ready, Request, Waiting
@@ -19,7 +19,8 @@ from pipelines.imaging.selection import (
 )
 from pipelines.imaging.study import Contrast, Kind, Stack
 from pipelines.liver.method.organs import is_other_body_part
-from pipelines.regions.lesions import LesionNames, LesionSources, find_lesions
+from pipelines.regions.lesions import LesionNames, LesionSources
+from pipelines.regions.selection import WantedSeries
 
 NAME = "liver"
 
@@ -42,7 +43,12 @@ _EARLIEST = Prefer(
     ),
     "it is later, and so likelier to follow contrast",
 )
-_QUALITY = (COMPLETE, AS_ACQUIRED, in_plane("axial"), _EARLIEST, THINNEST)
+_WANTED = WantedSeries(
+    name="non-enhanced CT",
+    criteria=(*_PLAIN_CT, SURELY_PLAIN),
+    tie_breakers=(COMPLETE, AS_ACQUIRED, in_plane("axial"), _EARLIEST, THINNEST),
+    advice="Mark the lesion on the non-enhanced series.",
+)
 
 
 @dataclass(frozen=True)
@@ -55,29 +61,18 @@ class LiverInputs:
 def select_inputs(
     request: Request[Any], names: LesionNames
 ) -> Ready[LiverInputs] | Waiting | Declined:
-    stacks = request.study.stacks
-    stack, choices = choose(stacks, *_PLAIN_CT, SURELY_PLAIN, *_QUALITY)
-    if stack is None:
-        return replace(_without_series(request), choices=choices)
-    sources = find_lesions(request, NAME, names=names)
-    if not isinstance(sources, LesionSources):
-        return replace(sources, choices=choices)
-    nearest = sources.why_not_on(stack)
-    criteria = (*_PLAIN_CT, SURELY_PLAIN, *sources.criteria, *_QUALITY)
-    stack, choices = choose(stacks, *criteria)
-    if stack is None:
-        return Declined(
-            f"No non-enhanced CT series can be used: {nearest}",
-            "Mark the lesion on the non-enhanced series.",
-            choices,
-        )
-    ranked = [stack]
+    """Choose the non-enhanced CT series that shows the lesions, and its stand-ins."""
+    best = _WANTED.select(request, NAME, absent=_without_series(request), names=names)
+    if not isinstance(best, Ready):
+        return best
+    stacks, ranked, sources = request.study.stacks, [best.inputs.stack], best.inputs.found
+    criteria = _WANTED.criteria_with(sources)
     while ranked[-1].contrast is Contrast.UNKNOWN and len(ranked) < _MAX_CANDIDATES:
         if not (following := choose((s for s in stacks if s not in ranked), *criteria)[0]):
             break
         ranked.append(following)
     read = (item for one in ranked for item in (*one.instances, *sources.on(one).instances))
-    return Ready(LiverInputs(tuple(ranked), sources), tuple(dict.fromkeys(read)), choices)
+    return Ready(LiverInputs(tuple(ranked), sources), tuple(dict.fromkeys(read)), best.choices)
 
 
 def _without_series(request: Request[Any]) -> Waiting | Declined:

@@ -10,8 +10,9 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.uid import RTStructureSetStorage
 
+from pipelines import codes
 from pipelines.errors import InputError
-from pipelines.findings import Origin
+from pipelines.findings import LESION_COLOURS, Origin, Region
 from pipelines.identity import derived_uid
 from pipelines.imaging.coverage import require_no_gap, touches_end, touches_side
 from pipelines.imaging.grid import Grid, Mask, Volume
@@ -73,6 +74,20 @@ class Lesion:
     def why_no_class(self) -> str | None:
         """Why the outline is not good enough to classify, as a sentence."""
         return self.growth_problem or (CUT_OFF if self.cut_off else None)
+
+    def as_region(self, stack: Stack, index: int = 0, finding: codes.Code = codes.LESION) -> Region:
+        """The lesion as a region with its volume and warnings, in the colour of its `index`."""
+        return Region(
+            label=self.label,
+            tracking_uid=self.tracking_uid,
+            finding=finding,
+            colour=LESION_COLOURS[index % len(LESION_COLOURS)],
+            origin=self.origin,
+            stack=stack,
+            mask=self.mask,
+            measurements=(codes.volume(self.mask),),
+            notes=self.warnings,
+        )
 
 
 @dataclass(frozen=True)

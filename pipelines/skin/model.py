@@ -171,8 +171,11 @@ def taken(columns: Columns, rows: Flags | Rows) -> Columns:
 
 
 @cache
-def shipped_bundle() -> Bundle:
+def shipped_model() -> Bundle:
     return load_bundle(SHIPPED, pipeline="skin")
+
+
+shipped_bundle = shipped_model
 
 
 @lru_cache(maxsize=2)

@@ -57,7 +57,7 @@ class _Ranked:
     has_picture: bool
 
 
-def rank_capture(capture: Capture, bundle: Bundle) -> Findings:
+def findings_of(capture: Capture, bundle: Bundle) -> Findings:
     entries, model = capture.entries, model_of(bundle)
     tiled = [row for row, entry in enumerate(entries) if entry.tile]
     scored = score_lesions(model, capture.lesions, tiled, lambda row: read_tile_of(entries[row]))

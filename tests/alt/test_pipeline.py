@@ -8,7 +8,7 @@ import pytest
 from pipelines.alt.analysis import with_features
 from pipelines.alt.phantom import paint_thigh, write_phantom
 from pipelines.alt.pipeline import Alt, AltSettings
-from pipelines.contract import Declined, Need, Ready, Request, Waiting
+from pipelines.contract import Declined, Need, Ready, Request, Waiting, with_fitting_model
 from pipelines.errors import InputError
 from pipelines.findings import Origin
 from pipelines.imaging.grid import Mask
@@ -30,7 +30,7 @@ def analyse(*paths, asked=False):
     request = request_for(*paths, asked=asked)
     ready = Alt().select(request)
     assert isinstance(ready, Ready), ready
-    return Alt().run(request, ready.inputs)
+    return Alt().run(with_fitting_model(Alt(), request), ready.inputs)
 
 
 @pytest.fixture(scope="module")

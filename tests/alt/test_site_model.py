@@ -10,7 +10,7 @@ from pydicom import dcmread
 from pipelines.alt.phantom import paint_thigh, write_phantom
 from pipelines.alt.pipeline import Alt, AltSettings
 from pipelines.alt.training import studies
-from pipelines.contract import Request
+from pipelines.contract import Request, with_fitting_model
 from pipelines.imaging.grid import Mask
 from pipelines.imaging.reading import read_studies
 from pipelines.learning.bundle import Bundle, load_bundle
@@ -57,7 +57,7 @@ def phantom(folder, seed=NEW_ALT, **options):
 
 def analyse(study, model, *, asked=True, **settings):
     request = Request(study, AltSettings(**settings), asked=asked, model=model)
-    return Alt().run(request, Alt().select(request).inputs)
+    return Alt().run(with_fitting_model(Alt(), request), Alt().select(request).inputs)
 
 
 def altered(bundle, *, parameters=(), **changes):

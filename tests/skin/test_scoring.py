@@ -8,7 +8,7 @@ from PIL import Image
 
 from pipelines.errors import InputError
 from pipelines.learning.trainer import Task
-from pipelines.skin.model import InputMix, model_of, shipped_bundle
+from pipelines.skin.model import InputMix, model_of, shipped_model
 from pipelines.skin.tiles import find_tiles, read_tile
 from pipelines.skin.training.metrics import partial_auc
 from pipelines.skin.training.options import SkinOptions
@@ -25,7 +25,7 @@ from tests.support.skin import (
 
 def scored(table, tiles=None, **more):
     task = Task(data=table, options=SkinOptions(), tiles=tiles, **more)
-    scores = SkinTrainer().score(task, shipped_bundle())
+    scores = SkinTrainer().score(task, shipped_model())
     return dict(zip(scores.ids, zip(*scores.columns.values(), strict=True), strict=True))
 
 
@@ -93,7 +93,7 @@ def test_a_tiny_lesion_in_a_tile_does_not_mean_cancer(data):
         surrounded = np.pad(tile, ((64, 64), (64, 64), (0, 0)), "reflect")
         return np.asarray(Image.fromarray(surrounded).resize((128, 128), Image.Resampling.BILINEAR))
 
-    paths, model = find_tiles([data / "skin" / "tiles.zip"]), model_of(shipped_bundle())
+    paths, model = find_tiles([data / "skin" / "tiles.zip"]), model_of(shipped_model())
     benign = [row for row in read_rows(data / "skin" / "tiles.csv") if row["target"] == "0"][:100]
     tiles = [read_tile(paths[row["isic_id"].lower()]) for row in benign]
     usual, tiny = (model.network.logits(np.stack(t)) for t in (tiles, list(map(halved, tiles))))
@@ -113,5 +113,5 @@ def test_serving_needs_neither_torch_nor_scikit_learn(tmp_path):
 
 
 def test_a_bundle_without_its_network_is_not_activated():
-    (reason,) = SkinTrainer().why_not_activate(replace(shipped_bundle(), files={}))
+    (reason,) = SkinTrainer().why_not_activate(replace(shipped_model(), files={}))
     assert "not a whole skin model" in reason

@@ -8,7 +8,7 @@ from pipelines.findings import Provenance
 from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.trainer import Task
 from pipelines.skin.model import InputMix, model_of
-from pipelines.skin.phantom import write_capture
+from pipelines.skin.phantom import write_phantom
 from pipelines.skin.training.options import SkinOptions
 from pipelines.skin.training.trainer import SkinTrainer, judge_for
 from testbed.cli import coread
@@ -128,7 +128,7 @@ def test_too_few_cancers_are_refused(tmp_path):
 
 def test_a_sheet_of_phantom_captures_gives_a_phantom_model_with_every_variant(tmp_path):
     rows = [
-        {"study": str(seed), "label": write_capture(tmp_path / str(seed), seed, count=20)["label"]}
+        {"study": str(seed), "label": write_phantom(tmp_path / str(seed), seed, count=20)["label"]}
         for seed in range(8)
     ]
     bundle = SkinTrainer().train(task_for(write_rows(tmp_path / "cases.csv", rows)))

@@ -7,7 +7,7 @@ import numpy as np
 from pipelines.cno import phantom
 from pipelines.cno.anatomy import KNEES_MM, Oedema, ScanConditions, scan_legs
 from pipelines.cno.pipeline import Cno, CnoSettings
-from pipelines.contract import NoPrior, Prior, Request
+from pipelines.contract import NoPrior, Prior, Request, with_fitting_model
 from pipelines.imaging.grid import Grid
 from pipelines.imaging.study import Kind, Study
 from pipelines.phantoms.encoding import Image
@@ -31,7 +31,7 @@ def request_for(study, prior=NONE, findings=None, **fields):
 
 def run(study, prior=NONE, findings=None, **fields):
     request = request_for(study, prior, findings, **fields)
-    return Cno().run(request, Cno().select(request).inputs)
+    return Cno().run(with_fitting_model(Cno(), request), Cno().select(request).inputs)
 
 
 def changes(findings):

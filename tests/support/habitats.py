@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pipelines.contract import NoPrior, Request
+from pipelines.contract import NoPrior, Request, with_fitting_model
 from pipelines.habitat.phantom import HabitatProtocol
 from pipelines.habitat.pipeline import Habitat
 from pipelines.habitat.settings import HabitatSettings
@@ -20,7 +20,7 @@ def select(study, prior=NO_PRIOR, **options):
 
 def findings(study, prior=NO_PRIOR, model=None, **options):
     request = Request(study, HabitatSettings(**options), model=model, prior=prior)
-    return Habitat().run(request, Habitat().select(request).inputs)
+    return Habitat().run(with_fitting_model(Habitat(), request), Habitat().select(request).inputs)
 
 
 def with_stacks(study, change):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipelines.contract import Ready, Request
+from pipelines.contract import Ready, Request, with_fitting_model
 from pipelines.errors import InputError
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Kind
@@ -23,7 +23,7 @@ def answer(*paths, asked=True, model=None, patient=False):
     if not isinstance(selected, Ready):
         return selected.reason
     try:
-        return Liver().run(request, selected.inputs).as_json()
+        return Liver().run(with_fitting_model(Liver(), request), selected.inputs).as_json()
     except InputError as error:
         return str(error)
 

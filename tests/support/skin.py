@@ -3,7 +3,7 @@
 import csv
 from functools import cache
 
-from pipelines.contract import PipelineSettings, Ready, Request
+from pipelines.contract import PipelineSettings, Ready, Request, with_fitting_model
 from pipelines.imaging.reading import read_study
 from pipelines.importing import Identity
 from pipelines.skin.importer import import_capture
@@ -71,7 +71,11 @@ def analysed(folder, *, model=None):
     """The findings, or whatever `select` answers in place of `Ready`."""
     request = Request(read_study([folder]), PipelineSettings(), model=model)
     selection = Skin().select(request)
-    return Skin().run(request, selection.inputs) if isinstance(selection, Ready) else selection
+    return (
+        Skin().run(with_fitting_model(Skin(), request), selection.inputs)
+        if isinstance(selection, Ready)
+        else selection
+    )
 
 
 def values_of(findings, key="score"):
