@@ -21,8 +21,8 @@ from pipelines.learning.bart.forest import Floats
 from pipelines.learning.bart.selection import rank_features
 from pipelines.learning.bart.tuning import choose_prior, mean_probability
 from pipelines.learning.metrics import auc
-from pipelines.learning.parallel import map_cores
 from pipelines.learning.splits import Split
+from pipelines.parallel import map_cores
 from pipelines.tables import YES_NO, read_table
 
 VOLUME = "Volume alone"

@@ -15,13 +15,12 @@ from node.analysis.rules import RoutingMatch, wanted_pipelines
 from node.analysis.run import Analysis, Selection, request_on
 from node.config import Settings
 from node.logs import describe, log_failure
-from node.processes import parallel_map
 from pipelines.answers import awaits_prior
 from pipelines.contract import Prior, Request
 from pipelines.imaging.stacks.splitting import grouped
 from pipelines.imaging.study import Study
 from pipelines.learning.bundle import Bundle
-from pipelines.parallel import sharing_cores
+from pipelines.parallel import parallel_map, sharing_cores
 from pipelines.registry import AnyPipeline, load_pipeline
 
 Entry = dict[str, Any]

@@ -42,7 +42,7 @@ def collect(
     from node.collect.source import open_source
     from node.config import load_settings
     from node.config.peer import Peer
-    from node.processes import PROCESSES, parallel_map
+    from pipelines.parallel import PROCESSES, parallel_map
     from pipelines.tables import read_table
 
     settings = load_settings(config, data_dir=data_dir)

@@ -3,7 +3,7 @@
 from pydantic import PositiveFloat, PositiveInt, SecretStr
 
 from node.config.section import Section
-from node.processes import PROCESSES
+from pipelines.parallel import PROCESSES
 
 
 class WorkSettings(Section):
