@@ -16,12 +16,12 @@ import SimpleITK as sitk
 from benchmarks.harness import DATA, Row, command, peak_memory, seconds
 from node.analysis.offline import analyse_studies
 from node.config import load_settings
+from pipelines.batch.dicom_cases import load_outlined_series, load_series
+from pipelines.batch.picking import StructureQuery
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.reading import read_studies
 from pipelines.tables import read_table
-from pipelines.texture.cases.dicom_cases import load_outlined_series, load_series
-from pipelines.texture.cases.picking import Wish
 from pipelines.texture.lattice import HeaderGrid
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features, warm
 from testbed.pyradiomics import PARAMETERS, disagreements, extractor
@@ -35,7 +35,7 @@ def sarcoma(number: str) -> list[Path]:
 
 def thigh() -> tuple[sitk.Image, sitk.Image]:
     volume, mask, *_ = load_outlined_series(
-        THIGH / "MR_T1", THIGH / "MR_T1", Wish(segment="GTV_Mass")
+        THIGH / "MR_T1", THIGH / "MR_T1", StructureQuery(segment="GTV_Mass")
     )
     images = [sitk.GetImageFromArray(a) for a in (volume.values, mask.full().astype(np.uint8))]
     for image in images:

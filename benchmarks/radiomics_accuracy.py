@@ -4,8 +4,8 @@ import SimpleITK as sitk
 
 from benchmarks.harness import DATA
 from benchmarks.radiomics import sarcoma, thigh
-from pipelines.texture.cases.image_files import read_image, read_label
-from pipelines.texture.cases.picking import Wish
+from pipelines.batch.image_files import read_image, read_label
+from pipelines.batch.picking import StructureQuery
 from pipelines.texture.radiomics import extract_features
 from testbed.pyradiomics import disagreements, extractor, usual_n4
 from testbed.shading import corrected, residual, shaded
@@ -16,7 +16,7 @@ def agreement() -> None:
     print("| Case | Features that agree | Largest error / tolerance |\n|---|---|---|")
     for image in sorted(DATA.glob("sarcoma-t1/nifti/*_image.nii.gz")):
         mask = image.with_name(image.name.replace("image", "mask"))
-        ours = extract_features(read_image(image), read_label(mask, Wish())[0])
+        ours = extract_features(read_image(image), read_label(mask, StructureQuery())[0])
         theirs = peer(str(image), str(mask))
         worst = max(abs(ours[k] - v) / max(1e-4 * abs(v), 1e-6) for k, v in theirs.items())
         agreeing = len(theirs) - len(disagreements(ours, theirs))

@@ -1,4 +1,4 @@
-"""Short names for NumPy array types, one meaning each."""
+"""Short names for NumPy array types, one meaning each, and what NumPy lacks for them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,3 +20,11 @@ Indices = NDArray[np.intp]
 
 Pixels = NDArray[np.uint8]
 """An 8-bit picture."""
+
+
+def row_ends(flags: Flags) -> Indices:
+    """Returns the indices of each row's first and last set element, which span its convex hull."""
+    rows = np.nonzero(flags.any(axis=-1))
+    lines = flags[rows]
+    ends = lines.argmax(axis=1), lines.shape[1] - 1 - lines[:, ::-1].argmax(axis=1)
+    return np.concatenate([np.column_stack([*rows, end]) for end in ends])

@@ -1,6 +1,8 @@
-"""The product's name, version and DICOM UIDs."""
+"""The product's name, version, installed pipelines and DICOM UIDs."""
 
 import hashlib
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 
 PRODUCT = "coread"
 VERSION = "0.1.1"
@@ -10,6 +12,12 @@ UID_ROOT = "2.25.42779802570653242126944461509234533"
 IMPLEMENTATION_CLASS_UID = f"{UID_ROOT}.0.1"
 _RESULT_ARC = f"{UID_ROOT}.1."
 _OTHER_ARC = f"{UID_ROOT}.2."
+
+
+@cache
+def pipeline_entry_points() -> EntryPoints:
+    """Lists the installed pipelines, without loading any."""
+    return entry_points(group="coread.pipelines")
 
 
 def result_uid(*parts: object) -> str:

@@ -1,27 +1,22 @@
 """Finds the installed pipelines through their entry points."""
 
 from functools import cache
-from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 from pipelines.contract import Pipeline
 from pipelines.errors import InputError
+from pipelines.identity import pipeline_entry_points
 
 AnyPipeline = Pipeline[Any, Any]
 
 
-@cache
-def _entries() -> EntryPoints:
-    return entry_points(group="coread.pipelines")
-
-
 def pipeline_names() -> list[str]:
-    return sorted(_entries().names)
+    return sorted(pipeline_entry_points().names)
 
 
 @cache
 def load_pipeline(name: str) -> AnyPipeline:
-    if name not in _entries().names:
+    if name not in pipeline_entry_points().names:
         raise InputError(f"No pipeline is named {name!r}. Installed: {', '.join(pipeline_names())}")
-    pipeline: AnyPipeline = _entries()[name].load()()
+    pipeline: AnyPipeline = pipeline_entry_points()[name].load()()
     return pipeline

@@ -20,7 +20,7 @@ def features(
     an RTSTRUCT. Label picks a structure of the mask by number, and Segment by name. Every column is
     carried over. A row that fails keeps its place and gets its reason, and the exit status is 1.
     """
-    from pipelines.texture.cases.batch import CaseFeatures, write_features
+    from pipelines.batch.table import CaseFeatures, write_features
 
     failed: list[bool] = []
 

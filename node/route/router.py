@@ -24,8 +24,8 @@ from node.route.emptied import settle_if_empty
 from node.route.stored import StoredRequest, StoredStudy, load_request, load_study, load_wants
 from pipelines.contract import Declined, Need, Ready, Waiting
 from pipelines.errors import InputError
+from pipelines.regions.asks import missing_images
 from pipelines.regions.labels import DEFAULT_NAMES
-from pipelines.regions.references import missing_images
 from pipelines.registry import load_pipeline
 
 ROUTING_ATTEMPTS = 5

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pipelines.arrays import Values
 from pipelines.imaging.grid import Floats, Grid, Mask, Volume
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.anatomy import (
-    Values,
     bias_field,
     ellipsoid,
     paint,

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Values
 from pipelines.habitat.habitats import OUTSIDE
 from pipelines.habitat.method.contrast import judge_contrast
 from pipelines.habitat.method.edges import REACH, settle_edges
 from pipelines.habitat.method.labelling import Neighbourhood, label_voxels
-from pipelines.habitat.method.maps import Maps, Values
+from pipelines.habitat.method.maps import Maps
 from pipelines.habitat.method.scans import Aligned, Scans, align
 from pipelines.habitat.model import NaiveBayes
 from pipelines.habitat.series import StudyInputs

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipelines.arrays import Values
 from pipelines.habitat.habitats import LABELS
-from pipelines.habitat.method.maps import Values
 from pipelines.imaging.grid import Floats, Grid
 from pipelines.phantoms.anatomy import ellipsoid, paint, positions_mm
 

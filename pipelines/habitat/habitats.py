@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pipelines.codes import Code, private_code
 from pipelines.findings import Colour
 
+ADC_SCALE_MM2_S = 3e-3
+"""The ADC that is 1 on the unit cube, where the habitats are told apart."""
+
 
 @dataclass(frozen=True)
 class HabitatClass:

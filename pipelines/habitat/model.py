@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
-from pipelines.habitat.habitats import NOVEL, TISSUES
-from pipelines.habitat.method.maps import ADC_SCALE_MM2_S
+from pipelines.habitat.habitats import ADC_SCALE_MM2_S, NOVEL, TISSUES
 from pipelines.habitat.settings import NAME
 from pipelines.imaging.grid import Floats
 from pipelines.learning.bundle import Bundle

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipelines.arrays import Values
 from pipelines.habitat.anatomy import Anatomy, TissueProperties, draw_anatomy, texture, treated
 from pipelines.habitat.habitats import TISSUES
-from pipelines.habitat.method.maps import Values, fit_adc
+from pipelines.habitat.method.maps import fit_adc
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Kind, Study
 from pipelines.phantoms.anatomy import positions_mm, with_rician_noise

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipelines import codes
+from pipelines.arrays import Values
 from pipelines.findings import (
     LESION_COLOURS,
     KeyImage,
@@ -19,12 +20,7 @@ from pipelines.findings import (
 )
 from pipelines.habitat.analysis import HabitatAnalysis, Tumour
 from pipelines.habitat.habitats import HABITATS
-from pipelines.habitat.method.maps import (
-    ADC_SCALE_MM2_S,
-    Values,
-    enhancement_fraction,
-    fat_fraction,
-)
+from pipelines.habitat.method.maps import ADC_SCALE_MM2_S, enhancement_fraction, fat_fraction
 from pipelines.habitat.response import Followed
 from pipelines.habitat.spie import spie_chart
 from pipelines.imaging.grid import Mask, Volume

@@ -13,8 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pipelines.findings import Colour
 from pipelines.fonts import dejavu
 from pipelines.habitat.analysis import Part
-from pipelines.habitat.habitats import FAT, HABITATS
-from pipelines.habitat.method.maps import ADC_SCALE_MM2_S
+from pipelines.habitat.habitats import ADC_SCALE_MM2_S, FAT, HABITATS
 
 SIZE = 900, 830
 """Twice what the page shows, since Pillow draws without anti-aliasing."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipelines.arrays import Flags
 from pipelines.errors import InputError
 from pipelines.findings import Origin
 from pipelines.imaging.grid import Mask, Volume
@@ -16,7 +17,7 @@ from pipelines.liver.method.enhancement import DENSEST_PLAIN_LIVER_HU, enhanced_
 from pipelines.liver.method.organs import names_liver, names_other_organ
 from pipelines.liver.method.parenchyma import UniformTissue, find_liver, tissue_around
 from pipelines.liver.method.sampling import core_of, drawn_area, values_in
-from pipelines.liver.method.survey import BONE_HU, Survey, Voxels
+from pipelines.liver.method.survey import BONE_HU, Survey
 from pipelines.liver.selection import LiverInputs
 from pipelines.regions.lesions import LesionSources, PlacedMark, Source, is_drawn_on
 from pipelines.regions.outlining import Lesion, outline_lesions
@@ -90,7 +91,7 @@ def _measure_on(
     if liver and liver.level_hu > DENSEST_PLAIN_LIVER_HU and stack.contrast is not Contrast.NO:
         raise EnhancedError(f"the liver measures {liver.level_hu:.0f} HU")
 
-    def host_of(lesion: Lesion, place: Voxels) -> UniformTissue | None:
+    def host_of(lesion: Lesion, place: Flags) -> UniformTissue | None:
         if names_other_organ(lesion.label) or (
             lesion.mark and names_other_organ(lesion.mark.label)
         ):
@@ -136,7 +137,7 @@ def _is_vouched_for(lesion: Lesion, stack: Stack, survey: Survey, *, asked: bool
 
 
 def _region(
-    lesion: Lesion, volume: Volume, host: UniformTissue | None, place: Voxels
+    lesion: Lesion, volume: Volume, host: UniformTissue | None, place: Flags
 ) -> MeasuredRegion:
     area = drawn_area(lesion)
     values = values_in(volume, area or lesion.mask)

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
+from scipy.spatial.distance import cdist
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Floats
 from pipelines.learning.bundle import Bundle, load_bundle
 from pipelines.liver.classes import CLASSES
 from pipelines.liver.ensemble.committee import Committee, Scaling
-from pipelines.liver.ensemble.members import squared_distances
 from pipelines.texture.planar.settings import PlanarSettings
 
 SHIPPED_PATH = Path(__file__).with_name("phantom_ensemble.bundle")
@@ -125,4 +125,4 @@ def model_arrays(
 
 def _gaps(rows: Floats, others: Floats, families: Iterable[Sequence[int]]) -> Floats:
     """(families, rows, others)"""
-    return np.sqrt([squared_distances(rows[:, part], others[:, part]) for part in families])
+    return np.array([cdist(rows[:, part], others[:, part]) for part in families])

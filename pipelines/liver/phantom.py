@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pipelines.arrays import Values
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Kind
 from pipelines.liver.classes import CLASSES
-from pipelines.phantoms.anatomy import Values, ellipsoid, paint, smooth_noise
+from pipelines.phantoms.anatomy import ellipsoid, paint, smooth_noise
 from pipelines.phantoms.annotations import write_presentation_state, write_rtstruct
 from pipelines.phantoms.encoding import Image, PhantomStudy, Series, Vendor
 from pipelines.regions.marks import Mark, Shape, caliper_across

@@ -5,11 +5,10 @@ from __future__ import annotations
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from pipelines.imaging.grid import Floats, Grid
-
-Values = NDArray[np.float32]
+from pipelines.arrays import Floats, Values
+from pipelines.imaging.grid import Grid
 
 
 def positions_mm(grid: Grid) -> Values:
@@ -86,7 +85,5 @@ def bias_field(grid: Grid, random: np.random.Generator, *, strength: float = 0.2
 
 def with_rician_noise(values: Values, sigma: float, random: np.random.Generator) -> Values:
     """The magnitude of a signal with noise of `sigma` in each of its two channels."""
-    real, imaginary = random.standard_normal((2, *values.shape), dtype=np.float32) * np.float32(
-        sigma
-    )
+    real, imaginary = np.float32(sigma) * random.standard_normal((2, *values.shape), np.float32)
     return np.asarray(np.sqrt(np.square(values + real) + np.square(imaginary)), np.float32)

@@ -10,6 +10,7 @@ import numpy as np
 from pydicom import uid
 
 from pipelines import codes
+from pipelines.arrays import Flags
 from pipelines.encoding import concepts, content
 from pipelines.encoding.elements import Item
 from pipelines.identity import VERSION, derived_uid
@@ -17,7 +18,6 @@ from pipelines.imaging.grid import Floats, Mask
 from pipelines.imaging.study import Frame, Stack
 from pipelines.phantoms.writing import dataset_of
 from pipelines.regions import saving
-from pipelines.regions.geometry.polygons import Pixels
 from pipelines.regions.marks import Mark, Shape, caliper_across
 from pipelines.regions.saving import identity_of, image_reference, new_annotation, save
 
@@ -223,7 +223,7 @@ def _contours(mask: Mask, stack: Stack) -> list[Item] | None:
     return contours or None
 
 
-def _borders(pixels: Pixels) -> list[Floats]:
+def _borders(pixels: Flags) -> list[Floats]:
     """Closed lines halfway between the pixels inside and outside."""
     from contourpy import contour_generator
 

@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipelines.learning.parallel import map_cores
-from pipelines.registry import AnyPipeline
+from pipelines.contract import Pipeline
+from pipelines.parallel import map_cores
 from pipelines.tables import write_table
 
 
-def write_cohort(pipeline: AnyPipeline, folder: Path, seeds: Sequence[int]) -> None:
+def write_cohort(pipeline: Pipeline[Any, Any], folder: Path, seeds: Sequence[int]) -> None:
     """A folder for each seed, and beside them `truth.json` and `cases.csv`."""
     write = partial(_write_case, pipeline, folder)
     if len(seeds) < 16:  # Done before other processes would have started.
@@ -25,7 +25,7 @@ def write_cohort(pipeline: AnyPipeline, folder: Path, seeds: Sequence[int]) -> N
     write_table(folder / "cases.csv", columns, ([c.get(key, "") for key in columns] for c in cases))
 
 
-def _write_case(pipeline: AnyPipeline, folder: Path, seed: int) -> dict[str, Any]:
+def _write_case(pipeline: Pipeline[Any, Any], folder: Path, seed: int) -> dict[str, Any]:
     name = f"{pipeline.name}-{seed:04}"
     (folder / name).mkdir(parents=True, exist_ok=True)
     return {**pipeline.write_phantom(folder / name, seed), "id": name, "study": name, "seed": seed}

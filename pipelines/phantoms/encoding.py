@@ -11,10 +11,10 @@ from typing import Any
 from pydicom import Dataset, uid
 
 from pipelines.identity import derived_uid
+from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Kind, Study
 from pipelines.phantoms.enhanced import enhanced_attributes
-from pipelines.phantoms.marker import mark_phantom
 from pipelines.phantoms.protocols import classic_attributes, stored_values, usual_description
 from pipelines.phantoms.series import Image, Series, Vendor
 from pipelines.phantoms.writing import FileWriter, dataset_of, decimals, plane_attributes
@@ -58,15 +58,14 @@ class PhantomStudy:
 
     def dataset(self) -> Dataset:
         """The marked patient, study and equipment attributes that all its objects share."""
-        dataset = dataset_of(
+        return dataset_of(
             SpecificCharacterSet="ISO_IR 192",
             PatientID=self.patient_id,
             PatientName=self.patient_name or f"Phantom^{self.patient_id}",
             PatientBirthDate=f"{self.birth_date:%Y%m%d}",
             PatientSex=self.sex,
             StudyInstanceUID=self.uid,
-            StudyDate=f"{self.started:%Y%m%d}",
-            StudyTime=f"{self.started:%H%M%S}",
+            **_dated("Study", self.started),
             StudyID="1",
             StudyDescription=self.description,
             AccessionNumber=f"PH{self.uid[-10:]}",
@@ -75,17 +74,15 @@ class PhantomStudy:
             ManufacturerModelName="Phantom",
             DeviceSerialNumber="0",
             InstitutionName=self.institution,
+            SoftwareVersions=PHANTOM_MARKER,
         )
-        mark_phantom(dataset)
-        return dataset
 
     def write(self, folder: Path, series: Sequence[Series | Image]) -> Study:
         """Write the series, numbered from 1, and read them back. An image is a series of one."""
         files = []
         for number, one in enumerate(series, 1):
-            files += self.write_series(
-                folder, Series([one]) if isinstance(one, Image) else one, number
-            )
+            whole = Series([one]) if isinstance(one, Image) else one
+            files += self.write_series(folder, whole, number)
         return read_study(files)
 
     def write_series(self, folder: Path, series: Series, number: int) -> list[Path]:
@@ -100,29 +97,26 @@ class PhantomStudy:
     def _shared(self, series: Series, number: int, started: datetime) -> Dataset:
         first = series.images[0]
         modality = "CT" if first.kind is Kind.CT else "MR"
-        dataset = self.dataset()
-        dataset.update(
-            dataset_of(
-                SOPClassUID=_SOP_CLASSES[modality, series.enhanced],
-                Modality=modality,
-                SeriesInstanceUID=self.uid_of("series", number),
-                SeriesNumber=number,
-                SeriesDescription=series.description or usual_description(first, self.vendor),
-                SeriesDate=f"{started:%Y%m%d}",
-                SeriesTime=f"{started:%H%M%S}",
-                FrameOfReferenceUID=self.uid_of("frame of reference"),
-                PositionReferenceIndicator="",
-                PatientPosition="HFS",
-                Rows=first.volume.grid.rows,
-                Columns=first.volume.grid.columns,
-                SamplesPerPixel=1,
-                PhotometricInterpretation="MONOCHROME2",
-                BitsAllocated=16,
-                BitsStored=16,
-                HighBit=15,
-                PixelRepresentation=0,
-            )
+        dataset = dataset_of(
+            SOPClassUID=_SOP_CLASSES[modality, series.enhanced],
+            Modality=modality,
+            SeriesInstanceUID=self.uid_of("series", number),
+            SeriesNumber=number,
+            SeriesDescription=series.description or usual_description(first, self.vendor),
+            **_dated("Series", started),
+            FrameOfReferenceUID=self.uid_of("frame of reference"),
+            PositionReferenceIndicator="",
+            PatientPosition="HFS",
+            Rows=first.volume.grid.rows,
+            Columns=first.volume.grid.columns,
+            SamplesPerPixel=1,
+            PhotometricInterpretation="MONOCHROME2",
+            BitsAllocated=16,
+            BitsStored=16,
+            HighBit=15,
+            PixelRepresentation=0,
         )
+        dataset.update(self.dataset())
         if self.body_part:
             dataset.BodyPartExamined = self.body_part
         return dataset
@@ -134,14 +128,10 @@ class PhantomStudy:
         for order, image in enumerate(series.images, 1):
             stored, dataset = stored_values(image, self.vendor)
             acquired = at + timedelta(seconds=image.after_s)
-            for part in (
-                shared,
-                classic_attributes(image, self.vendor),
-                dataset_of(**plane_attributes(image.volume.grid)),
-                _dated("Acquisition", acquired),
-                _dated("Content", acquired),
-            ):
-                dataset.update(part)
+            dataset.update(shared)
+            dataset.update(classic_attributes(image, self.vendor))
+            dataset.update(plane_attributes(image.volume.grid))
+            dataset.update(_dated("Acquisition", acquired) | _dated("Content", acquired))
             dataset.AcquisitionNumber = order
             dataset.ImageLaterality = self.laterality or "U"
             if injected:
@@ -179,12 +169,12 @@ def _injection(series: Series, started: datetime) -> datetime | None:
     return started + timedelta(seconds=sum(delays_s[:2]) / 2 if len(delays_s) > 1 else -70)
 
 
-def _dated(prefix: str, moment: datetime) -> Dataset:
-    return dataset_of(**{f"{prefix}Date": f"{moment:%Y%m%d}", f"{prefix}Time": f"{moment:%H%M%S}"})
+def _dated(prefix: str, moment: datetime) -> dict[str, Any]:
+    return {f"{prefix}Date": f"{moment:%Y%m%d}", f"{prefix}Time": f"{moment:%H%M%S}"}
 
 
 def _edited(dataset: Dataset, attributes: Mapping[str, Any]) -> Dataset:
     """A copy: setting a keyword would change an element that other images share."""
     edited = Dataset({e.tag: e for e in dataset if e.keyword not in attributes})
-    edited.update(dataset_of(**{k: value for k, value in attributes.items() if value is not None}))
+    edited.update({key: value for key, value in attributes.items() if value is not None})
     return edited

@@ -91,24 +91,20 @@ def stored_values(image: Image, vendor: Vendor) -> tuple[NDArray[np.uint16], Dat
 
 
 def classic_attributes(image: Image, vendor: Vendor) -> Dataset:
-    dataset = Dataset()
     if image.kind is Kind.CT:
-        dataset.update(dataset_of(ImageType=r"ORIGINAL\PRIMARY\AXIAL", KVP=120))
-        return dataset
+        return dataset_of(ImageType=r"ORIGINAL\PRIMARY\AXIAL", KVP=120)
     protocol, types = PROTOCOLS[image.kind], _IMAGE_TYPES[vendor]
-    dataset.update(
-        dataset_of(
-            ImageType=types.get(image.kind, types[None]),
-            ScanningSequence=list(protocol.sequence),
-            SequenceVariant="NONE",
-            ScanOptions="FS" if image.fat_suppressed else "",
-            MRAcquisitionType="2D",
-            RepetitionTime=protocol.repetition_time_ms,
-            EchoTime=protocol.echo_time_ms,
-            FlipAngle=protocol.flip_angle_deg,
-            EchoTrainLength=None,
-            MagneticFieldStrength=1.5,
-        )
+    dataset = dataset_of(
+        ImageType=types.get(image.kind, types[None]),
+        ScanningSequence=list(protocol.sequence),
+        SequenceVariant="NONE",
+        ScanOptions="FS" if image.fat_suppressed else "",
+        MRAcquisitionType="2D",
+        RepetitionTime=protocol.repetition_time_ms,
+        EchoTime=protocol.echo_time_ms,
+        FlipAngle=protocol.flip_angle_deg,
+        EchoTrainLength=None,
+        MagneticFieldStrength=1.5,
     )
     if protocol.inversion_time_ms:
         dataset.InversionTime = protocol.inversion_time_ms

@@ -19,8 +19,7 @@ from pipelines.imaging.grid import Grid
 
 def dataset_of(**attributes: Any) -> Dataset:
     dataset = Dataset()
-    for keyword, value in attributes.items():
-        setattr(dataset, keyword, value)
+    dataset.update(attributes)
     return dataset
 
 

@@ -13,9 +13,10 @@ from pydicom import Dataset
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.multival import MultiValue
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
 from pipelines.findings import Origin
-from pipelines.imaging.grid import Floats, Grid
+from pipelines.imaging.grid import Grid
 from pipelines.imaging.study import Instance
 from pipelines.regions.marks import Shape
 

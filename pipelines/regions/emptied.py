@@ -13,7 +13,7 @@ from pipelines.encoding.source import read_only
 from pipelines.errors import InputError
 from pipelines.identity import derived_uid
 from pipelines.imaging.study import Instance, Study
-from pipelines.regions.annotation import Outline, created, items, reading, text
+from pipelines.regions.annotation import Drawing, Outline, created, items, reading, text
 from pipelines.regions.placing import PlacedMark
 from pipelines.regions.readers.annotations import read_annotations
 from pipelines.regions.readers.seg import segment_planes
@@ -30,7 +30,7 @@ class _Emptied:
 
 def tracking_uid_of(source: Source) -> str:
     """The one in its file, or else one that stays the same for as long as the file does."""
-    drawn = source if isinstance(source, Outline) else source.drawing
+    drawn = _saved(source)
     if drawn.tracking_uid and UID(drawn.tracking_uid, validation_mode=0).is_valid:
         return drawn.tracking_uid
     place = drawn.number if isinstance(drawn, Outline) else drawn.points.tolist()
@@ -45,7 +45,7 @@ def taken_back(study: Study, sources: Sequence[Source]) -> dict[Source, Instance
         if instance.modality != "SEG" or annotation.problem:
             continue
         # Pixels are read only for a segment that continues a lesion from another file.
-        tracked = {uid for source, uid in uids.items() if _file_of(source) != instance}
+        tracked = {uid for source, uid in uids.items() if _saved(source).instance != instance}
         for segment in _emptied(instance, annotation.outlines, frozenset(tracked)):
             older = [source for source in sources if _is_older(source, segment)]
             named = [source for source in older if uids[source] == segment.tracking_uid]
@@ -80,12 +80,12 @@ def _emptied(
         return ()  # the damage is reported when its outlines are read
 
 
-def _file_of(source: Source) -> Instance:
-    return source.instance if isinstance(source, Outline) else source.drawing.instance
+def _saved(source: Source) -> Outline | Drawing:
+    return source if isinstance(source, Outline) else source.drawing
 
 
 def _is_older(source: Source, segment: _Emptied) -> bool:
-    drawn = source if isinstance(source, Outline) else source.drawing
+    drawn = _saved(source)
     # A UID that was derived from this very file proves the order, whatever the clocks say.
     derived = not drawn.tracking_uid and tracking_uid_of(source) == segment.tracking_uid
     return derived or drawn.created <= segment.created

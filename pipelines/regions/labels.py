@@ -9,8 +9,7 @@ from functools import cache
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from pipelines.dicom.parser import Buffer
-from pipelines.identity import PRODUCT
-from pipelines.registry import pipeline_names
+from pipelines.identity import PRODUCT, pipeline_entry_points
 
 _LONGEST_LABEL = 1024
 
@@ -120,7 +119,7 @@ def _ask() -> re.Pattern[str]:
 
 
 def _ask_words() -> str:
-    names = "|".join(map(re.escape, sorted(pipeline_names(), key=len, reverse=True)))
+    names = "|".join(map(re.escape, sorted(pipeline_entry_points().names, key=len)[::-1]))
     return rf"{PRODUCT}[\s_:-]+({names})"
 
 

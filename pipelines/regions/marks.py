@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipelines.arrays import Floats, row_ends
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats, Grid, Mask
+from pipelines.imaging.grid import Grid, Mask
 from pipelines.regions.geometry.polygons import farthest_pair, fill_polygon
 
 
@@ -112,8 +113,5 @@ class Mark:
 def caliper_across(mask: Mask, label: str = "") -> Mark:
     """The line that a radiologist would draw: the longest diameter on the largest slice."""
     index = mask.largest_slice - mask.corner[0]
-    plane = mask.voxels[index]
-    rows = np.flatnonzero(plane.any(axis=1))
-    first, last = plane[rows].argmax(axis=1), plane.shape[1] - 1 - plane[rows, ::-1].argmax(axis=1)
-    ends = np.stack([np.full(2 * len(rows), index), np.tile(rows, 2), np.r_[first, last]], axis=1)
+    ends = np.insert(row_ends(mask.voxels[index]), 0, index, axis=1)
     return Mark(Shape.LINE, farthest_pair(mask.grid.to_patient(ends + mask.corner)), label)

@@ -20,8 +20,13 @@ from pipelines.imaging.study import Instance, Stack
 from pipelines.regions.annotation import Outline, reading
 from pipelines.regions.emptied import tracking_uid_of
 from pipelines.regions.geometry.joining import parts_of
-from pipelines.regions.geometry.overhang import reaches_outside
-from pipelines.regions.geometry.planes import Planes, onto, planes_of_contours, united
+from pipelines.regions.geometry.planes import (
+    Planes,
+    onto,
+    planes_of_contours,
+    reaches_outside,
+    united,
+)
 from pipelines.regions.labels import is_named_after, pipelines_named, without_ask
 from pipelines.regions.lesions import (
     LesionSources,

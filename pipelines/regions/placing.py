@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipelines.arrays import Floats
 from pipelines.findings import Origin
-from pipelines.imaging.grid import Floats
 from pipelines.imaging.study import Instance, Stack, Study
 from pipelines.regions.annotation import Drawing, Outline
 from pipelines.regions.marks import Mark, Shape

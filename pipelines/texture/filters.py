@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats, Values
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
 from pipelines.imaging.processing.separable import mix, on_lines
 
 Box = tuple[slice, ...]
@@ -30,7 +30,7 @@ _COIF1 = {"L": _COIF1_LOW, "H": _COIF1_LOW[::-1] * np.array([-1, 1, -1, 1, -1, 1
 
 def laplacian_of_gaussian(
     image: Floats, spacing_mm: tuple[float, ...], sigma_mm: float, box: Box
-) -> NDArray[np.float32]:
+) -> Values:
     """The part within `box` of the scale-normalised Laplacian; edge values extend outwards.
 
     The passes come in ITK's order and round to single precision as its do, so that the same
@@ -83,7 +83,7 @@ def _recursion(sigma_mm: float, spacing_mm: float, *, second_derivative: bool) -
 
 
 def _filter_recursively(block: NDArray[Any], axis: int, taps: Floats, kept: slice) -> NDArray[Any]:
-    def work(lines: NDArray[Any]) -> NDArray[np.float32]:
+    def work(lines: NDArray[Any]) -> Values:
         filtered = np.empty((kept.stop - kept.start, lines.shape[1]), dtype=np.float32)
         scratch = np.zeros((4, (len(lines) + 4) * _LANES))
         _recurse(lines, taps, kept.start, filtered, scratch)
@@ -94,7 +94,7 @@ def _filter_recursively(block: NDArray[Any], axis: int, taps: Floats, kept: slic
 
 @kernel
 def _recurse(
-    lines: NDArray[Any], taps: Floats, first: int, filtered: NDArray[np.float32], scratch: Floats
+    lines: NDArray[Any], taps: Floats, first: int, filtered: Values, scratch: Floats
 ) -> None:
     """Filter a tile of columns at a time: once as it is, and once upside down."""
     length, last = len(lines), first + len(filtered)

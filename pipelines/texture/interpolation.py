@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.imaging.grid import Floats, Grid, Volume
+from pipelines.arrays import Flags, Floats
+from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.separable import cubic_bspline, mix
 
 # The interpolating spline's weights shrink by this factor with each voxel: to 1e-12 at the reach.
@@ -11,7 +12,7 @@ _POLE = np.sqrt(3) - 2
 _REACH = 21
 
 
-def interpolate(volume: Volume, target: Grid) -> tuple[Floats, NDArray[np.bool_]]:
+def interpolate(volume: Volume, target: Grid) -> tuple[Floats, Flags]:
     """The volume, mirrored at its edges, on an even grid; and which voxels lie beyond it."""
     shape = volume.values.shape
     places = _parallel_places(volume.grid, target)
@@ -36,7 +37,7 @@ def _parallel_places(source: Grid, target: Grid) -> list[Floats] | None:
     return places
 
 
-def is_beyond(places: Floats, size: int | tuple[int, ...]) -> NDArray[np.bool_]:
+def is_beyond(places: Floats, size: int | tuple[int, ...]) -> Flags:
     return np.asarray((places < -0.5) | (places >= np.subtract(size, 0.5)))
 
 
@@ -58,7 +59,7 @@ def spline_weights(places: Floats, size: int) -> tuple[Floats, slice]:
     return weights.astype(float, copy=False).reshape(-1, width), slice(first, last + 1)
 
 
-def _interpolate_anywhere(volume: Volume, target: Grid) -> tuple[Floats, NDArray[np.bool_]]:
+def _interpolate_anywhere(volume: Volume, target: Grid) -> tuple[Floats, Flags]:
     """Interpolates by index, so tilted and uneven slices need no first resampling to blur them."""
     from scipy import ndimage
 

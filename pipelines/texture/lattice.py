@@ -12,8 +12,9 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats, Grid, Mask
+from pipelines.imaging.grid import Grid, Mask
 from pipelines.imaging.processing.resampling import even_grid
 from pipelines.texture.names import MARGIN, SPACING_MM
 

@@ -63,7 +63,7 @@ _FORMULAS = (
     ["RunVariance", "ZoneVariance", "DependenceVariance"],
     ["RunEntropy", "ZoneEntropy", "DependenceEntropy"],
 )
-LIKENESS = dict(zip(("glrlm", "glszm", "gldm"), zip(*_FORMULAS, strict=True), strict=True))
+GLRLM_GLSZM_GLDM = dict(zip(("glrlm", "glszm", "gldm"), zip(*_FORMULAS, strict=True), strict=True))
 
 
 def log_name(sigma_mm: float) -> str:
@@ -79,7 +79,7 @@ _IMAGES = (
 _CLASSES = {
     "firstorder": FIRST_ORDER,
     "glcm": COOCCURRENCE,
-    **{family: tuple(sorted(filter(None, names))) for family, names in LIKENESS.items()},
+    **{family: tuple(sorted(filter(None, names))) for family, names in GLRLM_GLSZM_GLDM.items()},
 }
 
 FEATURE_NAMES = (

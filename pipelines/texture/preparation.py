@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats, row_ends
 from pipelines.compiled import kernel
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats, Grid, Mask, Volume
+from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.processing.resampling import is_even, resample_mask
 from pipelines.texture.interpolation import interpolate, is_beyond
 from pipelines.texture.lattice import HeaderGrid, lattice_around, nearest
@@ -40,7 +41,7 @@ def prepare(volume: Volume, mask: Mask) -> tuple[Floats, Mask]:
     return image, lesion
 
 
-def _onto_lattice(mask: Mask, image_grid: Grid) -> tuple[Mask, NDArray[np.bool_] | None]:
+def _onto_lattice(mask: Mask, image_grid: Grid) -> tuple[Mask, Flags | None]:
     """The mask on its lattice and, for an even grid, which of the voxels lie beyond that."""
     grid = HeaderGrid.covering(mask.grid)
     if not is_even(mask.grid):
@@ -57,12 +58,8 @@ def _onto_lattice(mask: Mask, image_grid: Grid) -> tuple[Mask, NDArray[np.bool_]
 
 
 def _reaches_beyond(mask: Mask, grid: Grid) -> bool:
-    """The two ends of each of the mask's rows are enough to tell."""
-    slices, rows = np.nonzero(mask.voxels.any(axis=2))
-    lines = mask.voxels[slices, rows]
-    ends = lines.argmax(axis=1), lines.shape[1] - 1 - lines[:, ::-1].argmax(axis=1)
-    indices = np.array([np.column_stack([slices, rows, end]) for end in ends]) + mask.corner
-    return bool(is_beyond(grid.to_index(mask.grid.to_patient(indices)), grid.shape).any())
+    ends_mm = mask.grid.to_patient(row_ends(mask.voxels) + mask.corner)
+    return bool(is_beyond(grid.to_index(ends_mm), grid.shape).any())
 
 
 def _mean_and_deviation(volume: Volume) -> tuple[float, float]:

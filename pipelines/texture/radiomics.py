@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
 from pipelines.imaging.bias import correct_bias
-from pipelines.imaging.grid import Floats, Grid, Mask, Volume
+from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.parallel import thread_count
 from pipelines.texture import names
 from pipelines.texture.features.discretisation import DIRECTIONS, Levels, PaddedRegion
 from pipelines.texture.features.first_order import first_order_features
 from pipelines.texture.features.glcm import cooccurrence_features
-from pipelines.texture.features.glrlm_glszm_gldm import likeness_features
+from pipelines.texture.features.glrlm_glszm_gldm import size_matrix_features
 from pipelines.texture.features.shape import shape_features
 from pipelines.texture.filters import laplacian_of_gaussian, wavelet_bands
 from pipelines.texture.names import BIN_WIDTH, FEATURE_NAMES, PREPROCESSING, SHIFT
@@ -70,7 +71,7 @@ def intensity_features(
     classes = {
         "firstorder": first_order_features(values, levels.counts, voxel_mm3=voxel_mm3, shift=shift),
         "glcm": dict(zip(names.COOCCURRENCE, pairs.mean(axis=0).tolist(), strict=True)),
-        **likeness_features(levels),
+        **size_matrix_features(levels),
     }
     return {f"{c}_{name}": value for c, found in classes.items() for name, value in found.items()}
 

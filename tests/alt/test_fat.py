@@ -6,11 +6,11 @@ from scipy import ndimage
 
 from pipelines.alt.method.fat import composition_of
 from pipelines.alt.phantom import paint_thigh
+from pipelines.batch.image_files import read_image, read_label
+from pipelines.batch.picking import StructureQuery
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.reading import read_studies
-from pipelines.texture.cases.image_files import read_image, read_label
-from pipelines.texture.cases.picking import Wish
 from tests.support.alt import measure_study
 
 
@@ -73,7 +73,7 @@ def test_all_18_real_sarcomas_are_withheld_and_the_fat_beside_them_is_not(data):
     shares = {}
     for path in sorted((data / "sarcoma-t1" / "nifti").glob("*_image.nii.gz")):
         volume = read_image(path)
-        drawn = read_label(path.with_name(path.name.replace("image", "mask")), Wish())[0]
+        drawn = read_label(path.with_name(path.name.replace("image", "mask")), StructureQuery())[0]
         tumour = Mask(drawn.voxels, volume.grid, drawn.corner)
         corrected = correct_bias(volume)
         composition = composition_of(corrected, tumour)

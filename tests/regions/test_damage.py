@@ -13,10 +13,9 @@ from pipelines.errors import InputError
 from pipelines.phantoms import annotations
 from pipelines.phantoms.annotations import Mark, Shape, caliper_across
 from pipelines.phantoms.writing import dataset_of
-from pipelines.regions.asks import asked_pipelines
+from pipelines.regions.asks import asked_pipelines, missing_images
 from pipelines.regions.lesions import LesionSources, find_lesions
 from pipelines.regions.outlining import outline_masks
-from pipelines.regions.references import missing_images
 from tests.support.regions import AXIAL, RIGHT, ball, edited
 
 pytestmark = pytest.mark.filterwarnings("ignore")

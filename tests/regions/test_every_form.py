@@ -7,13 +7,13 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from pipelines.batch.dicom_cases import load_outlined_series
+from pipelines.batch.image_files import beside, read_label
+from pipelines.batch.picking import StructureQuery
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.processing.resampling import resample_mask
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image, PhantomStudy
-from pipelines.texture.cases.dicom_cases import load_outlined_series
-from pipelines.texture.cases.image_files import beside, read_label
-from pipelines.texture.cases.picking import Wish
 from testbed.itk import to_image
 from tests.support.outline_forms import FORMS
 
@@ -63,9 +63,9 @@ def test_every_form_gives_the_same_voxels(tmp_path, seed):
     lesion, found = Mask(lesion.voxels, stack.grid, lesion.corner), {}
     for number, (name, write) in enumerate(FORMS.items()):
         path = write(tmp_path / f"{number}.dcm", stack, lesion)
-        found[name] = load_outlined_series(tmp_path / "images", path, Wish())[1]
+        found[name] = load_outlined_series(tmp_path / "images", path, StructureQuery())[1]
     for path in mask_files(tmp_path, lesion):
-        drawn = beside(read_label(path, Wish())[0], stack.grid)
+        drawn = beside(read_label(path, StructureQuery())[0], stack.grid)
         found[path.name] = resample_mask(drawn, stack.grid)
     wrong = {name: int((mask.full() != lesion.full()).sum()) for name, mask in found.items()}
     assert {name: count for name, count in wrong.items() if count} == {}

@@ -18,11 +18,11 @@ from pipelines.phantoms.annotations import (
     write_rtstruct,
     write_seg,
 )
-from pipelines.regions.asks import asked_pipelines
+from pipelines.regions.annotation import ImageReference
+from pipelines.regions.asks import asked_pipelines, missing_images
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, pipelines_named
 from pipelines.regions.lesions import find_lesions
 from pipelines.regions.outlining import CUT_OFF, ESTIMATE, outline_lesions
-from pipelines.regions.references import ImageReference, missing_images
 from testbed.lesions import dice
 from tests.support.regions import AXIAL, CORONAL, LEFT, RIGHT, ball, edited, on_day
 

@@ -6,7 +6,7 @@ from pydicom import dcmread
 from pipelines.errors import InputError
 from pipelines.imaging.reading import read_studies, read_study
 from pipelines.phantoms.annotations import write_rtstruct, write_seg
-from pipelines.regions.references import missing_images
+from pipelines.regions.asks import missing_images
 from tests.support.outline_forms import made_up_frame, own_study, removing, written
 from tests.support.regions import ball, edited
 

@@ -102,10 +102,10 @@ def test_a_tiny_lesion_in_a_tile_does_not_mean_cancer(data):
     assert tiny.mean() < usual.mean()
 
 
-def test_serving_needs_neither_torch_nor_scikit_learn(tmp_path):
+def test_serving_needs_no_package_of_the_train_extra(tmp_path):
     script = (
         "import sys; from tests.support.skin import analysed; analysed(sys.argv[1]);"
-        "print({'torch', 'timm', 'onnx', 'sklearn'} & set(sys.modules))"
+        "print({'torch', 'timm', 'onnx'} & set(sys.modules))"
     )
     folder = imported(write_export(tmp_path / "export", count=3))
     done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, check=True)

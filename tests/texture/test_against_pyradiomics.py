@@ -10,10 +10,10 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from pipelines.batch.image_files import read_image, read_label
+from pipelines.batch.picking import StructureQuery
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.texture.cases.image_files import read_image, read_label
-from pipelines.texture.cases.picking import Wish
 from pipelines.texture.radiomics import FEATURE_NAMES, PREPROCESSING, extract_features
 from testbed.pyradiomics import PARAMETERS, disagreements, extractor
 
@@ -56,7 +56,7 @@ def both(peer, tmp_path):
         paths = [tmp_path / f"{name}{suffix}" for name in ("image", "mask")]
         sitk.WriteImage(image, paths[0])
         sitk.WriteImage(mask, paths[1])
-        ours = extract_features(read_image(paths[0]), read_label(paths[1], Wish())[0])
+        ours = extract_features(read_image(paths[0]), read_label(paths[1], StructureQuery())[0])
         assert tuple(ours) == FEATURE_NAMES
         assert all(type(value) is float and math.isfinite(value) for value in ours.values())
         return ours, peer(*map(str, paths))

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from pipelines.batch.table import write_features
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.annotations import write_rtstruct, write_seg
 from pipelines.phantoms.encoding import Image, PhantomStudy
-from pipelines.texture.cases.batch import write_features
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features
 from testbed.cli import coread
 from testbed.pyradiomics import disagreements, extractor

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from pipelines.batch.image_files import beside, read_image, read_label
+from pipelines.batch.picking import StructureQuery
 from pipelines.errors import InputError
-from pipelines.texture.cases.image_files import beside, read_image, read_label
-from pipelines.texture.cases.picking import Wish
 from pipelines.texture.radiomics import extract_features
 
 VALUES = np.random.default_rng(0).integers(100, 900, (24, 22, 12)).astype(np.float64)
@@ -70,7 +70,7 @@ def test_every_form_gives_the_same_voxels_in_the_same_place(tmp_path, name, opti
     assert_placed(volume.grid, OBLIQUE, 1e-3)
     path = save(tmp_path / name, LABELS, **options)
     for number in (1, 3):
-        mask, _ = read_label(path, Wish(label=str(number), number=number))
+        mask, _ = read_label(path, StructureQuery(label=str(number), number=number))
         assert np.array_equal(mask.full(), number == LABELS.T)
 
 
@@ -88,7 +88,7 @@ def test_rounded_axes_are_squared_and_stay_in_place(tmp_path_factory, seed, deci
 def test_a_mask_rounded_otherwise_than_its_image_gives_the_same_features(tmp_path):
     volume = read_image(save(tmp_path / "a.nii", VALUES))
     masks = (
-        read_label(save(tmp_path / "m.nii", LABELS, affine), Wish())[0]
+        read_label(save(tmp_path / "m.nii", LABELS, affine), StructureQuery())[0]
         for affine in (OBLIQUE, OBLIQUE.round(3))
     )
     exact, rounded = (extract_features(volume, beside(mask, volume.grid)) for mask in masks)
@@ -100,7 +100,7 @@ def test_a_tilted_stack_keeps_its_tilt_and_volume(tmp_path):
     tilted[1, 2] = 0.5
     volume = read_image(save(tmp_path / "a.nii", VALUES, tilted))
     assert_placed(volume.grid, tilted, 1e-4)
-    mask, _ = read_label(save(tmp_path / "m.nii", LABELS, tilted), Wish())
+    mask, _ = read_label(save(tmp_path / "m.nii", LABELS, tilted), StructureQuery())
     assert extract_features(volume, mask)["original_shape_VoxelVolume"] == pytest.approx(144 * 8)
 
 
@@ -117,8 +117,10 @@ def test_what_cannot_be_measured_is_refused_by_its_cause(tmp_path):
     with pytest.raises(InputError, match=r"axes are 11\.3 degrees from square"):
         read_image(save(tmp_path / "a.nii", VALUES, sheared))
     with pytest.raises(InputError, match="probability map"):
-        read_label(save(tmp_path / "m.nii", LABELS / 3), Wish())
-    mask, _ = read_label(save(tmp_path / "m.nii", np.where(LABELS, 1, np.nan), np.eye(4)), Wish())
+        read_label(save(tmp_path / "m.nii", LABELS / 3), StructureQuery())
+    mask, _ = read_label(
+        save(tmp_path / "m.nii", np.where(LABELS, 1, np.nan), np.eye(4)), StructureQuery()
+    )
     assert mask.voxels.sum() == np.count_nonzero(LABELS)
     with pytest.raises(InputError, match="without the image's spacing"):
         beside(mask, read_image(save(tmp_path / "a.nii", VALUES, np.diag([2, 2, 2, 1]))).grid)

@@ -7,11 +7,11 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from pipelines.texture.cases.image_files import read_image, read_label
-from pipelines.texture.cases.picking import Wish
+from pipelines.batch.image_files import read_image, read_label
+from pipelines.batch.picking import StructureQuery
 from pipelines.texture.features.discretisation import DIRECTIONS, Levels, PaddedRegion
 from pipelines.texture.features.glcm import cooccurrence_matrix
-from pipelines.texture.features.glrlm_glszm_gldm import likeness_matrices
+from pipelines.texture.features.glrlm_glszm_gldm import size_matrices
 from pipelines.texture.features.shape import shape_features
 from pipelines.texture.radiomics import intensity_features
 from testbed.pyradiomics import disagreements
@@ -59,7 +59,7 @@ IBSI = {
 
 
 def unfiltered(image_path, mask_path):
-    volume, mask = read_image(image_path), read_label(mask_path, Wish())[0]
+    volume, mask = read_image(image_path), read_label(mask_path, StructureQuery())[0]
     return volume.values[mask.box][mask.voxels].astype(float), mask
 
 
@@ -118,7 +118,7 @@ def test_the_matrices_of_the_pyradiomics_baseline(data, case):
     values, mask = unfiltered(folder / f"{case}_image.nrrd", folder / f"{case}_label.nrrd")
     levels = Levels.binned(PaddedRegion(mask.voxels), values, 25)
     pairs = np.dstack([cooccurrence_matrix(levels, offset) for offset in DIRECTIONS[::-1]])
-    matrices = likeness_matrices(levels)
+    matrices = size_matrices(levels)
     ours = {
         "glcm": pairs / pairs.sum(axis=(0, 1)),
         "glrlm": matrices.runs[::-1, matrices.runs.any(axis=(0, 2))].T,

@@ -2,7 +2,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from pipelines import registry
+from pipelines import identity, registry
 from tests.support.postgres import postgres
 from tests.traffic.archive import ObedientPacs
 from tests.traffic.site import PIPELINES, Site
@@ -25,9 +25,9 @@ def patched(tmp_path_factory):
     (info / "entry_points.txt").write_text(ENTRY_POINTS)
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(info.parent)
-        registry._entries.cache_clear()
+        identity.pipeline_entry_points.cache_clear()
         yield patch
-    registry._entries.cache_clear()
+    identity.pipeline_entry_points.cache_clear()
     registry.load_pipeline.cache_clear()
 
 

@@ -10,10 +10,9 @@ import re
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipelines.alt.model import RadiomicModel
-from pipelines.learning.bart.forest import Floats
+from pipelines.arrays import Flags, Floats
 
 SIZE = "its size"
 
@@ -62,7 +61,7 @@ def _size(model: RadiomicModel, harmonised: Floats) -> str:
 
 
 @cache
-def _members(names: tuple[str, ...]) -> NDArray[np.bool_]:
+def _members(names: tuple[str, ...]) -> Flags:
     """(aspects, features)."""
     matches = [list(map(bool, map(re.compile(text).search, names))) for text in _ASPECTS.values()]
     return np.asarray(np.argmax(matches, axis=0) == np.arange(len(_ASPECTS))[:, None])

@@ -10,9 +10,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from pipelines.arrays import Flags
 from pipelines.imaging.grid import Mask, Volume
 
 _SECTION_MM = 8.0
@@ -21,7 +21,7 @@ _SECTION_MM = 8.0
 _MOSTLY = 0.5
 _AIR = 0.15
 """Of the brightest tissue. Muscle lies at a quarter or more of fat, and noise below this."""
-_LEAST_CONTRAST = 1.6
+_MIN_CONTRAST = 1.6
 """Fat is two to four times as bright as muscle. With less, this is no plain T1 or shows no fat."""
 _SAMPLES = 200_000
 _MIN_SAMPLES = 200
@@ -82,15 +82,15 @@ def _muscle_and_fat(corrected: Volume, lesion: Mask) -> tuple[float, float] | No
     tissue = sample[sample > _AIR * np.quantile(sample, 0.995)]
     muscle, fat = np.quantile(tissue, [0.25, 0.99])
     for _ in range(5):
-        if fat < _LEAST_CONTRAST * muscle:
+        if fat < _MIN_CONTRAST * muscle:
             return None
         bright = tissue > (muscle + fat) / 2
         # Half of what passes for fat may be its edges, mixed with muscle or skin.
         muscle, fat = np.median(tissue[~bright]), np.quantile(tissue[bright], 0.75)
-    return (float(muscle), float(fat)) if fat >= _LEAST_CONTRAST * muscle else None
+    return (float(muscle), float(fat)) if fat >= _MIN_CONTRAST * muscle else None
 
 
-def _nodules(solid: NDArray[np.bool_], lesion: Mask) -> Mask | None:
+def _nodules(solid: Flags, lesion: Mask) -> Mask | None:
     spacing_mm = lesion.grid.spacing_mm
     # Distances run to the middle of the first fatty pixel, and coarse pixels blur septa together.
     radius_mm = max((_SECTION_MM + spacing_mm[1]) / 2, 2 * spacing_mm[1])

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.cno.ensemble.slices import SIDE_PX, Picture
+from pipelines.arrays import Pixels, Values
+from pipelines.cno.ensemble.slices import SIDE_PX
 from pipelines.errors import InputError
 from pipelines.learning.onnx_session import open_session
 
@@ -23,12 +24,12 @@ DESCRIPTOR_SIZE = 128
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    embedding: NDArray[np.float32]
+    embedding: Values
     descriptors: NDArray[np.uint8]
     """(key points, 128)."""
 
 
-def describe(picture: Picture, network: bytes) -> Features:
+def describe(picture: Pixels, network: bytes) -> Features:
     from skimage.feature import SIFT
 
     session = _session(network)

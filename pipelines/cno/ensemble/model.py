@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+from pipelines.arrays import Floats, Indices
 from pipelines.cno.ensemble.features import Features
-from pipelines.imaging.grid import Floats
 
 Arrays = Mapping[str, NDArray[Any]]
 Pair = tuple[Features, Features]
@@ -57,7 +57,7 @@ def embedding_changes(model: Arrays, pairs: Sequence[Pair]) -> Floats:
 
 
 def word_counts(model: Arrays, pairs: Sequence[Pair]) -> Floats:
-    def counts(features: Features) -> NDArray[np.intp]:
+    def counts(features: Features) -> Indices:
         nearest = cdist(features.descriptors, model["words"]).argmin(axis=1)
         return np.bincount(nearest, minlength=len(model["words"]))
 

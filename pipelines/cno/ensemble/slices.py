@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from pipelines.arrays import Pixels, Values
 from pipelines.cno.method.response import Known
 from pipelines.cno.method.stations import Pairing
 from pipelines.imaging.processing.raster import apply
-
-Picture = NDArray[np.uint8]
 
 SIDE_PX = 299
 WHITE_RATIO = 5.0
@@ -27,7 +25,7 @@ _STRETCH = 0.1
 class SlicePicker:
     """Watches the pairings, and keeps a marked lesion's slice or else the one that differs most."""
 
-    pictures: tuple[Picture, Picture] | None = None
+    pictures: tuple[Pixels, Pixels] | None = None
     """Earlier, then later."""
     _merit: tuple[bool, float] = (False, -1.0)
 
@@ -51,7 +49,7 @@ class SlicePicker:
             self._merit = merit
 
 
-def augmented(picture: Picture, rng: np.random.Generator) -> list[Picture]:
+def augmented(picture: Pixels, rng: np.random.Generator) -> list[Pixels]:
     """The picture, a noisy copy and a stretched one."""
     noisy = np.clip(picture + rng.normal(0, _NOISE_SD, picture.shape), 0, 255).astype(np.uint8)
     scales = 1 / rng.uniform(1 - _STRETCH, 1 + _STRETCH, 2)
@@ -59,7 +57,7 @@ def augmented(picture: Picture, rng: np.random.Generator) -> list[Picture]:
     return [picture, noisy, stretched]
 
 
-def _square(plane: NDArray[np.float32]) -> Picture:
+def _square(plane: Values) -> Pixels:
     grey = (np.clip(plane / WHITE_RATIO, 0, 1) * 255).astype(np.uint8)
     spare = [max(grey.shape) - size for size in grey.shape]
     padded = np.pad(grey, [(extra // 2, extra - extra // 2) for extra in spare])

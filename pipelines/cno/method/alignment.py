@@ -9,19 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from pipelines.cno.method.scan import Flags, NormalisedScan, depth_in, sample, voxel_ml
-from pipelines.imaging.grid import Floats
+from pipelines.arrays import Flags, Floats, Labels, Values
+from pipelines.cno.method.scan import NormalisedScan, depth_in, sample, voxel_ml
 from pipelines.imaging.processing.raster import (
     DisplacementField,
     Raster,
-    Values,
     apply,
     binning,
     translation,
 )
 from pipelines.imaging.processing.registration import BlockCorrelation, block_size, refine
 
-Labels = NDArray[np.int32]
 Guess = Callable[[Floats], Floats]
 
 SEARCH_MM = 10.0
@@ -32,8 +30,8 @@ _LIMB_GAP_MM = 55.0
 _TWO_LIMBS_SD_MM = 40.0
 _MAX_CORES = 30
 _MIN_LIMB_BLOCKS = 6
-_LEAST_LIMB_SIMILARITY = 0.3
-_LEAST_OVERLAP = 0.3
+_MIN_LIMB_SIMILARITY = 0.3
+_MIN_OVERLAP = 0.3
 _WARP_STEPS = 3
 
 
@@ -107,7 +105,7 @@ def search(
     energy = np.sqrt(our_energy.clip(0.05 * totals[0]) * their_energy.clip(0.05 * totals[1]))
     # One leg fits the other well, so a free search must prefer the larger overlap.
     preference = overlap ** (0.75 if reach_mm is None else 0.25)
-    scores = np.where(overlap > _LEAST_OVERLAP, product / energy * preference, -1)
+    scores = np.where(overlap > _MIN_OVERLAP, product / energy * preference, -1)
     lags = [
         np.where(np.arange(n) < ahead, np.arange(n), np.arange(n) - n) + start
         for n, ahead, start in zip(size, shape, low, strict=True)
@@ -255,7 +253,7 @@ def _limb_pose(
     pose = _pose(limb, moving, [*starts, whole], scale=True)
     ours, shared = (_match(limb, moving, one) for one in (pose, whole))
     # A scrap of anatomy at the edge of the field can be made to fit almost anywhere.
-    trusted = ours.weights.sum() > _MIN_LIMB_BLOCKS and ours.similarity > _LEAST_LIMB_SIMILARITY
+    trusted = ours.weights.sum() > _MIN_LIMB_BLOCKS and ours.similarity > _MIN_LIMB_SIMILARITY
     return pose if trusted and _merit(ours) > _merit(shared) else whole
 
 

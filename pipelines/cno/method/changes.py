@@ -13,19 +13,19 @@ from itertools import chain
 import numpy as np
 from scipy import ndimage
 
+from pipelines.arrays import Floats, Values
 from pipelines.cno.method import rule
 from pipelines.cno.method.difference import Difference
-from pipelines.cno.method.foci import Patch, box_around, grow, is_ridge, is_stout, seems_in_bone
+from pipelines.cno.method.foci import Patch, box_around, grow, is_compact, is_ridge, seems_in_bone
 from pipelines.cno.method.scan import sample, window
-from pipelines.imaging.grid import Floats
-from pipelines.imaging.processing.raster import Raster, Values, apply
+from pipelines.imaging.processing.raster import Raster, apply
 
 _SUPPRESSION_REACH_MM = 45.0
 _FAT_MM = 12.0
 _FOCAL_MM = 24.0
 _DISC_MM = 10.0
 _PLAIN_SIGNAL = 1.25
-_RESTLESS_SHARE = 0.04
+_MOTION_SHARE = 0.04
 
 
 class Mimic(StrEnum):
@@ -35,7 +35,7 @@ class Mimic(StrEnum):
     SUPERFICIAL = "at the skin"
     THIN = "thin, like a vessel, joint fluid or a growth plate"
     DISPLACED = "displaced or part of a wider change"
-    RESTLESS = "among moving organs or ghosts"
+    MOTION = "among moving organs or ghosts"
     FAINT = "no brighter than muscle"
 
 
@@ -77,7 +77,9 @@ def find_changes(pair: Difference, known: Sequence[Patch]) -> Changes:
         gains: frozenset[int] | None = frozenset().union(*(site.brighter or () for site in group))
         if not gains and (gains := judge(pair, patch)):
             (bright,) = gains
-            if _is_unsuppressed(pair, bright, patch, failures[bright]) or _is_restless(pair, patch):
+            if _is_unsuppressed(pair, bright, patch, failures[bright]) or _is_motion_artefact(
+                pair, patch
+            ):
                 gains = None
         sites.append(ChangedPatch(patch, gains))
     return Changes(tuple(sites), tuple(mimics))
@@ -123,7 +125,7 @@ class _Balance:
 def _allowed_share(pair: Difference, patch: Patch, balance: _Balance) -> float:
     """A slice gap can hide part of a small lesion, and a stack's end cuts it anywhere."""
     sampling = float(pair.images[0].spacing_mm[0] / patch.extents_mm[0])
-    return rule.LEAST_LESION_CHANGE * (1 + sampling + 2 * balance.uncovered)
+    return rule.MIN_LESION_CHANGE * (1 + sampling + 2 * balance.uncovered)
 
 
 def _balance(pair: Difference, patch: Patch) -> _Balance | None:
@@ -164,14 +166,14 @@ def _gains(
     order = np.argsort(-excess[peaks] / pair.limit[peaks])
     seeds_mm = apply(pair.scans[0].coarse.to_mm, np.argwhere(peaks)[order])
     gained = Raster(sign * (pair.images[0].values - pair.images[1].values), pair.images[0].to_mm)
-    stout = is_stout(gained, seeds_mm, 0.0) | is_stout(pair.images[bright], seeds_mm, 0.8)
+    compact = is_compact(gained, seeds_mm, 0.0) | is_compact(pair.images[bright], seeds_mm, 0.8)
     ridge = is_ridge(pair.raster(excess), seeds_mm, 0.0)
     ridge &= is_ridge(pair.raster(pair.lower + excess.clip(0)), seeds_mm, 0.8)
     done = np.zeros(len(seeds_mm), dtype=bool)
     for mimic, explains in (
         (Mimic.SUPPRESSION, ((excess < failure) & (pair.depth_mm < _FAT_MM))[peaks][order]),
-        (Mimic.SUPERFICIAL, pair.depth_mm[peaks][order] < rule.LEAST_DEPTH_MM),
-        (Mimic.THIN, ridge | ~stout),
+        (Mimic.SUPERFICIAL, pair.depth_mm[peaks][order] < rule.MIN_DEPTH_MM),
+        (Mimic.THIN, ridge | ~compact),
     ):
         yield from ((mimic, seed_mm) for seed_mm in seeds_mm[explains & ~done])
         done |= explains
@@ -198,7 +200,7 @@ def _is_unsuppressed(pair: Difference, bright: int, patch: Patch, failure: Value
 def _explain(pair: Difference, bright: int, patch: Patch | None, seed_mm: Floats) -> Patch | Mimic:
     if patch is None or not patch.is_lesion_shaped or not _stands_alone(pair, patch):
         # A thin gain is a lesion's growth or a piece of a vessel: all that is bright here tells.
-        had_signal = sample(pair.raster(pair.lower), seed_mm[None])[0] > rule.LEAST_SIGNAL
+        had_signal = sample(pair.raster(pair.lower), seed_mm[None])[0] > rule.MIN_SIGNAL
         compact = patch is not None and patch.extents_mm[2] < _FOCAL_MM
         host = grow(pair.images[bright], seed_mm) if had_signal or compact else None
         if host is None or not host.is_lesion_shaped or judge(pair, host) != frozenset({bright}):
@@ -209,16 +211,16 @@ def _explain(pair: Difference, bright: int, patch: Patch | None, seed_mm: Floats
         if not seems_in_bone(pair.scans[1 - bright], other):
             return Mimic.THIN
     balance, sign = _balance(pair, patch), 1 - 2 * bright
-    if balance is None or sign * balance.own < rule.LEAST_CHANGE:
+    if balance is None or sign * balance.own < rule.MIN_CHANGE:
         return Mimic.DISPLACED
     allowed = _allowed_share(pair, patch, balance) * (balance.signal + balance.contrast) / 2
     if sign * balance.net < max(sign * balance.own / 2, min(allowed, 0.6 * balance.signal)):
         return Mimic.DISPLACED
-    if balance.signal < rule.LEAST_SIGNAL:
+    if balance.signal < rule.MIN_SIGNAL:
         return Mimic.FAINT
-    if np.median(sample(pair.raster(pair.depth_mm), patch.points_mm)) < rule.LEAST_DEPTH_MM:
+    if np.median(sample(pair.raster(pair.depth_mm), patch.points_mm)) < rule.MIN_DEPTH_MM:
         return Mimic.SUPERFICIAL
-    return Mimic.RESTLESS if _is_restless(pair, patch) else patch
+    return Mimic.MOTION if _is_motion_artefact(pair, patch) else patch
 
 
 def _stands_alone(pair: Difference, patch: Patch) -> bool:
@@ -234,12 +236,12 @@ def _stands_alone(pair: Difference, patch: Patch) -> bool:
     return bool(thickness_mm >= rule.SLENDER_MM or is_round)
 
 
-def _is_restless(pair: Difference, patch: Patch) -> bool:
+def _is_motion_artefact(pair: Difference, patch: Patch) -> bool:
     """Bone lies still. Bowel and ghosts gain and lose signal all around; a bladder is too big."""
     box, own = patch.on(pair.scans[0].coarse, 20.0)
     around = pair.covered[box] & ~ndimage.maximum_filter(own, 3)
     excess = (pair.excess[box] / pair.limit[box])[around]
-    both_ways = min((excess > 0.6).sum(), (excess < -0.6).sum()) > _RESTLESS_SHARE * len(excess)
+    both_ways = min((excess > 0.6).sum(), (excess < -0.6).sum()) > _MOTION_SHARE * len(excess)
     return bool(both_ways or patch.volume_ml > rule.LARGEST_VOLUME_ML)
 
 

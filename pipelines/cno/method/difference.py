@@ -7,20 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from pipelines.arrays import Flags, Floats, Values
 from pipelines.cno.method import rule
 from pipelines.cno.method.alignment import Alignment, Guess, align
 from pipelines.cno.method.foci import blurred
 from pipelines.cno.method.scan import (
     COARSE_MM,
-    Flags,
     NormalisedScan,
     smooth_gain,
     spread_over,
     voxel_ml,
     window,
 )
-from pipelines.imaging.grid import Floats
-from pipelines.imaging.processing.raster import Raster, Values, apply
+from pipelines.imaging.processing.raster import Raster, apply
 from pipelines.imaging.processing.registration import BlockCorrelation
 
 _RELATIVE_SHADING_MM = 22.0
@@ -138,5 +137,5 @@ def _noise_limit(excess: Raster, lower: Values, covered: Flags) -> Values:
     surprise = ndimage.uniform_filter(np.minimum(size / deviation, 3), around)
     surprise /= ndimage.uniform_filter(covered.astype(np.float32), around).clip(0.05)
     chance = rule.NOISE_DEVIATIONS * deviation * np.maximum(surprise / 0.8, 1)
-    least = np.maximum(rule.LEAST_CHANGE, rule.LEAST_RELATIVE_CHANGE * lower)
+    least = np.maximum(rule.MIN_CHANGE, rule.MIN_RELATIVE_CHANGE * lower)
     return np.asarray(np.maximum(chance, least), dtype=np.float32)

@@ -8,11 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from pipelines.arrays import Flags, Floats, Values
 from pipelines.cno.method import rule
-from pipelines.cno.method.scan import Flags, NormalisedScan, sample, window
-from pipelines.imaging.grid import Floats
-from pipelines.imaging.processing.raster import Raster, Values, apply, translation
-from pipelines.regions.geometry.neighbours import widened
+from pipelines.cno.method.scan import NormalisedScan, sample, window
+from pipelines.imaging.processing.raster import Raster, apply, translation
 
 Box = tuple[slice, ...]
 
@@ -73,9 +72,9 @@ class Patch:
     @cached_property
     def is_lesion_shaped(self) -> bool:
         """Not a speck, a web, a tube like a vessel, or a sheet like fluid or a growth plate."""
-        if self.volume_ml < rule.LEAST_VOLUME_ML:
+        if self.volume_ml < rule.MIN_VOLUME_ML:
             return False
-        if self.volume_ml < rule.LEAST_SOLIDITY * np.pi / 6000 * self.extents_mm.prod():
+        if self.volume_ml < rule.MIN_SOLIDITY * np.pi / 6000 * self.extents_mm.prod():
             return False
         shadows = [self.flags.any(axis=axis).sum() for axis in range(3)]
         spacing_mm = np.linalg.norm(self.to_mm[:3, :3], axis=0)
@@ -83,9 +82,7 @@ class Patch:
         flat_ratio = rule.SLENDER_RATIO if mean_mm < rule.FLAT_MM else rule.SHEET_RATIO
         if self.extents_mm[1] > flat_ratio * mean_mm:
             return False
-        return self.thickness_mm >= (
-            rule.SLENDER_MM if self.is_slender else rule.LEAST_THICKNESS_MM
-        )
+        return self.thickness_mm >= (rule.SLENDER_MM if self.is_slender else rule.MIN_THICKNESS_MM)
 
     @property
     def is_slender(self) -> bool:
@@ -148,10 +145,12 @@ def grow(raster: Raster, seed_mm: Floats, *, background: float | None = None) ->
             usual = np.percentile(values[values > 0.3], 45) if peak > 0.3 else 1.0
             background = float(min(usual, 0.6 * peak))
         bright = values > (background + peak) / 2
-        labels, _ = ndimage.label(widened(~widened(~bright, size), size))
+        labels, _ = ndimage.label(ndimage.grey_opening(bright, size))
         if not labels[at]:
             return None
-        patch = Patch.of(widened(labels == labels[at], (1, 3, 3)) & bright, crop.to_mm)
+        patch = Patch.of(
+            ndimage.maximum_filter(labels == labels[at], (1, 3, 3)) & bright, crop.to_mm
+        )
         if np.linalg.norm(patch.points_mm - peak_mm, axis=1).max() < reach_mm - 3:
             break
         # What is still thin at this size is a vessel or a sheet, however much farther it runs.
@@ -163,7 +162,7 @@ def grow(raster: Raster, seed_mm: Floats, *, background: float | None = None) ->
     return replace(patch, span_mm=float(np.linalg.norm(np.ptp(whole_mm, axis=0)) / 1.25))
 
 
-def is_stout(raster: Raster, points_mm: Floats, background: float) -> Flags:
+def is_compact(raster: Raster, points_mm: Floats, background: float) -> Flags:
     """A quick test of many peaks at once, most of which are vessels and fluid: is each still half
     as high 3 mm away, in every direction of its slice?"""
     star = sample(raster, _star(raster, points_mm, np.array([1.0, 3.2]))) - background
@@ -201,20 +200,18 @@ def enclosure(scan: NormalisedScan, points_mm: Floats, radius_mm: float = 0.0) -
 
 def seems_in_bone(scan: NormalisedScan, patch: Patch) -> bool:
     share = enclosure(scan, patch.centre_mm[None], float(patch.extents_mm[1]) / 2)
-    return bool(share[0] >= rule.LEAST_ENCLOSURE)
+    return bool(share[0] >= rule.MIN_ENCLOSURE)
 
 
 def marrow_foci(scan: NormalisedScan) -> list[Patch]:
     """The bright, solid foci that seem to lie in bone."""
     level = blurred(scan.coarse)
-    peaks = (level > 0.85 * rule.LEAST_STANDING_SIGNAL) & (
-        level == ndimage.maximum_filter(level, 3)
-    )
-    peaks &= scan.skin_mm > rule.LEAST_DEPTH_MM + 2
+    peaks = (level > 0.85 * rule.MIN_STANDING_SIGNAL) & (level == ndimage.maximum_filter(level, 3))
+    peaks &= scan.skin_mm > rule.MIN_DEPTH_MM + 2
     seeds_mm = apply(scan.coarse.to_mm, np.argwhere(peaks))[np.argsort(-level[peaks])]
-    seeds_mm = seeds_mm[is_stout(scan.fine, seeds_mm, 0.8)]
+    seeds_mm = seeds_mm[is_compact(scan.fine, seeds_mm, 0.8)]
     seeds_mm = seeds_mm[~is_ridge(Raster(level, scan.coarse.to_mm), seeds_mm, 0.8)]
-    seeds_mm = seeds_mm[enclosure(scan, seeds_mm, 10.0) >= rule.LEAST_ENCLOSURE]
+    seeds_mm = seeds_mm[enclosure(scan, seeds_mm, 10.0) >= rule.MIN_ENCLOSURE]
     found: list[Patch] = []
     while len(seeds_mm):
         patch, seeds_mm = grow(scan.fine, seeds_mm[0]), seeds_mm[1:]
@@ -222,7 +219,7 @@ def marrow_foci(scan: NormalisedScan) -> list[Patch]:
             continue
         seeds_mm = seeds_mm[~patch.contains(seeds_mm)]
         if (
-            np.median(sample(scan.fine, patch.points_mm)) >= rule.LEAST_STANDING_SIGNAL
+            np.median(sample(scan.fine, patch.points_mm)) >= rule.MIN_STANDING_SIGNAL
             and patch.is_lesion_shaped
             and not any(map(patch.touches, found))
             and not _is_superficial(scan, patch)
@@ -234,7 +231,7 @@ def marrow_foci(scan: NormalisedScan) -> list[Patch]:
 
 def _is_superficial(scan: NormalisedScan, patch: Patch) -> bool:
     depths_mm = sample(Raster(scan.skin_mm, scan.coarse.to_mm), patch.points_mm)
-    return bool((depths_mm < rule.LEAST_DEPTH_MM).mean() > 0.15)
+    return bool((depths_mm < rule.MIN_DEPTH_MM).mean() > 0.15)
 
 
 def _star(raster: Raster, points_mm: Floats, lengths_mm: Floats) -> Floats:

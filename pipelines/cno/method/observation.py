@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from pipelines.arrays import Flags, Floats
 from pipelines.cno.method.foci import Patch
-from pipelines.cno.method.scan import Flags
 from pipelines.cno.method.stations import Station
-from pipelines.imaging.grid import Floats, Grid, Mask, Volume
+from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.processing.raster import Raster, translation
 
 _RING_MM = 7.0
-_LEAST_CONTRAST = 0.35
+_MIN_CONTRAST = 0.35
 _SMALLEST_ML = 0.1
 
 
@@ -30,7 +30,7 @@ class Observation:
     """The median over reference tissue: of `mask`, or of `place` where that is empty."""
 
 
-def sight(station: Station, patch: Patch, *, outline: Mask | None = None) -> Observation | None:
+def observe(station: Station, patch: Patch, *, outline: Mask | None = None) -> Observation | None:
     """Outline a lesion at half its height over its surroundings, unless a reader has outlined it.
 
     None if the place lies outside the station.
@@ -95,7 +95,7 @@ def _bright(volume: Volume, inside: Flags) -> Flags:
     # Only what is a few millimetres thick sets the height, so a vessel crossing the place does not.
     solid = ndimage.minimum_filter(values, (1, *size(4.0)[1:]))
     height = float(solid[inside].max()) - background
-    if height < max(_LEAST_CONTRAST, 0.25 * background):
+    if height < max(_MIN_CONTRAST, 0.25 * background):
         return np.zeros_like(inside)
     cores = inside & (solid > background + height / 2)
     level = (background + float(np.percentile(values[cores], 75))) / 2

@@ -9,13 +9,14 @@ from enum import StrEnum
 
 import numpy as np
 
+from pipelines.arrays import Floats
 from pipelines.cno.method.changes import ChangedPatch, Mimic, find_changes, judge
 from pipelines.cno.method.foci import Patch, seems_in_bone
-from pipelines.cno.method.observation import Observation, sight
+from pipelines.cno.method.observation import Observation, observe
 from pipelines.cno.method.rule import ball_radius_mm
 from pipelines.cno.method.stations import Pairing, Station, pair_stations
 from pipelines.findings import Origin
-from pipelines.imaging.grid import Floats, Mask
+from pipelines.imaging.grid import Mask
 
 
 class Change(StrEnum):
@@ -170,8 +171,8 @@ def _lesions_at(
             continue
         patches = [pairing.from_fixed(side, part.patch) for side in (0, 1)]
         station, prior = pairing.stations[ours], pairing.stations[1 - ours]
-        now = sight(station, patches[ours], outline=mark.outline if mark else None)
-        before = sight(prior, patches[1 - ours])
+        now = observe(station, patches[ours], outline=mark.outline if mark else None)
+        before = observe(prior, patches[1 - ours])
         if now is None or before is None:
             continue
         earlier = [item for side, item, at in here if side != ours and at.touches(part.patch)]
@@ -202,8 +203,10 @@ def _merged(earlier: Sequence[Known]) -> Known | None:
     return replace(first, marked=any(item.marked for item in earlier))
 
 
-def _at_least_its_place(sighting: Observation) -> Observation:
-    return replace(sighting, mask=sighting.place) if sighting.mask.is_empty else sighting
+def _at_least_its_place(observation: Observation) -> Observation:
+    return (
+        replace(observation, mask=observation.place) if observation.mask.is_empty else observation
+    )
 
 
 def _seen_once(
@@ -211,14 +214,14 @@ def _seen_once(
     known: Mapping[Station, Sequence[Known]],
     found: Sequence[FollowedLesion],
 ) -> Iterator[FollowedLesion]:
-    sightings, marks = [lesion.now for lesion in found], {lesion.mark for lesion in found}
+    observations, marks = [lesion.now for lesion in found], {lesion.mark for lesion in found}
     for station in stations:
         for mark in known.get(station, ()):
-            if mark not in marks and (now := sight(station, mark.patch, outline=mark.outline)):
-                sightings.append(now)
+            if mark not in marks and (now := observe(station, mark.patch, outline=mark.outline)):
+                observations.append(now)
                 yield FollowedLesion(now=now, mark=mark)
         for patch in station.foci:
-            now = None if _is_among(station, patch, sightings) else sight(station, patch)
+            now = None if _is_among(station, patch, observations) else observe(station, patch)
             if now and not now.mask.is_empty:
                 yield FollowedLesion(now=now)
 
@@ -254,12 +257,12 @@ def _are_same(one: FollowedLesion, other: FollowedLesion) -> bool:
     return any(a and b and _is_near(a.station, a.centre_mm, b) for a, b in views)
 
 
-def _is_among(station: Station, patch: Patch, sightings: Iterable[Observation]) -> bool:
-    return any(_is_near(station, patch.centre_mm, sighting) for sighting in sightings)
+def _is_among(station: Station, patch: Patch, observations: Iterable[Observation]) -> bool:
+    return any(_is_near(station, patch.centre_mm, observation) for observation in observations)
 
 
-def _is_near(station: Station, point_mm: Floats, sighting: Observation) -> bool:
-    if not station.shares_frame_with(sighting.station):
+def _is_near(station: Station, point_mm: Floats, observation: Observation) -> bool:
+    if not station.shares_frame_with(observation.station):
         return False
-    radius_mm = ball_radius_mm(sighting.place.volume_ml)
-    return bool(np.linalg.norm(point_mm - sighting.centre_mm) < radius_mm + 3)
+    radius_mm = ball_radius_mm(observation.place.volume_ml)
+    return bool(np.linalg.norm(point_mm - observation.centre_mm) < radius_mm + 3)

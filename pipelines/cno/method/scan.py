@@ -7,15 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats, Volume
-from pipelines.imaging.processing.raster import Raster, Values, apply
-from pipelines.regions.geometry.neighbours import IN_PLANE, widened
-
-Flags = NDArray[np.bool_]
+from pipelines.arrays import Flags, Floats, Values
+from pipelines.imaging.grid import Volume
+from pipelines.imaging.processing.raster import Raster, apply
 
 FINE_MM = 1.7
 COARSE_MM = 3.4
@@ -55,7 +51,8 @@ class NormalisedScan:
         size = window(self.coarse, gap_mm, through=False)
         rows, columns = size[1] // 2 + 1, size[2] // 2 + 1
         padded = np.pad(flags, [(0, 0), (rows, rows), (columns, columns)])
-        return fill((~widened(~widened(padded, size), size))[:, rows:-rows, columns:-columns])
+        closed = ndimage.grey_closing(padded, size)[:, rows:-rows, columns:-columns]
+        return np.array([ndimage.binary_fill_holes(plane) for plane in closed])
 
     @cached_property
     def depth_mm(self) -> Values:
@@ -148,33 +145,10 @@ def voxel_ml(raster: Raster) -> float:
     return float(abs(np.linalg.det(raster.to_mm[:3, :3]))) / 1000
 
 
-def fill(flags: Flags) -> Flags:
-    """`flags` with the holes in each slice filled."""
-    labels, count = ndimage.label(~flags, IN_PLANE)
-    outside = np.zeros(count + 1, dtype=bool)
-    outside[labels[:, [0, -1]]] = outside[labels[:, :, [0, -1]]] = True
-    return np.asarray(flags | ~outside[labels])
-
-
 def depth_in(flags: Flags, raster: Raster) -> Values:
-    """About the distance to the nearest voxel outside. The raster's edges are not outside."""
-    steps = np.array(list(np.ndindex(3, 3, 3)))[:13] - 1
-    lengths_mm = np.linalg.norm(steps * raster.spacing_mm, axis=1).astype(np.float32)
-    depth_mm = np.pad(flags * np.float32(_DEEP_MM), 1, constant_values=_DEEP_MM)
-    _chamfer(depth_mm.ravel(), steps @ depth_mm.strides // 4, lengths_mm, np.pad(flags, 1).ravel())
-    return np.asarray(depth_mm[1:-1, 1:-1, 1:-1] - flags * np.float32(raster.spacing_mm[1] / 2))
-
-
-@kernel
-def _chamfer(depth: Values, offsets: NDArray[np.int64], lengths: Values, inside: Flags) -> None:
-    for way in (1, -1):
-        for step in range(len(depth)):
-            at = step if way == 1 else len(depth) - 1 - step
-            if inside[at]:
-                least = depth[at]
-                for neighbour in range(len(offsets)):
-                    least = min(least, depth[at + way * offsets[neighbour]] + lengths[neighbour])
-                depth[at] = least
+    """Returns how far each voxel lies inside `flags`, in mm. The raster's edges are not outside."""
+    depth_mm = _DEEP_MM if flags.all() else ndimage.distance_transform_edt(flags, raster.spacing_mm)
+    return np.asarray(flags * (depth_mm - raster.spacing_mm[1] / 2), np.float32)
 
 
 def _blur(raster: Raster, sigma_mm: float) -> Raster:

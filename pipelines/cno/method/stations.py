@@ -11,13 +11,14 @@ from typing import Literal
 
 import numpy as np
 
+from pipelines.arrays import Flags, Floats
 from pipelines.cno.method import rule
 from pipelines.cno.method.alignment import Guess, search
 from pipelines.cno.method.difference import Difference, subtract
 from pipelines.cno.method.foci import Patch, marrow_foci
-from pipelines.cno.method.scan import Flags, NormalisedScan, prepare, sample, spread_over
+from pipelines.cno.method.scan import NormalisedScan, prepare, sample, spread_over
 from pipelines.cno.selection import are_parallel, covers
-from pipelines.imaging.grid import Floats, Volume
+from pipelines.imaging.grid import Volume
 from pipelines.imaging.processing.raster import Raster, translation
 from pipelines.imaging.study import Stack
 from pipelines.parallel import in_threads
@@ -25,7 +26,7 @@ from pipelines.parallel import in_threads
 _PAIRING_MM = 14.0
 _TRIES = 2
 _GOOD_VIEW_MM = 12.0
-_LEAST_NEW_SHARE = 0.03
+_MIN_NEW_SHARE = 0.03
 
 
 @dataclass(eq=False)
@@ -167,7 +168,7 @@ def _predicted(two: tuple[Station, Station], anchors: Sequence[_Link]) -> Guess 
                 for one, other, way in ((fixed, moving, link.forward), (moving, fixed, link.back))
                 if one in (link.source, link.target)
             )
-            if next(shares) > _LEAST_NEW_SHARE:
+            if next(shares) > _MIN_NEW_SHARE:
                 return link.forward
     return None
 
@@ -179,10 +180,10 @@ def _compare(
     fixed, moving = two
     difference = subtract(fixed.scan, moving.scan, guess)
     smaller_ml = min(fixed.scan.body_ml, moving.scan.body_ml)
-    least_share = rule.LEAST_COMPARED_SHARE if guess is None else _LEAST_NEW_SHARE
+    least_share = rule.MIN_COMPARED_SHARE if guess is None else _MIN_NEW_SHARE
     if difference.covered_ml < least_share * smaller_ml:
         return
-    if difference.similarity < rule.LEAST_SIMILARITY:
+    if difference.similarity < rule.MIN_SIMILARITY:
         fixed.problem = moving.problem = "the images could not be registered"
         return
     if difference.typical_limit > rule.HIGHEST_NOISE_LIMIT:

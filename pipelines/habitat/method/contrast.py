@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from skimage.measure import block_reduce
 
 from pipelines.habitat.series import HabitatSeries, delay_s
 from pipelines.imaging.grid import Volume
@@ -14,7 +15,7 @@ from pipelines.imaging.study import Contrast
 _USABLE_DELAY_S = 30, 1800
 _USUAL_DELAY_S = 60, 600
 _SAMPLES = 24, 96, 96
-_BLOCK = 3
+_BLOCK = 1, 3, 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Brightening:
         after = post.cropped(tuple(slice(None, None, step) for step in steps))
         # Interpolation would smooth the noise of only one of them.
         before = resample(pre, after.grid, nearest=True, outside=np.nan)
-        blocks = np.stack([_block_means(before.values), _block_means(after.values)])
+        means = [block_reduce(one.values, _BLOCK, np.mean, np.nan) for one in (before, after)]
+        blocks = np.reshape(means, (2, -1))
         blocks = blocks[:, np.isfinite(blocks).all(axis=0)]
         if blocks.shape[1] < 50:
             return None
@@ -62,12 +64,6 @@ class Brightening:
     @property
     def enhances(self) -> bool:
         return self.most > 1.2
-
-
-def _block_means(values: np.ndarray) -> np.ndarray:
-    slices, rows, columns = values.shape[0], *(size // _BLOCK for size in values.shape[1:])
-    whole = values[:, : rows * _BLOCK, : columns * _BLOCK]
-    return np.asarray(whole.reshape(slices, rows, _BLOCK, columns, _BLOCK).mean((2, 4)).ravel())
 
 
 def judge_contrast(

@@ -15,15 +15,15 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipelines.arrays import Indices, Values
 from pipelines.compiled import kernel
 from pipelines.habitat.habitats import OUTSIDE
-from pipelines.habitat.method.labelling import Indices, Labels
-from pipelines.habitat.method.maps import Values
+from pipelines.habitat.method.labelling import HabitatMap
 
 REACH = 0.85
 """How far the pair lies from the voxel, in coarsest voxels."""
 _PASSES = 3
-_LEAST_CONTRAST = 5.0
+_MIN_CONTRAST = 5.0
 """Between a pair, in standard deviations of the noise."""
 _NOISE_ALLOWED = 3.0
 _BLEND_ALLOWED = 0.15
@@ -32,8 +32,8 @@ _DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step >
 
 
 def settle_edges(
-    labels: Labels, signals: Sequence[Values], spacing_mm: ArrayLike, blur_mm: ArrayLike
-) -> Labels:
+    labels: HabitatMap, signals: Sequence[Values], spacing_mm: ArrayLike, blur_mm: ArrayLike
+) -> HabitatMap:
     """The arrays reach `REACH` beyond the tumour, since its surroundings mix into it too."""
     reach = np.maximum(REACH * np.divide(blur_mm, spacing_mm), 1)
     units = _DIRECTIONS / np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
@@ -49,7 +49,7 @@ def settle_edges(
     return labels
 
 
-def _noise(signal: Values, labels: Labels, lag: int) -> float:
+def _noise(signal: Values, labels: HabitatMap, lag: int) -> float:
     """Noise and texture within the habitats, and at least a hundredth of the signal."""
     every = slice(None, None, max(1, labels.size // 100_000))
     rows, row_labels = (array.reshape(-1, labels.shape[2])[every] for array in (signal, labels))
@@ -63,12 +63,12 @@ def _noise(signal: Values, labels: Labels, lag: int) -> float:
 
 
 @kernel
-def _settle(labels: Labels, signals: Values, steps: Indices, settled: Labels) -> None:
+def _settle(labels: HabitatMap, signals: Values, steps: Indices, settled: HabitatMap) -> None:
     slices, rows, columns, channels = signals.shape
     for k, j, i in np.ndindex(slices, rows, columns):
         if labels[k, j, i] == OUTSIDE:
             continue
-        strongest = _LEAST_CONTRAST**2
+        strongest = _MIN_CONTRAST**2
         for step in range(len(steps)):
             dk, dj, di = steps[step, 0], steps[step, 1], steps[step, 2]
             if not (dk <= k < slices - dk and abs(dj) <= j < rows - abs(dj)):

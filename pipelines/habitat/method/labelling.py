@@ -8,13 +8,12 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pipelines.arrays import Flags, Indices, Values
 from pipelines.compiled import kernel
 from pipelines.habitat.habitats import NOVEL, OUTSIDE
-from pipelines.habitat.method.maps import Values
 from pipelines.habitat.model import NaiveBayes
 
-Labels = NDArray[np.uint8]
-Indices = NDArray[np.int64]
+HabitatMap = NDArray[np.uint8]
 
 _MAX_SWEEPS = 100
 
@@ -55,11 +54,11 @@ def log_likelihoods(model: NaiveBayes, features: Values) -> Values:
 def label_voxels(
     model: NaiveBayes,
     features: Values,
-    inside: NDArray[np.bool_],
+    inside: Flags,
     neighbours: Neighbourhood,
     *,
     weight: float,
-) -> Labels:
+) -> HabitatMap:
     """A habitat for each voxel of `inside`, from `features` in C order; `OUTSIDE` elsewhere."""
     margins = np.abs(neighbours.steps).max(axis=0)
     padded = np.pad(inside, [(margin, margin) for margin in margins])
@@ -86,7 +85,7 @@ def _score(features: Values, means: Values, sds: Values, scores: Values) -> None
 
 @kernel
 def _iterate(
-    scores: Values, places: Indices, offsets: Indices, weights: Values, labels: Labels
+    scores: Values, places: Indices, offsets: Indices, weights: Values, labels: HabitatMap
 ) -> None:
     """Each change raises the posterior, so sweeps end. Only its neighbours are looked at again."""
     for voxel in range(len(places)):

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Values = NDArray[np.float32]
+from pipelines.arrays import Values
+from pipelines.habitat.habitats import ADC_SCALE_MM2_S
 
-ADC_SCALE_MM2_S = 3e-3
-_LEAST_SIGNAL_SHARE = 1e-3
+_MIN_SIGNAL_SHARE = 1e-3
 """Stands in for a stored 0 at a high b-value, which has no logarithm."""
 
 
@@ -22,7 +21,7 @@ def fit_adc(signals: Sequence[Values], b_values: Sequence[float]) -> Values:
     adc = np.zeros_like(first)
     # The weights sum to zero, so dividing by the first signal leaves the slope as it is.
     for signal, weight in zip(signals[1:], centred[1:] / (centred @ centred), strict=True):
-        adc -= np.float32(weight) * np.log(np.maximum(signal / first, _LEAST_SIGNAL_SHARE))
+        adc -= np.float32(weight) * np.log(np.maximum(signal / first, _MIN_SIGNAL_SHARE))
     return np.maximum(adc, 0, out=adc)
 
 

@@ -3,12 +3,9 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pipelines.arrays import Floats, Indices, Values
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
-
-Singles = NDArray[np.float32]
 
 
 def train(
@@ -34,10 +31,10 @@ def train(
 
 @kernel
 def _descend(
-    inputs: Singles,
-    labels: NDArray[np.intp],
-    hidden: Singles,
-    output: Singles,
+    inputs: Values,
+    labels: Indices,
+    hidden: Values,
+    output: Values,
     epochs: int,
     decay: float,
     momentum: float,
@@ -74,7 +71,7 @@ def _descend(
 
 
 @kernel
-def _multiply(weights: Singles, sources: Singles, targets: Singles) -> None:
+def _multiply(weights: Values, sources: Values, targets: Values) -> None:
     for row in range(weights.shape[0]):
         for at in range(sources.shape[1]):
             targets[row, at] = 0
@@ -85,7 +82,7 @@ def _multiply(weights: Singles, sources: Singles, targets: Singles) -> None:
 
 
 @kernel
-def _to_errors(scores: Singles, labels: NDArray[np.intp]) -> float:
+def _to_errors(scores: Values, labels: Indices) -> float:
     """Turns scores into the gradient of the mean cross-entropy, which it returns."""
     classes, samples = scores.shape
     loss = 0.0
@@ -104,7 +101,7 @@ def _to_errors(scores: Singles, labels: NDArray[np.intp]) -> float:
 
 
 @kernel
-def _squares(weights: Singles) -> float:
+def _squares(weights: Values) -> float:
     total = 0.0
     for row in range(weights.shape[0]):
         for column in range(weights.shape[1] - 1):
@@ -114,10 +111,10 @@ def _squares(weights: Singles) -> float:
 
 @kernel
 def _update(
-    weights: Singles,
-    steps: Singles,
-    errors: Singles,
-    sources: Singles,
+    weights: Values,
+    steps: Values,
+    errors: Values,
+    sources: Values,
     rate: float,
     momentum: float,
     decay: float,

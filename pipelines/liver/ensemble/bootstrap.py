@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 from pipelines.learning.metrics import Estimate, bootstrap
-from pipelines.learning.parallel import map_cores
 from pipelines.learning.splits import Rows, resample_patients
 from pipelines.learning.trainer import Progress
 from pipelines.liver.ensemble.design import VOTINGS, Architecture, EnsembleDesign, Voting
 from pipelines.liver.ensemble.voting import VotingEnsemble
+from pipelines.parallel import map_cores
 
 _MAX_DRAWS = 1000
 
@@ -25,7 +24,7 @@ _MAX_DRAWS = 1000
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LabelledFeatures:
     values: Floats
-    labels: NDArray[np.intp]
+    labels: Indices
     """Class numbers from 0, with none skipped."""
     patients: Rows
     families: Mapping[str, Sequence[int]]
@@ -43,7 +42,7 @@ class Round:
 class BootstrapResult:
     """One architecture and voting scheme. Rows are the regions that some round tested."""
 
-    labels: NDArray[np.intp]
+    labels: Indices
     patients: Rows
     calls: Floats
     """(rows, classes): the share of its rounds in which a region was called each class."""

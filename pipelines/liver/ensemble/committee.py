@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.imaging.grid import Floats
+from pipelines.arrays import Floats, Indices
 from pipelines.liver.ensemble.members import KINDS, Member
 
 _TIE_BREAK = 1e-3
@@ -47,7 +47,7 @@ class Scaling:
 @dataclass(frozen=True, eq=False)
 class Seat:
     name: str
-    columns: NDArray[np.intp]
+    columns: Indices
     member: Member
 
 
@@ -60,7 +60,7 @@ class Committee:
     """(voted, true): what regions turned out to be in validation, when a vote went to a class."""
 
     @property
-    def columns(self) -> NDArray[np.intp]:
+    def columns(self) -> Indices:
         """The features that any member sees."""
         return np.unique(np.concatenate([seat.columns for seat in self.seats]))
 

@@ -12,16 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipelines.imaging.grid import Floats
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.liver.ensemble import backpropagation, evolution
 from pipelines.liver.ensemble.members import Member, Neighbours, Parzen, Perceptron
-
-Labels = NDArray[np.intp]
 
 
 def training_data(
     estimator: BaseEstimator, rows: ArrayLike, truth: ArrayLike, **checks: Any
-) -> tuple[Floats, Labels]:
+) -> tuple[Floats, Indices]:
     """Checked rows and class numbers. Sets the estimator's `classes_`."""
     values, names = validate_data(estimator, rows, truth, dtype=float, **checks)
     check_classification_targets(names)
@@ -65,7 +63,7 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         )
         return self
 
-    def _get_support_mask(self) -> NDArray[np.bool_]:
+    def _get_support_mask(self) -> Flags:
         check_is_fitted(self)
         return self.support_
 
@@ -76,7 +74,7 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class MemberClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Features should be standardised first. The fitted `member_` needs only NumPy."""
+    """Features should be standardised first. The fitted `member_` needs no scikit-learn."""
 
     def member_for(self, rows: Floats, classes: Floats) -> Member:
         """`fit` without the checks, from (rows, classes) indicators, of which a column may be 0."""

@@ -5,12 +5,9 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
-
-Bits = NDArray[np.bool_]
 
 _SHRINKAGE = 0.05
 """Texture features are all but collinear, and their covariance needs steadying."""
@@ -18,7 +15,7 @@ _COST = 0.005
 _COST_BEYOND_LIMIT = 0.2
 
 
-def class_statistics(rows: Floats, labels: NDArray[np.intp]) -> tuple[Floats, Floats]:
+def class_statistics(rows: Floats, labels: Indices) -> tuple[Floats, Floats]:
     """The pooled correlation within classes, and (features, classes) means in pooled SDs."""
     means = np.array([rows[labels == label].mean(axis=0) for label in np.unique(labels)])
     within = rows - means[labels]
@@ -32,11 +29,11 @@ def class_statistics(rows: Floats, labels: NDArray[np.intp]) -> tuple[Floats, Fl
 
 @kernel
 def fitness(
-    bits: Bits,
+    bits: Flags,
     correlation: Floats,
     means: Floats,
     limit: int,
-    chosen: NDArray[np.intp],
+    chosen: Indices,
     work: Floats,
 ) -> float:
     """The mean of log(1 + D²/4) over pairs of classes, where D is their Mahalanobis distance,
@@ -76,7 +73,7 @@ def fitness(
 
 @kernel
 def evolve(
-    people: Bits,
+    people: Flags,
     correlation: Floats,
     means: Floats,
     limit: int,
@@ -85,7 +82,7 @@ def evolve(
     crossover: float,
     mutation: float,
     seed: int,
-) -> Bits:
+) -> Flags:
     """The fittest descendant of `people`, by tournament, two-point crossover and elitism."""
     np.random.seed(seed)  # Numba has a generator of its own for each thread.
     size, features = people.shape
@@ -107,7 +104,7 @@ def evolve(
         people, children, scores, next_scores = children, people, next_scores, scores
         if stalled >= patience:
             break
-    fittest: Bits = people[scores.argmax()].copy()
+    fittest: Flags = people[scores.argmax()].copy()
     return fittest
 
 
@@ -123,7 +120,7 @@ def _winner(scores: Floats) -> int:
 
 
 @kernel
-def _breed(mother: Bits, father: Bits, child: Bits, crossover: float, mutation: float) -> bool:
+def _breed(mother: Flags, father: Flags, child: Flags, crossover: float, mutation: float) -> bool:
     """Whether the child differs from its mother."""
     features, start, stop = len(child), 0, 0
     if _chance() < crossover:

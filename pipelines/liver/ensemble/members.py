@@ -1,4 +1,4 @@
-"""The three kinds of fitted classifier, as plain arrays that NumPy alone can apply."""
+"""The three kinds of fitted classifier, as plain arrays that need no scikit-learn to apply."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
-from pipelines.imaging.grid import Floats
+from pipelines.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,8 @@ class Perceptron:
 
     def probabilities(self, rows: Floats) -> Floats:
         sums = rows @ self.hidden[:, :-1].T + self.hidden[:, -1]
-        return softmax(sums / (1 + np.abs(sums)) @ self.output[:, :-1].T + self.output[:, -1])
+        scores = sums / (1 + np.abs(sums)) @ self.output[:, :-1].T + self.output[:, -1]
+        return np.asarray(softmax(scores, axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,8 @@ class Parzen:
     spread: Floats
 
     def probabilities(self, rows: Floats) -> Floats:
-        closeness = -squared_distances(rows, self.examples) / (2 * self.spread**2)
-        return softmax(closeness) @ self.classes
+        closeness = -cdist(rows, self.examples, "sqeuclidean") / (2 * self.spread**2)
+        return np.asarray(softmax(closeness, axis=1) @ self.classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ class Neighbours:
 
     def probabilities(self, rows: Floats) -> Floats:
         """The neighbours' shares. Nearer ones count a trace more, which settles a tie."""
-        order = np.argsort(squared_distances(rows, self.examples), axis=1, kind="stable")
+        order = np.argsort(cdist(rows, self.examples, "sqeuclidean"), axis=1, kind="stable")
         nearest = order[:, : int(self.count)]
         weights = 1 + 1e-9 * 0.5 ** np.arange(nearest.shape[1])
         return np.asarray(weights @ self.classes[nearest] / weights.sum())
@@ -55,13 +58,3 @@ class Neighbours:
 
 Member = Perceptron | Parzen | Neighbours
 KINDS: dict[str, type[Member]] = {kind.kind: kind for kind in (Perceptron, Parzen, Neighbours)}
-
-
-def softmax(scores: Floats) -> Floats:
-    raised = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return np.asarray(raised / raised.sum(axis=-1, keepdims=True))
-
-
-def squared_distances(rows: Floats, others: Floats) -> Floats:
-    squares = (rows**2).sum(axis=1)[:, None] + (others**2).sum(axis=1)
-    return np.asarray(np.maximum(squares - 2 * rows @ others.T, 0))

@@ -12,14 +12,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 from pipelines.learning.splits import Rows, Split, grouped_folds
 from pipelines.liver.ensemble.committee import Committee, Scaling, Seat, tally
 from pipelines.liver.ensemble.design import EnsembleDesign, Voting
 from pipelines.liver.ensemble.estimators import (
     GeneticSelector,
-    Labels,
     MemberClassifier,
     NeighboursClassifier,
     NetworkClassifier,
@@ -32,7 +31,7 @@ _SEARCH = {"max_features", "population", "generations", "patience", "crossover",
 
 
 @dataclass(frozen=True)
-class _Vacancy:
+class _Candidates:
     """A place on the committee, and the classifiers that compete for it."""
 
     name: str
@@ -116,7 +115,7 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _design(self) -> EnsembleDesign:
         return self.design or EnsembleDesign()
 
-    def _folds(self, labels: Labels, groups: ArrayLike | None) -> list[Split]:
+    def _folds(self, labels: Indices, groups: ArrayLike | None) -> list[Split]:
         patients = np.arange(len(labels)) if groups is None else np.asarray(groups)
         if len(np.unique(patients)) < 2:
             raise ValueError("Tuning needs more than one sample or patient")
@@ -136,10 +135,10 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 Seat(place.name, place.columns, one.member_for(scaled[:, place.columns], classes))
                 for one in place.candidates
             ]
-            for place in self._vacancies(scaled, classes.argmax(axis=1))
+            for place in self._candidates(scaled, classes.argmax(axis=1))
         ]
 
-    def _vacancies(self, rows: Floats, labels: Labels) -> list[_Vacancy]:
+    def _candidates(self, rows: Floats, labels: Indices) -> list[_Candidates]:
         design, seed, every = self._design, self.random_state, range(rows.shape[1])
 
         def selected(columns: Rows) -> Rows:
@@ -156,17 +155,21 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             for units in design.hidden_units
         ]
         if design.architecture.startswith("networks"):
-            return [_Vacancy(f"{name} network", part, networks) for name, part in families.items()]
+            return [
+                _Candidates(f"{name} network", part, networks) for name, part in families.items()
+            ]
         fused = np.concatenate(list(families.values()))
         if design.architecture == "mixed-selected":
             fused = selected(fused)
         ranges = design.few_neighbours, design.more_neighbours, design.most_neighbours
         parzens = [ParzenClassifier(spread=spread) for spread in design.spreads]
         return [
-            _Vacancy("network", fused, networks),
-            _Vacancy("probabilistic network", fused, parzens),
+            _Candidates("network", fused, networks),
+            _Candidates("probabilistic network", fused, parzens),
             *(
-                _Vacancy(f"k-NN {number}", fused, [NeighboursClassifier(count=k) for k in counts])
+                _Candidates(
+                    f"k-NN {number}", fused, [NeighboursClassifier(count=k) for k in counts]
+                )
                 for number, counts in enumerate(ranges, 1)
             ),
         ]

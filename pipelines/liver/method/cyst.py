@@ -16,9 +16,9 @@ from pipelines.liver.method.sampling import depths_in, slice_around, values_in
 HIGHEST_HU = 20
 _LOWEST_HU = -10
 """Below it a lesion may hold fat."""
-_LEAST_CONTRAST_HU = 20
+_MIN_CONTRAST_HU = 20
 """A fatty liver itself can measure under 20 HU."""
-_LEAST_CORE_MM2 = 10
+_MIN_CORE_MM2 = 10
 _BLUR_MM = 1.5
 _EDGE_MM = 3
 
@@ -28,8 +28,8 @@ def cyst_note(volume: Volume, core: Mask, lesion: Mask, liver_hu: float) -> str 
     values = values_in(volume, core)
     core_hu, spacing_mm = float(values.mean()), core.grid.spacing_mm[1:]
     if (
-        not _LOWEST_HU <= core_hu <= min(HIGHEST_HU, liver_hu - _LEAST_CONTRAST_HU)
-        or len(values) * np.prod(spacing_mm) < _LEAST_CORE_MM2
+        not _LOWEST_HU <= core_hu <= min(HIGHEST_HU, liver_hu - _MIN_CONTRAST_HU)
+        or len(values) * np.prod(spacing_mm) < _MIN_CORE_MM2
         or not _is_even_and_sharp(volume, core, core_hu, liver_hu)
         or _has_solid_part(volume, lesion, (core_hu + liver_hu) / 2)
     ):

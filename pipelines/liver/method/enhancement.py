@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from pipelines.imaging.grid import Floats
+from pipelines.arrays import Floats, Indices, Values
 from pipelines.liver.method.survey import Survey
 
 DENSEST_PLAIN_LIVER_HU = 80
@@ -35,7 +34,7 @@ def enhanced_aorta_hu(survey: Survey) -> float | None:
     return float(low[is_vessel].max()) if is_vessel.any() else None
 
 
-def _bright_discs(survey: Survey) -> NDArray[np.float32]:
+def _bright_discs(survey: Survey) -> Values:
     """The attenuation at the centre of each, and 0 elsewhere."""
     hu, (behind_mm, left_mm) = survey.smooth_hu, survey.offsets_mm
     bright = (hu > _ENHANCED_BLOOD_HU[0]) & (hu < _ENHANCED_BLOOD_HU[1])
@@ -43,7 +42,7 @@ def _bright_discs(survey: Survey) -> NDArray[np.float32]:
     _, row_mm, column_mm = survey.grid.spacing_mm
     steps = np.stack([np.zeros(_RAYS_MM.shape), _RAYS_MM.real / row_mm, _RAYS_MM.imag / column_mm])
 
-    def relative(centres: NDArray[np.intp], steps: Floats) -> Floats:
+    def relative(centres: Indices, steps: Floats) -> Floats:
         """Along each ray, 1 is as bright as the centre and 0 is soft tissue."""
         places = centres[..., None, None]
         rays = ndimage.map_coordinates(survey.hu, places + steps[:, None], order=1)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from pipelines.arrays import Flags, Floats, Values
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.regions.marks import Shape
 from pipelines.regions.outlining import Lesion
@@ -32,18 +32,16 @@ def core_of(mask: Mask) -> Mask:
     return Mask.of(inner[None], mask.grid, (mask.corner[0] + index, *mask.corner[1:]))
 
 
-def depths_in(pixels: NDArray[np.bool_], spacing_mm: tuple[float, ...]) -> NDArray[np.float64]:
+def depths_in(pixels: Flags, spacing_mm: tuple[float, ...]) -> Floats:
     """How far each pixel lies from the nearest one outside, in mm."""
     return np.asarray(ndimage.distance_transform_edt(np.pad(pixels, 1), spacing_mm)[1:-1, 1:-1])
 
 
-def values_in(volume: Volume, mask: Mask) -> NDArray[np.float64]:
+def values_in(volume: Volume, mask: Mask) -> Floats:
     return volume.values[mask.box][mask.voxels].astype(float)
 
 
-def slice_around(
-    volume: Volume, core: Mask, margin_mm: float
-) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+def slice_around(volume: Volume, core: Mask, margin_mm: float) -> tuple[Values, Flags]:
     """The core's slice near it, and which of those pixels are the core's."""
     _, rows, columns = core.box_with(margin_mm)
     image = volume.values[core.corner[0], rows, columns]

@@ -7,12 +7,10 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from pipelines.imaging.grid import Floats, Grid, Mask, Volume
-
-Voxels = NDArray[np.bool_]
+from pipelines.arrays import Flags, Floats, Values
+from pipelines.imaging.grid import Grid, Mask, Volume
 
 BONE_HU = 200
 
@@ -24,7 +22,7 @@ _REACH_MM = 100
 class Survey:
     """Columns run to the patient's left, and rows to the back."""
 
-    hu: NDArray[np.float32]
+    hu: Values
     grid: Grid
 
     @classmethod
@@ -44,11 +42,11 @@ class Survey:
         return tuple(2 * int(size_mm / step_mm / 2) + 1 for size_mm, step_mm in steps)
 
     @cached_property
-    def smooth_hu(self) -> NDArray[np.float32]:
+    def smooth_hu(self) -> Values:
         return np.asarray(ndimage.gaussian_filter(self.hu, (0, 0.7, 0.7), truncate=2))
 
     @cached_property
-    def trunk(self) -> Voxels:
+    def trunk(self) -> Flags:
         """(rows, columns): the body seen from its feet, without arms or table."""
         solid = ndimage.binary_opening((self.hu > -300).mean(axis=0) > 0.5, iterations=2)
         parts, count = ndimage.label(ndimage.binary_fill_holes(solid))
@@ -66,7 +64,7 @@ class Survey:
         )
         return behind[:, None], left[None, :]
 
-    def voxels_of(self, mask: Mask) -> Voxels:
+    def voxels_of(self, mask: Mask) -> Flags:
         """Those that the mask, on any grid, reaches into."""
         points = np.argwhere(mask.voxels)
         points = points[:: len(points) // 200_000 | 1] + mask.corner

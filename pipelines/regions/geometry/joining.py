@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pipelines.imaging.grid import Floats, Grid
+from pipelines.arrays import Flags, Floats, Indices, Labels
+from pipelines.imaging.grid import Grid
 from pipelines.regions.geometry.planes import FilledPlane, Layers, Planes, layers_of
 
 _THICKEST_SLICE_MM = 10.1
@@ -17,8 +17,6 @@ _ALWAYS_NEAR = 3.5
 """In slices: contours on every third one are near enough, however small they are."""
 _MIN_SPARSE_PLANES = 3
 """Two contours with empty slices between them may as well be two foci."""
-
-Labels = NDArray[np.int32]
 
 
 def parts_of(outline: Planes, grid: Grid, drawn_on: Grid | None) -> list[Planes]:
@@ -43,7 +41,7 @@ def parts_of(outline: Planes, grid: Grid, drawn_on: Grid | None) -> list[Planes]
     apart_mm = depths_mm[layer_of[above]] - depths_mm[layer_of[below]]
     slice_mm = _slice_mm(outline, grid, drawn_on, apart_mm)
 
-    pixel_mm = np.linalg.norm([outline.row_step_mm, outline.column_step_mm], axis=1)
+    pixel_mm = np.linalg.norm(outline.steps_mm, axis=1)
     widths_mm = np.array([(pieces[box].shape[1:] * pixel_mm).max() for box in boxes])
     reach_mm = np.maximum(np.maximum(widths_mm[below], widths_mm[above]), _ALWAYS_NEAR * slice_mm)
     near = apart_mm <= reach_mm
@@ -62,7 +60,7 @@ def parts_of(outline: Planes, grid: Grid, drawn_on: Grid | None) -> list[Planes]
     return [replace(outline, planes=planes, step_mm=slice_mm), *parts]
 
 
-def _next_above(pieces: Labels, boxes: list[tuple[slice, ...]]) -> NDArray[np.intp]:
+def _next_above(pieces: Labels, boxes: list[tuple[slice, ...]]) -> Indices:
     """Pairs of a piece and one that covers it on the first plane where any does, counted from 0."""
     pairs = []
     for number, (own, *box) in enumerate(boxes, start=1):
@@ -83,9 +81,7 @@ def _slice_mm(outline: Planes, grid: Grid, drawn_on: Grid | None, apart_mm: Floa
     return float(nearest_mm) if nearest_mm < _THICKEST_SLICE_MM else grid.spacing_mm[0]
 
 
-def _sparse_runs(
-    layers: NDArray[np.intp], depths_mm: Floats, slice_mm: float
-) -> list[NDArray[np.intp]]:
+def _sparse_runs(layers: Indices, depths_mm: Floats, slice_mm: float) -> list[Indices]:
     """None if the author mostly drew on every slice, as an empty one is then meant."""
     apart_mm = np.diff(depths_mm[layers])
     usual_mm = np.sort(apart_mm)[(len(apart_mm) - 1) // 2]
@@ -95,9 +91,7 @@ def _sparse_runs(
     return [run for run in np.split(layers, breaks) if len(run) >= _MIN_SPARSE_PLANES]
 
 
-def _planes(
-    layers: Layers, at: NDArray[np.intp], voxels: NDArray[np.bool_]
-) -> tuple[FilledPlane, ...]:
+def _planes(layers: Layers, at: Indices, voxels: Flags) -> tuple[FilledPlane, ...]:
     return tuple(
         FilledPlane.cropped(origin_mm, pixels)
         for origin_mm, pixels in zip(layers.origins_mm[at], voxels, strict=True)

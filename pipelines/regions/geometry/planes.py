@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipelines.arrays import Flags, Floats, row_ends
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats, Grid, Mask
-from pipelines.regions.geometry.polygons import Pixels, fill_contours
+from pipelines.imaging.grid import Grid, Mask
+from pipelines.regions.geometry.polygons import fill_contours
 
 MAX_VOXELS = 200_000_000
 MAX_SIDE = 4096
@@ -23,12 +24,12 @@ _ON_PIXEL = 0.05
 @dataclass(frozen=True)
 class FilledPlane:
     origin_mm: Floats
-    pixels: Pixels
+    pixels: Flags
     corner: tuple[int, int]
     """Where `pixels` begins, in rows and columns from the origin."""
 
     @classmethod
-    def cropped(cls, origin_mm: Floats, image: Pixels) -> FilledPlane:
+    def cropped(cls, origin_mm: Floats, image: Flags) -> FilledPlane:
         rows, columns = np.flatnonzero(image.any(axis=1)), np.flatnonzero(image.any(axis=0))
         if not len(rows):
             return cls(origin_mm, image[:0, :0].copy(), (0, 0))
@@ -45,6 +46,11 @@ class Planes:
     """Between the slices that the planes lie on, where that is known."""
     continuous: bool = False
     """Whether they stand for all that lies between them, however far apart they are."""
+
+    @property
+    def steps_mm(self) -> Floats:
+        """(2, 3): from row to row, and from column to column."""
+        return np.stack([self.row_step_mm, self.column_step_mm])
 
     @property
     def normal(self) -> Floats:
@@ -68,14 +74,14 @@ class Planes:
 class Layers:
     """The filled planes of an outline in one array, in order, with no room for gaps."""
 
-    voxels: Pixels
+    voxels: Flags
     origins_mm: Floats
     """Of each layer's first pixel."""
 
 
 def layers_of(outline: Planes) -> Layers:
     filled = [plane for plane in outline.planes if plane.pixels.any()]
-    steps = np.stack([outline.row_step_mm, outline.column_step_mm])
+    steps = outline.steps_mm
     origins = np.array([plane.origin_mm for plane in filled])
     groups = _group(origins @ outline.normal)
     offsets = np.zeros((len(filled), 3), dtype=int)
@@ -142,6 +148,17 @@ def united(masks: Sequence[Mask]) -> Mask:
     return Mask.of(voxels, masks[0].grid)
 
 
+def reaches_outside(outline: Planes, grid: Grid) -> bool:
+    """Tells whether the centre of any filled pixel lies in no voxel of `grid`."""
+    for plane in outline.planes:
+        if plane.pixels.any():
+            pixels = row_ends(plane.pixels) + plane.corner
+            indices = grid.to_index(plane.origin_mm + pixels @ outline.steps_mm)
+            if (indices < -0.51).any() or (indices > np.subtract(grid.shape, 0.49)).any():
+                return True
+    return False
+
+
 def _on_own_slices(outline: Planes, grid: Grid) -> Mask | None:
     if outline.continuous or not outline.has_pixels_of(grid):
         return None
@@ -161,8 +178,7 @@ def _on_own_slices(outline: Planes, grid: Grid) -> Mask | None:
 
 
 def _on_own_grid(outline: Planes, grid: Grid) -> Mask:
-    steps = np.stack([outline.row_step_mm, outline.column_step_mm])
-    normal = outline.normal
+    steps, normal = outline.steps_mm, outline.normal
     origins = np.array([plane.origin_mm for plane in outline.planes])
     groups = _group(origins @ normal)
     knots = origins[[members[0] for members in groups]]
@@ -192,7 +208,7 @@ def _on_own_grid(outline: Planes, grid: Grid) -> Mask:
     return Mask(voxels, own, (1, 1, 1))
 
 
-def _stack_up(planes: Sequence[FilledPlane], offsets: np.ndarray) -> tuple[Pixels, np.ndarray]:
+def _stack_up(planes: Sequence[FilledPlane], offsets: np.ndarray) -> tuple[Flags, np.ndarray]:
     """The planes in one array, each at its (slice, row, column), and the array's own corner."""
     filled = [
         (plane.pixels, offset + np.array([0, *plane.corner]))

@@ -7,10 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
-
-Pixels = NDArray[np.bool_]
 
 MAX_CROSSINGS = 2_000_000
 """Of one contour with the image's rows. A body outline has about a thousand."""
@@ -19,7 +17,7 @@ _ON_CENTRE = 0.02
 _NESTED_SHARE = 0.95
 
 
-def fill_polygon(points: Floats, shape: Sequence[int]) -> tuple[Pixels, tuple[int, int]]:
+def fill_polygon(points: Floats, shape: Sequence[int]) -> tuple[Flags, tuple[int, int]]:
     """The pixels of an image whose centres lie inside, as a box and the index of its corner.
 
     By the even-odd rule, so a keyhole contour leaves its hole empty.
@@ -39,7 +37,7 @@ def fill_polygon(points: Floats, shape: Sequence[int]) -> tuple[Pixels, tuple[in
     return np.logical_xor.accumulate(toggles, axis=1)[:, :-1], (int(low[0]), int(low[1]))
 
 
-def fill_contours(contours: Sequence[Floats], shape: Sequence[int], *, xor: bool) -> Pixels:
+def fill_contours(contours: Sequence[Floats], shape: Sequence[int], *, xor: bool) -> Flags:
     """One slice of a structure. A contour inside another is a hole; ones that overlap unite.
 
     With `xor` (CLOSEDPLANAR_XOR, PS3.3 C.8.8.6.3) every overlap is a hole.

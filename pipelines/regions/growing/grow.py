@@ -62,8 +62,7 @@ def _body(inside: np.ndarray, view: View) -> np.ndarray:
     counts = np.bincount(parts[MARKED_DEPTH].ravel(), minlength=2)[1:]
     if not counts.any():
         return np.zeros(inside.shape, bool)
-    outside, _ = ndimage.label(np.pad(parts != counts.argmax() + 1, 1, constant_values=True))
-    return np.asarray(outside != 1)[1:-1, 1:-1, 1:-1]
+    return np.asarray(ndimage.binary_fill_holes(parts == counts.argmax() + 1))
 
 
 def _on_grid(field: np.ndarray, view: View, grid: Grid) -> Mask:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from pipelines.imaging.grid import Floats, Volume
+from pipelines.arrays import Floats
+from pipelines.imaging.grid import Volume
 from pipelines.regions.geometry.polygons import farthest_pair
 from pipelines.regions.marks import Mark, Shape
 
@@ -13,7 +14,7 @@ _RADII_MM = np.geomspace(3, 90, 16)
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _STEPS = np.linspace(0, 2.4, 49)
 """Along each ray, in units of the radius being tried."""
-_LEAST_ENCLOSED = 0.5
+_MIN_ENCLOSED = 0.5
 
 
 def caliper_at(point: Mark, volume: Volume) -> Mark | None:
@@ -30,7 +31,7 @@ def caliper_at(point: Mark, volume: Volume) -> Mark | None:
         tried = [_border((image, texture), middle, radius / pixel_mm) for radius in radii]
         score, border = max(tried, key=lambda found: found[0], default=(0, middle[None]))
         middle = (border.min(axis=0) + border.max(axis=0)) / 2
-    if score < _LEAST_ENCLOSED:
+    if score < _MIN_ENCLOSED:
         return None
     return Mark.on_slice(grid, index, Shape.LINE, farthest_pair(border * pixel_mm) / pixel_mm)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from pipelines.imaging.grid import Floats, Grid, Volume
+from pipelines.arrays import Flags, Floats, Values
+from pipelines.imaging.grid import Grid, Volume
 from pipelines.regions.growing.lattice import COARSE, DEPTHS, FINE, MARKED_DEPTH
 from pipelines.regions.marks import Mark
 
@@ -45,19 +45,19 @@ class View:
         return self._grid(COARSE)
 
     @cached_property
-    def in_image(self) -> NDArray[np.bool_]:
+    def in_image(self) -> Flags:
         """Which voxels of `coarse` the image reaches."""
         limits = np.reshape(self.image.shape, (3, 1, 1, 1))
         return np.asarray((np.abs(self._indices(COARSE) + 0.5 - limits / 2) <= limits / 2).all(0))
 
-    def sample(self, volume: Volume) -> NDArray[np.float32]:
+    def sample(self, volume: Volume) -> Values:
         """Standardised. Past its edges the image repeats its last value."""
         indices = self._indices(FINE)
         values = ndimage.map_coordinates(volume.values, indices, order=1, mode="nearest")
         values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
         return np.asarray((values - values.mean()) / (values.std() or 1), np.float32)
 
-    def area(self) -> NDArray[np.float32]:
+    def area(self) -> Values:
         """1 inside the mark and -1 outside; 0 if it encloses nothing."""
         area = self.mark.area_on(self.coarse)
         if area is None:
@@ -71,7 +71,7 @@ class View:
         origin_mm = self.centre_mm + first @ self.axes_mm
         return Grid.from_steps(shape, steps[:, None] * self.axes_mm, origin_mm)
 
-    def _indices(self, in_plane: Floats) -> NDArray[np.float32]:
+    def _indices(self, in_plane: Floats) -> Values:
         """(3, depths, rows, columns): where each sample lies in the image."""
         if np.abs(self.axes_mm[1:] @ self.image.normal).max() > 1e-3:
             units = np.stack(np.meshgrid(DEPTHS, in_plane, in_plane, indexing="ij"), axis=-1)
@@ -86,7 +86,7 @@ class View:
 
 @dataclass(frozen=True)
 class GrownRegion:
-    inside: NDArray[np.float32]
+    inside: Values
     """On `View.coarse`: above 0.5 in the lesion."""
     stands_out: bool
     """Whether anything at the mark differs from its surroundings."""

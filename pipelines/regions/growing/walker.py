@@ -10,15 +10,13 @@ from __future__ import annotations
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage, special
 
+from pipelines.arrays import Flags, Indices, Values
 from pipelines.compiled import kernel
 from pipelines.imaging.grid import Volume
 from pipelines.regions.growing.lattice import COARSE, DEPTHS, MARKED_DEPTH
 from pipelines.regions.growing.view import GrownRegion, View
-
-Values = NDArray[np.float32]
 
 _Z, _Y, _X = (axis.astype(np.float32) for axis in np.ix_(DEPTHS, COARSE, COARSE))
 # Half-axes across the slices, across the mark and along it.
@@ -89,7 +87,7 @@ def estimate(view: View, volume: Volume) -> GrownRegion:
 def _signal(image: Values, reach: Values) -> Values:
     """How far each voxel is from the lesion's usual value: 1 is about as far as its own stray."""
 
-    def statistics(core: NDArray[np.bool_]) -> tuple[float, float]:
+    def statistics(core: Flags) -> tuple[float, float]:
         usual = np.median(image[core])
         contrast = np.abs(image[reach < 1.5] - usual).mean()
         return float(usual), float(3 * np.median(np.abs(image[core] - usual)) + 0.08 * contrast)
@@ -105,7 +103,7 @@ def _unlike(signal: Values) -> Values:
     return np.asarray(np.clip(np.abs(signal) - 1, 0, 1))
 
 
-def _island(signal: Values) -> NDArray[np.bool_] | None:
+def _island(signal: Values) -> Flags | None:
     """The tissue at the mark, if its signal alone parts it from nearly all that surrounds it."""
     parts, _ = ndimage.label(ndimage.uniform_filter(_unlike(signal), 3) < 0.35)
     counts = np.bincount(parts[_reach((0.03, 0.1, 0.45)) < 1], minlength=2)[1:]
@@ -119,15 +117,15 @@ def _island(signal: Values) -> NDArray[np.bool_] | None:
     return island if is_band or not (island & (np.hypot(_Y, _X) > 0.75)).any() else None
 
 
-def _to_half_contrast(signal: Values, island: NDArray[np.bool_]) -> Values:
+def _to_half_contrast(signal: Values, island: Flags) -> Values:
     """Widen the signal's unit, so that a clear border lies halfway through its partial volume."""
-    shore = ndimage.maximum_filter(island, 7) & ~ndimage.maximum_filter(island, 5)
+    rim = ndimage.maximum_filter(island, 7) & ~ndimage.maximum_filter(island, 5)
     offset = np.sinh(signal)
-    contrast = float(np.median(np.abs(offset[shore]))) if shore.any() else 0
+    contrast = float(np.median(np.abs(offset[rim]))) if rim.any() else 0
     return np.asarray(np.arcsinh(offset / max(contrast / 3.6, 1)))
 
 
-def _share(chosen: NDArray[np.bool_], among: NDArray[np.bool_]) -> float:
+def _share(chosen: Flags, among: Flags) -> float:
     return int(np.count_nonzero(chosen & among)) / max(int(np.count_nonzero(among)), 1)
 
 
@@ -139,7 +137,7 @@ def _reach(half_axes: tuple[float, float, float]) -> Values:
     )
 
 
-def _refitted(found: NDArray[np.bool_], reach: Values) -> Values:
+def _refitted(found: Flags, reach: Values) -> Values:
     """`_reach` for the ellipsoid with the moments of what was found, a little enlarged."""
     indices = np.nonzero(found)
     if min(len(np.unique(along)) for along in indices) < 3:
@@ -158,11 +156,11 @@ def _links(signal: Values, axis: int) -> Values:
     return np.asarray(1 / (1 + steps**2) ** 2 + 1e-3, np.float32)
 
 
-def _octile(values: Values, among: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _octile(values: Values, among: Flags) -> Indices:
     return np.searchsorted(np.quantile(values[among][::7], np.arange(1, 8) / 8), values)
 
 
-def _log_odds(bins: NDArray[np.intp], inside: Values, reach: Values) -> Values:
+def _log_odds(bins: Indices, inside: Values, reach: Values) -> Values:
     """How much commoner each voxel's signal and texture are in the lesion than around it."""
     near, far = (
         ndimage.gaussian_filter(np.bincount(bins[part], minlength=128).reshape(16, 8) * 1.0, 0.5)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from pydicom import Dataset
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 from pipelines.imaging.study import Instance
 from pipelines.regions.annotation import (
     MAX_GRAPHICS,

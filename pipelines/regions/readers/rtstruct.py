@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from pydicom import Dataset
 
-from pipelines.imaging.grid import Floats, Grid
+from pipelines.arrays import Floats
+from pipelines.imaging.grid import Grid
 from pipelines.imaging.study import Instance
 from pipelines.regions.annotation import (
     MAX_OUTLINES,

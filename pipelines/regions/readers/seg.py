@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 from pipelines.imaging.study import Instance
 from pipelines.regions.annotation import (
     MAX_OUTLINES,

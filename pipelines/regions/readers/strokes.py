@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 from pipelines.regions.geometry.polygons import farthest_pair
 from pipelines.regions.marks import Shape
 

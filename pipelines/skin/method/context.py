@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipelines.skin.lesions import Flags, Floats, Lesions
+from pipelines.arrays import Flags, Floats, Pixels
+from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.features import Columns, appearance
-from pipelines.skin.tiles import SIDE_PX, Pixels
+from pipelines.skin.tiles import SIDE_PX
 
 MIN_LESIONS = 10
 """Fewer say too little about what is usual for a patient."""
@@ -49,17 +50,17 @@ def context_columns(lesions: Lesions) -> Columns:
     }
 
 
-def ugly_duckling_ranks(lesions: Lesions, tile_traits: Floats) -> Floats:
+def ugly_duckling_ranks(lesions: Lesions, tile_colours: Floats) -> Floats:
     """1 for the lesion least like the patient's others; NaN where it cannot be said.
 
     A capture is compared by its measurements, or by its tiles if more of its lesions have those.
     """
-    measured, tiled = lesions.is_measured, ~np.isnan(tile_traits[:, 0])
+    measured, tiled = lesions.is_measured, ~np.isnan(tile_colours[:, 0])
     for rows in lesions.rows_by_capture(measured | tiled):
         (tiled if measured[rows].sum() >= tiled[rows].sum() else measured)[rows] = False
     factors = np.fmax(
         outlier_factors(lesions, _compared(lesions), measured),
-        outlier_factors(lesions, tile_traits, tiled),
+        outlier_factors(lesions, tile_colours, tiled),
     )
     ranks = np.full(len(lesions), np.nan)
     for rows in lesions.rows_by_capture(~np.isnan(factors)):
@@ -82,29 +83,16 @@ def traits_of(tiles: Pixels) -> Floats:
 
 def outlier_factors(lesions: Lesions, values: Floats, among: Flags) -> Floats:
     """The local outlier factor (Breunig et al. 2000) of each lesion within its capture."""
+    from sklearn.neighbors import LocalOutlierFactor
+
     scores, factors = within_patient(lesions, values, among), np.full(len(lesions), np.nan)
     for rows in lesions.rows_by_capture(~np.isnan(scores[:, 0])):
-        factors[rows] = _local_outlier_factor(scores[rows])
+        # With nearly all as neighbours, every lesion would come out alike.
+        detector = LocalOutlierFactor(min(_MAX_NEIGHBOURS, len(rows) // 3), algorithm="brute")
+        factors[rows] = -detector.fit(scores[rows]).negative_outlier_factor_
     return factors
 
 
 def _compared(lesions: Lesions) -> Floats:
     columns = appearance(lesions)
     return np.column_stack([columns[name] for name in _COMPARED.split()])
-
-
-def _local_outlier_factor(points: Floats) -> Floats:
-    """scikit-learn has one, but importing it would take a third of a capture's analysis."""
-    count = len(points)
-    # With nearly all as neighbours, every lesion would come out alike.
-    nearest = min(_MAX_NEIGHBOURS, count // 3)
-    neighbours, distances = np.empty((count, nearest), np.intp), np.empty((count, nearest))
-    squares = (points**2).sum(axis=1)
-    for rows in np.array_split(np.arange(count), 1 + count**2 // 2**21):
-        apart = squares[rows, None] + squares - 2 * points[rows] @ points.T
-        apart[np.arange(len(rows)), rows] = np.inf
-        neighbours[rows] = np.argpartition(apart, nearest - 1)[:, :nearest]
-        distances[rows] = np.sqrt(np.take_along_axis(apart, neighbours[rows], axis=1).clip(0))
-    reach = np.maximum(distances, distances.max(axis=1)[neighbours])
-    density = 1 / (reach.mean(axis=1) + 1e-10)
-    return np.asarray(density[neighbours].mean(axis=1) / density)

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipelines.skin.lesions import Floats, Lesions
+from pipelines.arrays import Floats
+from pipelines.skin.lesions import Lesions
 from pipelines.skin.vocabulary import MEASURE_NAMES, SITES, SMALLEST_MM
 
 Columns = dict[str, Floats]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.arrays import Floats, Pixels
 from pipelines.errors import InputError
 from pipelines.learning.onnx_session import open_session
-from pipelines.skin.lesions import Floats
-from pipelines.skin.tiles import SIDE_PX, Pixels
+from pipelines.skin.tiles import SIDE_PX
 
 INPUT = "tiles"
 BATCH = 4

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats
 from pipelines.learning.bart.forest import Forest
 from pipelines.learning.logistic import expit, logit
-from pipelines.skin.lesions import Floats
 from pipelines.skin.method.features import Columns
 
 Arrays = dict[str, NDArray[Any]]

@@ -9,10 +9,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 
-Indices = NDArray[np.uint32]
+FlatIndices = NDArray[np.uint32]
 Ranks = NDArray[np.uint16]
 
 DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
@@ -23,13 +23,13 @@ MAX_LEVELS = 8192
 
 @dataclass(frozen=True, eq=False)
 class PaddedRegion:
-    inside: NDArray[np.bool_]
+    inside: Flags
     """Three-dimensional; a flat region has one slice."""
     reach: tuple[int, int, int] = (1, 1, 1)
     """The longest offset along each axis that will be asked for."""
 
     @cached_property
-    def padded(self) -> NDArray[np.bool_]:
+    def padded(self) -> Flags:
         # np.pad would take longer than a small region's kernels.
         ends = list(zip(self.reach, self.inside.shape, strict=True))
         padded = np.zeros([size + 2 * margin for margin, size in ends], bool)
@@ -37,7 +37,7 @@ class PaddedRegion:
         return padded
 
     @cached_property
-    def voxels(self) -> Indices:
+    def voxels(self) -> FlatIndices:
         """Ascending flat indices into `padded`, in the order of `image[inside]`."""
         return np.flatnonzero(self.padded).astype(np.uint32)
 
@@ -71,7 +71,7 @@ class Levels:
     """Flat, like `region.padded`: 0 outside, and inside one more than the index into `greys`."""
     greys: Floats
     """The levels that occur, ascending."""
-    counts: NDArray[np.intp]
+    counts: Indices
     """How many voxels have each of `greys`."""
 
     @classmethod

@@ -3,16 +3,15 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pipelines.arrays import Floats, Indices
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
 
 _PERCENTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 
 
 def first_order_features(
-    values: Floats, counts: NDArray[np.intp], *, voxel_mm3: float = 1.0, shift: float = 0.0
+    values: Floats, counts: Indices, *, voxel_mm3: float = 1.0, shift: float = 0.0
 ) -> dict[str, float]:
     """`counts` is the histogram with no empty bin; `shift` is added for the energies and RMS."""
     ordered = np.sort(values)

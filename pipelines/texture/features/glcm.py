@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pipelines.arrays import Floats
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
-from pipelines.texture.features.discretisation import Indices, Levels, Ranks
+from pipelines.texture.features.discretisation import FlatIndices, Levels, Ranks
 from pipelines.texture.names import COOCCURRENCE
 
 Counts = NDArray[np.uint32]
@@ -23,35 +23,35 @@ def cooccurrence_matrix(levels: Levels, offset: ArrayLike) -> Counts:
     return (pairs + pairs.T)[1:, 1:]
 
 
-def cooccurrence_features(levels: Levels, offsets: ArrayLike, *, fewest_pairs: int = 1) -> Floats:
+def cooccurrence_features(levels: Levels, offsets: ArrayLike, *, min_pairs: int = 1) -> Floats:
     """A row of `COOCCURRENCE` for each (slice, row, column) offset; NaN with too few pairs."""
     steps = levels.region.steps(offsets)
     table = np.full((len(steps), len(COOCCURRENCE)), np.nan)
     greys = levels.greys.astype(np.uint32)
     voxels = levels.region.voxels
-    _describe_each(levels.ranks, voxels, steps, greys, _COUNT_LOG_COUNT, fewest_pairs, table)
+    _describe_each(levels.ranks, voxels, steps, greys, _COUNT_LOG_COUNT, min_pairs, table)
     return table
 
 
 @kernel
 def _describe_each(
     ranks: Ranks,
-    voxels: Indices,
+    voxels: FlatIndices,
     steps: NDArray[np.int64],
     greys: NDArray[np.uint32],
     count_log_count: Floats,
-    fewest_pairs: int,
+    min_pairs: int,
     table: Floats,
 ) -> None:
     for at in range(len(steps)):
         pairs = np.zeros((len(greys) + 1, len(greys) + 1), np.uint32)
         _count_pairs(ranks, voxels, steps[at], pairs)
         marginals = np.zeros((3, 2 * np.int64(greys[-1]) + 1))
-        _describe(pairs, greys, count_log_count, fewest_pairs, marginals, table[at])
+        _describe(pairs, greys, count_log_count, min_pairs, marginals, table[at])
 
 
 @kernel
-def _count_pairs(ranks: Ranks, voxels: Indices, step: int, pairs: Counts) -> None:
+def _count_pairs(ranks: Ranks, voxels: FlatIndices, step: int, pairs: Counts) -> None:
     """Column 0 takes the neighbours outside the region, which spares a branch."""
     for voxel in voxels:
         pairs[ranks[voxel], ranks[np.uint64(voxel + step)]] += 1
@@ -62,7 +62,7 @@ def _describe(
     pairs: Counts,
     greys: NDArray[np.uint32],
     count_log_count: Floats,
-    fewest_pairs: int,
+    min_pairs: int,
     marginals: Floats,
     row: Floats,
 ) -> None:
@@ -84,7 +84,7 @@ def _describe(
             tabled = count < len(count_log_count)
             information += cells * (count_log_count[count] if tabled else cell * math.log2(cell))
         by_grey[greys[i]] += in_row
-    if total < 2 * fewest_pairs:
+    if total < 2 * min_pairs:
         return
 
     top = float(greys[-1])

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats, Indices
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
-from pipelines.texture.features.discretisation import Indices, Levels, Ranks
-from pipelines.texture.names import LIKENESS
+from pipelines.texture.features.discretisation import FlatIndices, Levels, Ranks
+from pipelines.texture.names import GLRLM_GLSZM_GLDM
 
 Counts = NDArray[np.int64]
 
@@ -24,12 +24,12 @@ class Matrices:
     runs: Counts
     """One matrix for each direction; lengths go from 1."""
     zones: Counts
-    zone_sizes: NDArray[np.intp]
+    zone_sizes: Indices
     dependence: Counts
     """From 1, for a voxel with no neighbour like it."""
 
 
-def likeness_matrices(levels: Levels) -> Matrices:
+def size_matrices(levels: Levels) -> Matrices:
     ranks, voxels, directions = levels.ranks, levels.region.voxels, levels.region.directions
     greys = len(levels.greys)
     at_least = np.zeros((len(directions), max(levels.region.inside.shape) + 1, greys), np.int64)
@@ -56,9 +56,9 @@ def likeness_matrices(levels: Levels) -> Matrices:
     return Matrices(-np.diff(at_least, axis=1), zones, zone_sizes, dependence)
 
 
-def likeness_features(levels: Levels) -> dict[str, dict[str, float]]:
-    """The features of each class in `LIKENESS`. Those of runs are averaged over the directions."""
-    matrices = likeness_matrices(levels)
+def size_matrix_features(levels: Levels) -> dict[str, dict[str, float]]:
+    """Computes the GLRLM, GLSZM and GLDM features. Those of runs are averaged over directions."""
+    matrices = size_matrices(levels)
     stacks = {
         "glrlm": (matrices.runs, np.arange(1, matrices.runs.shape[1] + 1)),
         "glszm": (matrices.zones[None], matrices.zone_sizes),
@@ -66,16 +66,16 @@ def likeness_features(levels: Levels) -> dict[str, dict[str, float]]:
     }
     features = {}
     for family, (stack, sizes) in stacks.items():
-        sums = np.zeros(len(LIKENESS[family]))
+        sums = np.zeros(len(GLRLM_GLSZM_GLDM[family]))
         for matrix in stack:
             _describe(matrix, sizes, levels.greys, np.zeros(len(levels.greys)), sums)
-        named = zip(LIKENESS[family], (sums / len(stack)).tolist(), strict=True)
+        named = zip(GLRLM_GLSZM_GLDM[family], (sums / len(stack)).tolist(), strict=True)
         features[family] = {name: value for name, value in named if name}
     return features
 
 
 @kernel
-def _find_alike(ranks: Ranks, voxels: Indices, step: int, alike: Indices) -> int:
+def _find_alike(ranks: Ranks, voxels: FlatIndices, step: int, alike: FlatIndices) -> int:
     """List the voxels that have the level of the one `step` before them."""
     found = 0
     for voxel in voxels:
@@ -87,7 +87,7 @@ def _find_alike(ranks: Ranks, voxels: Indices, step: int, alike: Indices) -> int
 @kernel
 def _tally_runs(
     ranks: Ranks,
-    alike: Indices,
+    alike: FlatIndices,
     step: int,
     run_so_far: NDArray[np.uint16],
     neighbours: NDArray[np.uint8],
@@ -109,7 +109,7 @@ def _tally_runs(
 
 
 @kernel
-def _join(alike: Indices, step: int, parents: Indices) -> None:
+def _join(alike: FlatIndices, step: int, parents: FlatIndices) -> None:
     """Rem's union-find with splicing. A parent never comes after its child."""
     for voxel in alike:
         one, other = voxel, np.uint32(voxel - step)
@@ -124,12 +124,12 @@ def _join(alike: Indices, step: int, parents: Indices) -> None:
 @kernel
 def _tally_voxels(
     ranks: Ranks,
-    voxels: Indices,
-    parents: Indices,
+    voxels: FlatIndices,
+    parents: FlatIndices,
     neighbours: NDArray[np.uint8],
     sizes: NDArray[np.uint32],
     dependence: Counts,
-    roots: Indices,
+    roots: FlatIndices,
 ) -> int:
     """Fill the dependence matrix, list the first voxel of each zone and leave its size there."""
     found = 0
@@ -144,9 +144,7 @@ def _tally_voxels(
 
 
 @kernel
-def _describe(
-    matrix: Counts, sizes: NDArray[np.intp], greys: Floats, by_grey: Floats, sums: Floats
-) -> None:
+def _describe(matrix: Counts, sizes: Indices, greys: Floats, by_grey: Floats, sums: Floats) -> None:
     total = voxels = small = large = size_squares = information = 0.0
     small_low = small_high = large_low = large_high = 0.0
     for row in range(len(sizes)):

@@ -7,7 +7,7 @@ from itertools import pairwise, product
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.imaging.grid import Floats
+from pipelines.arrays import Flags, Floats
 
 Point = tuple[int, ...]
 """In a cube of side 2, so that the middles of its edges are whole numbers."""
@@ -19,7 +19,7 @@ _CORNERS = list(product((0, 2), repeat=3))
 _PIVOT = (2, 2, 0)
 
 
-def mesh_area_and_volume(padded: NDArray[np.bool_], spacing_mm: Floats) -> tuple[float, float]:
+def mesh_area_and_volume(padded: Flags, spacing_mm: Floats) -> tuple[float, float]:
     """In mm² and mm³. The array must have an empty margin of one voxel."""
     cases: NDArray[np.integer] = padded.view(np.uint8)
     cases = cases[:, :, :-1] | cases[:, :, 1:] << 1

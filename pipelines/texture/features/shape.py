@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
 from pipelines.texture.features.mesh import mesh_area_and_volume
 
 
-def shape_features(inside: NDArray[np.bool_], spacing_mm: tuple[float, ...]) -> dict[str, float]:
+def shape_features(inside: Flags, spacing_mm: tuple[float, ...]) -> dict[str, float]:
     """`inside` is the region's bounding box; lengths are in mm."""
     spacing = np.array(spacing_mm, dtype=float)
     padded = np.pad(inside, 1)
@@ -39,7 +38,7 @@ def shape_features(inside: NDArray[np.bool_], spacing_mm: tuple[float, ...]) -> 
     }
 
 
-def _vertices(padded: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _vertices(padded: Flags) -> Indices:
     """(3, vertices) in half voxels: the mesh has one wherever inside meets outside."""
     families = []
     for axis in range(3):
@@ -50,7 +49,7 @@ def _vertices(padded: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.concatenate(families, axis=1)
 
 
-def _diameter(points_mm: Floats, planes: NDArray[np.intp]) -> float:
+def _diameter(points_mm: Floats, planes: Indices) -> float:
     """The longest distance between two points of the same plane."""
     counts = np.bincount(planes).clip(min=1)
     centred = np.array([axis - (np.bincount(planes, axis) / counts)[planes] for axis in points_mm])
@@ -60,7 +59,7 @@ def _diameter(points_mm: Floats, planes: NDArray[np.intp]) -> float:
 
 
 @kernel
-def _longest_chord(points: Floats, radii: Floats, planes: NDArray[np.intp]) -> float:
+def _longest_chord(points: Floats, radii: Floats, planes: Indices) -> float:
     """Each plane's points come outermost first, and no chord is longer than its ends' radii."""
     longest = longest_squared = 0.0
     for i in range(len(radii)):

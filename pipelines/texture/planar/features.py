@@ -5,15 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats, Mask, Volume
+from pipelines.imaging.grid import Mask, Volume
 from pipelines.texture import names
 from pipelines.texture.features.discretisation import Levels, PaddedRegion
 from pipelines.texture.features.first_order import moments
 from pipelines.texture.features.glcm import cooccurrence_features
 from pipelines.texture.interpolation import spline_weights
 from pipelines.texture.planar import kernels
-from pipelines.texture.planar.kernels import LAWS_VECTORS, MIN_SAMPLES, Pixels
+from pipelines.texture.planar.kernels import LAWS_VECTORS, MIN_SAMPLES
 from pipelines.texture.planar.settings import COOCCURRENCE, DIFFERENCE, LAWS, PlanarSettings
 
 _ANGLES = np.array([(0, 0, 1), (0, 1, 1), (0, 1, 0), (0, 1, -1)])
@@ -25,7 +26,7 @@ def planar_features(volume: Volume, mask: Mask, settings: PlanarSettings) -> Flo
     return features_of(*at_pixel_size(volume, mask, settings.pixel_mm), settings)
 
 
-def at_pixel_size(volume: Volume, mask: Mask, pixel_mm: float) -> tuple[Floats, Pixels]:
+def at_pixel_size(volume: Volume, mask: Mask, pixel_mm: float) -> tuple[Floats, Flags]:
     """The mask's box by cubic spline, and the mask by nearest pixel, from the box's first pixel."""
     if len(mask.voxels) != 1:
         raise InputError("2D texture needs a region on exactly one slice")
@@ -41,7 +42,7 @@ def at_pixel_size(volume: Volume, mask: Mask, pixel_mm: float) -> tuple[Floats, 
     return image, mask.voxels[0].take(nearest[0], axis=0).take(nearest[1], axis=1)
 
 
-def features_of(image: Floats, inside: Pixels, settings: PlanarSettings) -> Floats:
+def features_of(image: Floats, inside: Flags, settings: PlanarSettings) -> Floats:
     """As `planar_features`, of an image that already has the standard pixel size."""
     if np.count_nonzero(inside) < MIN_SAMPLES:
         return np.full(len(settings.names), np.nan)
@@ -76,7 +77,7 @@ def warm() -> None:
     features_of(np.eye(8), np.ones((8, 8), bool), PlanarSettings())
 
 
-def _first_order(values: Floats, counts: NDArray[np.intp], floor_hu: float) -> Floats:
+def _first_order(values: Floats, counts: Indices, floor_hu: float) -> Floats:
     """Variation is taken from the window's floor, since a cyst's mean in HU is about zero."""
     mean, _, variance, third, fourth = moments(np.sort(values))
     sd, shares = variance**0.5, counts / len(values)
@@ -85,7 +86,7 @@ def _first_order(values: Floats, counts: NDArray[np.intp], floor_hu: float) -> F
 
 
 def _cooccurrence(levels: Levels, distances: tuple[int, ...]) -> Floats:
-    table = cooccurrence_features(levels, _offsets(distances), fewest_pairs=MIN_SAMPLES)
+    table = cooccurrence_features(levels, _offsets(distances), min_pairs=MIN_SAMPLES)
     return _over_angles(table[:, _COOCCURRENCE_COLUMNS])
 
 

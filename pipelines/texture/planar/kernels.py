@@ -9,11 +9,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
-from pipelines.texture.features.discretisation import Indices
-
-Pixels = NDArray[np.bool_]
+from pipelines.texture.features.discretisation import FlatIndices
 
 MIN_SAMPLES = 8
 OUTSIDE = -256
@@ -30,7 +28,7 @@ LAWS_VECTORS = {
 
 @kernel
 def difference_features(
-    greys: NDArray[np.int16], pixels: Indices, steps: NDArray[np.int64], table: Floats
+    greys: NDArray[np.int16], pixels: FlatIndices, steps: NDArray[np.int64], table: Floats
 ) -> None:
     """For each step, the contrast, mean, entropy, inverse difference moment and angular second
     moment of its pairs' absolute differences. `greys` is flat, and `OUTSIDE` beyond the region."""
@@ -57,7 +55,7 @@ def difference_features(
 
 @kernel
 def laws_energies(
-    image: Floats, inside: Pixels, masks: Floats, highest: float, bin_width: float, table: Floats
+    image: Floats, inside: Flags, masks: Floats, highest: float, bin_width: float, table: Floats
 ) -> None:
     """For each (down, along) pair of vectors in `masks`, a row of `table`: the response's mean
     magnitude and mean square, and the entropy of its magnitude in bins of `bin_width`.
@@ -107,7 +105,7 @@ def laws_energies(
 
 
 @kernel
-def _whole_windows(inside: Pixels) -> Pixels:
+def _whole_windows(inside: Flags) -> Flags:
     """Which 5 x 5 windows lie in the region, by their first pixel."""
     tall = inside[:-4] & inside[1:-3] & inside[2:-2] & inside[3:-1] & inside[4:]
     whole = np.empty((len(tall), tall.shape[1] - 4), np.bool_)
@@ -130,7 +128,7 @@ def _filter(
 
 
 @kernel
-def hurst_exponents(image: Floats, inside: Pixels, exponents: Floats) -> None:
+def hurst_exponents(image: Floats, inside: Flags, exponents: Floats) -> None:
     """The slope of log mean absolute difference on log distance, over 1 to 3 pixels along rows
     and columns; each further exponent is that of the means of 2 x 2 blocks. Dimension is 3 - H."""
     log_distances = np.log(np.arange(1.0, 4.0))
@@ -151,7 +149,7 @@ def hurst_exponents(image: Floats, inside: Pixels, exponents: Floats) -> None:
 
 @kernel
 def _absolute_differences(
-    image: Floats, inside: Pixels, down: int, along: int
+    image: Floats, inside: Flags, down: int, along: int
 ) -> tuple[float, float]:
     total = pairs = 0.0
     for row in range(image.shape[0] - down):
@@ -165,7 +163,7 @@ def _absolute_differences(
 
 
 @kernel
-def _halved(image: Floats, inside: Pixels) -> tuple[Floats, Pixels]:
+def _halved(image: Floats, inside: Flags) -> tuple[Floats, Flags]:
     shape = (image.shape[0] // 2, image.shape[1] // 2)
     means, whole = np.zeros(shape), np.ones(shape, np.bool_)
     for row in range(2 * shape[0]):

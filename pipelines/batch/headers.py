@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats
 from pipelines.dicom.limits import MAX_VOXELS
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats, Grid
+from pipelines.imaging.grid import Grid
 from pipelines.texture.lattice import HeaderGrid
 
 # Cosines between axes: what single precision leaves, and what two decimals leave.

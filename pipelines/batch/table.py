@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from pipelines.batch.image_files import beside, is_image_file, read_image, read_label
+from pipelines.batch.picking import Pick, StructureQuery
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.parallel import thread_count
 from pipelines.tables import PHANTOM_COLUMN, Table, normal_word, read_table, write_table
-from pipelines.texture.cases.image_files import beside, is_image_file, read_image, read_label
-from pipelines.texture.cases.picking import Pick, Wish
 from pipelines.texture.names import FEATURE_NAMES
 from pipelines.texture.radiomics import extract_features
 
@@ -83,24 +83,24 @@ class _Extractor:
         for role, path in (("image", image), ("mask", mask)):
             if not path.exists():
                 raise InputError(f"the {role} does not exist; paths start from the table's folder")
-        wish = self._wish(row)
+        query = self._query(row)
         if is_image_file(image):
             if not is_image_file(mask):
                 raise InputError("the mask of an image file must be NIfTI, NRRD or MetaImage too")
-            drawn, picked = read_label(mask, wish)
+            drawn, picked = read_label(mask, query)
             volume, is_phantom = self._read_image(image), False
         else:
-            from pipelines.texture.cases.dicom_cases import load_outlined_series, load_series
+            from pipelines.batch.dicom_cases import load_outlined_series, load_series
 
             if not is_image_file(mask):
-                return load_outlined_series(image, mask, wish)
-            drawn, picked = read_label(mask, wish)
+                return load_outlined_series(image, mask, query)
+            drawn, picked = read_label(mask, query)
             volume, is_phantom = load_series(image)
         return volume, beside(drawn, volume.grid), picked, is_phantom
 
-    def _wish(self, row: Table) -> Wish:
+    def _query(self, row: Table) -> StructureQuery:
         segment, label = (row.text(at)[0] if at else "" for at in (self._segment, self._label))
-        return Wish(
+        return StructureQuery(
             segment=segment,
             label=label,
             number=None if _as_number(label) is None else _whole_number(row, self._label),

@@ -8,11 +8,11 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from pipelines.batch.headers import ImageFile, check_size, grid_of
+from pipelines.batch.nifti import read_nifti
+from pipelines.batch.picking import Pick, Structure, StructureQuery, pick
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.texture.cases.headers import ImageFile, check_size, grid_of
-from pipelines.texture.cases.nifti import read_nifti
-from pipelines.texture.cases.picking import Pick, Structure, Wish, pick
 
 _NIFTI = (".nii", ".nii.gz", ".nii.bz2", ".hdr")
 _ITK_READERS = {
@@ -35,15 +35,15 @@ def read_image(path: Path) -> Volume:
     return Volume(values.astype(np.result_type(values, np.float32), copy=False), file.grid)
 
 
-def read_label(path: Path, wish: Wish) -> tuple[Mask, Pick]:
-    """The structure that `wish` picks, by its value or by its name in a 3D Slicer segmentation."""
+def read_label(path: Path, query: StructureQuery) -> tuple[Mask, Pick]:
+    """The structure that `query` picks, by its value or by its name in a 3D Slicer segmentation."""
     file = _read(path, "mask")
     labels = _whole_numbers(file)
-    if (wish.channel or 0) >= labels.shape[3]:
-        raise InputError(f"the mask has no channel {wish.channel}")
+    if (query.channel or 0) >= labels.shape[3]:
+        raise InputError(f"the mask has no channel {query.channel}")
     if not (structures := _structures(file, labels)):
         raise InputError("the mask is empty")
-    picked = pick(wish, structures, default_number=1)
+    picked = pick(query, structures, default_number=1)
     chosen = structures[picked.index]
     return Mask.of(labels[..., chosen.channel] == chosen.number, file.grid), picked
 

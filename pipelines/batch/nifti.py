@@ -15,9 +15,9 @@ from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
+from pipelines.batch.headers import ImageFile, check_size, grid_of
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid
-from pipelines.texture.cases.headers import ImageFile, check_size, grid_of
 
 _MM_IN_UNIT = {1: 1000.0, 3: 0.001}
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])

@@ -4,16 +4,16 @@ from pathlib import Path
 
 from pydicom.uid import RTStructureSetStorage
 
+from pipelines.batch.picking import Pick, Structure, StructureQuery, pick
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Stack, Study
 from pipelines.regions.annotation import Outline
-from pipelines.regions.geometry.overhang import reaches_outside
+from pipelines.regions.geometry.planes import reaches_outside
 from pipelines.regions.lesions import LesionSources, all_outlines, is_drawn_on
 from pipelines.regions.outlining import outline_lesions, outline_planes
 from pipelines.regions.readers.annotations import read_annotations
-from pipelines.texture.cases.picking import Pick, Structure, Wish, pick
 
 
 def load_series(image: Path) -> tuple[Volume, bool]:
@@ -25,11 +25,13 @@ def load_series(image: Path) -> tuple[Volume, bool]:
     return stack.load(), study.holds_phantom
 
 
-def load_outlined_series(image: Path, mask: Path, wish: Wish) -> tuple[Volume, Mask, Pick, bool]:
-    """The volume, the outline that `wish` picks, and whether it is a phantom."""
+def load_outlined_series(
+    image: Path, mask: Path, query: StructureQuery
+) -> tuple[Volume, Mask, Pick, bool]:
+    """The volume, the outline that `query` picks, and whether it is a phantom."""
     image, mask = image.resolve(), mask.resolve()
     study = _read(image, mask)
-    outline, picked = _choose_outline(study, mask, wish)
+    outline, picked = _choose_outline(study, mask, query)
     stack = _choose_stack(study, image, outline)
     if reaches_outside(outline_planes(outline, stack), stack.grid):
         raise InputError("the mask reaches outside the image")
@@ -48,7 +50,7 @@ def _read(*paths: Path) -> Study:
     return study
 
 
-def _choose_outline(study: Study, within: Path, wish: Wish) -> tuple[Outline, Pick]:
+def _choose_outline(study: Study, within: Path, query: StructureQuery) -> tuple[Outline, Pick]:
     every = [o for o in all_outlines(study) if o.instance.path.is_relative_to(within)]
     if not every:
         problems = [item.problem for item in read_annotations(study).values() if item.problem]
@@ -56,7 +58,7 @@ def _choose_outline(study: Study, within: Path, wish: Wish) -> tuple[Outline, Pi
     structures = [Structure(one.number, one.label, one.meaning) for one in every]
     hidden = any(one.instance.sop_class_uid == RTStructureSetStorage for one in every)
     try:
-        picked = pick(wish, structures, hides_numbers=hidden)
+        picked = pick(query, structures, hides_numbers=hidden)
     except InputError as error:
         several = len({one.instance for one in every}) > 1
         raise InputError(f"{error}{'. Give one file as the mask' * several}") from None

@@ -21,7 +21,7 @@ class Structure:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wish:
+class StructureQuery:
     """A row's cells under Segment, Label and Label_channel."""
 
     segment: str = ""
@@ -43,7 +43,7 @@ class Pick:
 
 
 def pick(
-    wish: Wish,
+    query: StructureQuery,
     structures: Sequence[Structure],
     *,
     default_number: int | None = None,
@@ -54,24 +54,26 @@ def pick(
     `default_number` settles a row that asks for nothing. With `hides_numbers`, the mask's editors
     show only names, so a Label may never have been meant for it.
     """
-    offered = [one for one in structures if wish.channel in (None, one.channel)]
+    offered = [one for one in structures if query.channel in (None, one.channel)]
     if not offered:
-        raise InputError(f"the mask has no structure in channel {wish.channel}")
+        raise InputError(f"the mask has no structure in channel {query.channel}")
     choices = f"choose from {', '.join(map(str, offered[:20]))}"
-    labelled = _named(wish.label, offered) or _numbered(wish.number, offered)
-    if wish.label and not labelled and not wish.may_be_diagnosis:
-        raise InputError(f"the mask has no value {wish.label}; {choices}")
+    labelled = _named(query.label, offered) or _numbered(query.number, offered)
+    if query.label and not labelled and not query.may_be_diagnosis:
+        raise InputError(f"the mask has no value {query.label}; {choices}")
 
-    if wish.segment:
-        number = int(wish.segment) if wish.segment.isdecimal() and len(wish.segment) < 10 else None
-        if not (named := _named(wish.segment, offered) or _numbered(number, offered)):
-            raise InputError(f"the mask has no segment named {wish.segment!r:.60}; {choices}")
+    if query.segment:
+        number = (
+            int(query.segment) if query.segment.isdecimal() and len(query.segment) < 10 else None
+        )
+        if not (named := _named(query.segment, offered) or _numbered(number, offered)):
+            raise InputError(f"the mask has no segment named {query.segment!r:.60}; {choices}")
         found = [one for one in named if one in labelled] or named
-        if labelled and found[0] not in labelled and not wish.may_be_diagnosis:
+        if labelled and found[0] not in labelled and not query.may_be_diagnosis:
             raise InputError(f"Segment and Label pick different structures; {choices}")
     elif labelled:
         found, plain = labelled, _plain_choice(offered)
-        unsure = (wish.may_be_diagnosis or hides_numbers) and not _named(wish.label, offered)
+        unsure = (query.may_be_diagnosis or hides_numbers) and not _named(query.label, offered)
         if unsure and plain and plain[0] not in labelled:
             raise InputError(
                 f"Label picks {labelled[0]}, but the lesion is {plain[0]}. Name the one to measure "
@@ -79,15 +81,15 @@ def pick(
             )
     else:
         found = _plain_choice(offered)
-        if not found and wish.label:
+        if not found and query.label:
             raise InputError(
-                f"Label {wish.label!r:.60} picks no structure; {choices}, "
+                f"Label {query.label!r:.60} picks no structure; {choices}, "
                 "or rename the column if it holds a diagnosis"
             )
         found = found or _numbered(default_number, offered)
     if len(found) != 1:
         raise InputError(f"the mask has several structures; {choices} in Segment or Label")
-    return Pick(structures.index(found[0]), bool(wish.label) and found[0] not in labelled)
+    return Pick(structures.index(found[0]), bool(query.label) and found[0] not in labelled)
 
 
 def _named(name: str, structures: list[Structure]) -> list[Structure]:
