@@ -59,13 +59,14 @@ CHANGE = private_code("change", "Change since the prior study")
 
 
 def volume(mask: Mask) -> Measurement:
+    """The volume of a mask, as a measurement."""
     return Measurement(
         "volume_ml", "Volume", mask.volume_ml, VOLUME, MILLILITRE, method=SUM_OF_VOXELS
     )
 
 
 def longest_diameter(mask: Mask) -> Measurement:
-    """The greatest distance between two voxel centres, in any direction; at least one pixel."""
+    """Measure the greatest distance between two voxel centres of a mask; at least one pixel."""
     return Measurement(
         "longest_diameter_mm", "Longest diameter", _longest_mm(mask), LONG_AXIS, MILLIMETRE
     )

@@ -35,6 +35,8 @@ class Code:
 
 
 class Provenance(StrEnum):
+    """What a model was made from."""
+
     PUBLIC_DATA = "public-data"
     SITE_DATA = "site-data"
     RULE = "rule"
@@ -62,6 +64,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Measurement:
+    """One measured value of a region, with its concept and unit."""
+
     key: str
     """Its name in `findings.json`, with the unit: `volume_ml`."""
     label: str
@@ -75,6 +79,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Probability:
+    """A model's probability of one diagnosis."""
+
     key: str
     concept: Code
     """The diagnosis that it is the probability of."""
@@ -129,6 +135,8 @@ class Region:
 
 @dataclass(frozen=True)
 class Overlay:
+    """A mask drawn over a slice, as an outline or filled."""
+
     mask: Mask
     """On the grid of the panel's volume."""
     colour: Colour
@@ -171,6 +179,8 @@ class KeyImage:
 
 @dataclass(frozen=True, kw_only=True)
 class ParametricMap:
+    """A quantity for every voxel of a stack, such as ADC."""
+
     label: str
     quantity: Code
     unit: Code
@@ -182,6 +192,8 @@ class ParametricMap:
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
+    """Everything that one run of a pipeline found."""
+
     summary: str
     """One or two sentences: what a radiologist reads first."""
     conclusion: str | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 @cache
 def dejavu(bold: bool) -> str:
-    """Matplotlib's copy, found without the cost of importing Matplotlib."""
+    """The path of Matplotlib's DejaVu Sans, found without the cost of importing Matplotlib."""
     spec = find_spec("matplotlib")
     assert spec is not None and spec.origin is not None
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"

@@ -36,7 +36,10 @@ class Identity:
 
 
 def check_identifier(text: str, what: str, *, most_bytes: int) -> None:
-    """Shortening or altering it to fit DICOM could make it another patient's."""
+    """Refuse an identifier that does not fit its DICOM attribute.
+
+    Shortening or altering it to fit DICOM could make it another patient's.
+    """
     if len(text.encode()) > most_bytes or "\\" in text or not text.isprintable():
         raise InputError(
             f"The {what} may have at most {most_bytes} characters, and no backslash or control "
@@ -59,6 +62,7 @@ Importer = Callable[[Sequence[Path], Path, Identity], Sequence[Imported]]
 
 
 def load_importer(name: str) -> Importer:
+    """Load the installed importer of that name."""
     entries = entry_points(group="coread.importers")
     if name not in entries.names:
         installed = ", ".join(sorted(entries.names))

@@ -15,7 +15,10 @@ AnswerT = TypeVar("AnswerT", bound=Ready[Any] | Waiting | Declined)
 
 
 def with_losses(answer: AnswerT, study: Study) -> AnswerT:
-    """A pipeline sees only stacks, so it reports a series absent that arrived and is unusable."""
+    """Add the images that could not be used to an answer's choices and reason.
+
+    A pipeline sees only stacks, so it reports a series absent that arrived and is unusable.
+    """
     told: Ready[Any] | Waiting | Declined = answer
     if awaits_prior(told):
         return answer
@@ -27,7 +30,10 @@ def with_losses(answer: AnswerT, study: Study) -> AnswerT:
 
 
 def with_causes(reason: str, study: Study) -> str:
-    """It counts no files, since a refusal is sent again whenever its words change."""
+    """Add to a reason why files of the study were left out.
+
+    It counts no files, since a refusal is sent again whenever its words change.
+    """
     ranked = sorted({(not item.is_loss, item.reason) for item in _lost(study)})
     causes = [cause for _, cause in ranked if cause not in reason][:_MAX_CAUSES]
     listed = " ".join(map(sentence, causes))

@@ -11,11 +11,13 @@ AnyPipeline = Pipeline[Any, Any]
 
 
 def pipeline_names() -> list[str]:
+    """The names of the installed pipelines, sorted."""
     return sorted(pipeline_entry_points().names)
 
 
 @cache
 def load_pipeline(name: str) -> AnyPipeline:
+    """The one instance of the installed pipeline of that name."""
     if name not in pipeline_entry_points().names:
         raise InputError(f"No pipeline is named {name!r}. Installed: {', '.join(pipeline_names())}")
     pipeline: AnyPipeline = pipeline_entry_points()[name].load()()

@@ -63,7 +63,10 @@ def normal_word(text: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Every method matches column names by `normal_word`."""
+    """A table as read from a file, with the line of each row.
+
+    Every method matches column names by `normal_word`.
+    """
 
     path: Path
     columns: tuple[str, ...]
@@ -234,7 +237,10 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[obje
 
 
 def write_rows(stream: TextIO, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """Text that a spreadsheet would run gains an apostrophe, which `Table.text` takes off."""
+    """Write a header and rows as CSV.
+
+    Text that a spreadsheet would run gains an apostrophe, which `Table.text` takes off.
+    """
     writer = csv.writer(stream)
     writer.writerows(map(_cell, row) for row in chain([columns], rows))
 

@@ -2,9 +2,10 @@
 
 
 def counted(count: int, one: str, many: str = "") -> str:
+    """A count with its noun in the right number: "1 lesion", "2 lesions"."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def sentence(text: str) -> str:
-    """With a closing full stop, which an error's message may lack."""
+    """The text with a closing full stop, which an error's message may lack."""
     return text if not text or text.endswith((".", "!", "?")) else f"{text}."

@@ -14,6 +14,7 @@ _SHARED_IDS = frozenset({"", "0", "anon", "anonymous", "anonymized", "anonymised
 
 
 def why_no_search(study: Study) -> str | None:
+    """Why no prior can be looked for; None if one can."""
     if study.patient.id.casefold() in _SHARED_IDS:
         return "The study has no Patient ID of its own, so no earlier study can be matched to it."
     if study.started is None:
@@ -35,6 +36,7 @@ def patient_conflict(one: Patient, other: Patient) -> str | None:
 
 
 def why_not_same_patient(one: Patient, other: Patient) -> str | None:
+    """Why two records cannot be taken for one patient's; None if they can."""
     if conflict := patient_conflict(one, other):
         return conflict
     if one.id != other.id:
@@ -47,6 +49,7 @@ def why_not_same_patient(one: Patient, other: Patient) -> str | None:
 
 
 def why_not_prior(pipeline: AnyPipeline, request: Request[Any], earlier: Study) -> str | None:
+    """Why `earlier` cannot be the prior of the request's study; None if it can."""
     study = request.study
     if not (earlier.started and study.started and earlier.started < study.started):
         return "it is not earlier"
@@ -62,6 +65,7 @@ def why_not_prior(pipeline: AnyPipeline, request: Request[Any], earlier: Study) 
 
 
 def none_comparable(passed_over: Iterable[str]) -> NoPrior:
+    """The end of a search, with why each earlier study was passed over."""
     reasons = "; ".join(reason.rstrip(".") for reason in passed_over)
     if not reasons:
         return NoPrior("No earlier study of this patient was found.")

@@ -15,6 +15,8 @@ from pipelines.registry import load_pipeline, pipeline_names
 
 @dataclass(frozen=True)
 class RoutingMatch:
+    """A pipeline that wants a study, and why."""
+
     pipeline: str
     because: str
     asked: bool = True
@@ -31,7 +33,10 @@ def wanted_pipelines(
     called: Collection[str] = (),
     asked: Collection[str] = (),
 ) -> list[RoutingMatch]:
-    """`senders` and `called` are AE titles; `asked` names pipelines that a person chose."""
+    """The pipelines that were asked for, or else those that measure the study unasked.
+
+    `senders` and `called` are AE titles; `asked` names pipelines that a person chose.
+    """
     labelled = asked_pipelines(study)
     modalities = {instance.modality for instance in study.instances}
     wants = []
@@ -60,6 +65,7 @@ def wanted_pipelines(
 
 
 def why_unwanted(settings: Settings, study: Study) -> str:
+    """Why no pipeline wants a study, as a sentence."""
     modalities = {instance.modality for instance in study.instances}
     if not settings.routing.default_rules:
         outline = "the default rules are off"

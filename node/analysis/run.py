@@ -29,6 +29,8 @@ Selection = Ready[Any] | Waiting | Declined
 
 @dataclass(frozen=True)
 class Analysis:
+    """A finished job's findings and result objects."""
+
     entry: dict[str, Any]
     """The job's entry in `findings.json`."""
     objects: tuple[ResultObject, ...]
@@ -37,12 +39,13 @@ class Analysis:
 def request_on(
     settings: Settings, study: Study, pipeline: str, *, asked: bool, model: Bundle | None = None
 ) -> Request[Any]:
-    """With the pipeline's active model, unless another is given."""
+    """Make the request for a study, with the pipeline's active model unless another is given."""
     model = model or ModelStore(settings.models_dir).active(pipeline)
     return Request(study, settings.for_pipeline(pipeline), asked, model)
 
 
 def select(pipeline: AnyPipeline, request: Request[Any]) -> Selection:
+    """Call a pipeline's `select`, unless the study is in conflict, and tell of lost images."""
     if request.study.conflict:
         return Declined(request.study.conflict, "Correct the study in the PACS and send it again.")
     try:

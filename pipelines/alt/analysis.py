@@ -16,6 +16,8 @@ from pipelines.wording import sentence
 
 @dataclass(frozen=True)
 class MeasuredLesion:
+    """A lesion with its radiomic features."""
+
     lesion: Lesion
     features: dict[str, float] | None
     feature_problem: str | None = None
@@ -28,6 +30,8 @@ class MeasuredLesion:
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredT1:
+    """A T1 series with its measured lesions."""
+
     stack: Stack
     volume: Volume
     """As the scanner made it."""
@@ -38,6 +42,7 @@ class MeasuredT1:
 
 
 def measure(inputs: MarkedStack) -> MeasuredT1:
+    """Outline the lesions, correct the bias field and extract the features."""
     volume = inputs.stack.load()
     outlined = outline_lesions(inputs.sources, inputs.stack, volume)
     corrected = correct_bias(volume)
@@ -51,6 +56,7 @@ def measure(inputs: MarkedStack) -> MeasuredT1:
 
 
 def with_features(lesion: Lesion, corrected: Volume) -> MeasuredLesion:
+    """Extract a lesion's features, or record why it has none."""
     try:
         return MeasuredLesion(lesion, extract_features(corrected, lesion.mask))
     except InputError as error:

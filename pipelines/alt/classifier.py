@@ -49,7 +49,10 @@ class _Opinion:
 def classified_findings(
     measured: MeasuredT1, regions: tuple[Region, ...], request: Request[Any], *, site: str | None
 ) -> Findings:
-    """`regions` has one for each of `measured.lesions`. `site` overrides the headers' site."""
+    """The findings with each lesion's class, or its context by size.
+
+    `regions` has one for each of `measured.lesions`. `site` overrides the headers' site.
+    """
     bundle, notes = _usable_model(request)
     model = None if is_size_model(bundle) else RadiomicModel.of(bundle)
     if model:

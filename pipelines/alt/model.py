@@ -49,6 +49,8 @@ class Parameters(BaseModel):
 
 @dataclass(frozen=True)
 class Prediction:
+    """The model's answer for one lesion."""
+
     probability: float
     interval: tuple[float, float]
     """The central 95% of the posterior draws."""
@@ -59,6 +61,8 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False)
 class RadiomicModel:
+    """A BART forest with the harmonisation that its features need."""
+
     names: tuple[str, ...]
     parameters: Parameters
     combat: Combat
@@ -124,6 +128,7 @@ class RadiomicModel:
 
 
 def scanner_of(acquisition: Acquisition, *, institution: bool = True) -> str:
+    """The key by which a scanner is matched to a training site."""
     parts = (
         acquisition.institution * institution,
         acquisition.manufacturer,
@@ -143,5 +148,5 @@ def distances(values: Floats, deciles: Floats) -> Floats:
 
 
 def distance_limit(values: Floats, deciles: Floats) -> float:
-    """Well beyond all but the oddest training cases."""
+    """The distance beyond which a lesion is unlike all but the oddest training cases."""
     return _DISTANCE_MARGIN * float(np.quantile(distances(values, deciles), 0.975))

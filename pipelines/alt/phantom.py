@@ -32,7 +32,10 @@ _ENDLESS_MM = 3000
 
 @dataclass(frozen=True)
 class MrScanner:
-    """Signals are relative to fat."""
+    """One phantom site's scanner.
+
+    Signals are relative to fat.
+    """
 
     name: str
     vendor: Vendor
@@ -51,6 +54,8 @@ SITES = (
 
 @dataclass(frozen=True)
 class Thigh:
+    """A painted thigh, with its tumour and the truth about it."""
+
     volume: Volume
     tumour: Mask
     label: Label
@@ -67,7 +72,10 @@ def write_phantom(
     drawn: Literal["outline", "mark", "nothing"] = "outline",
     matrix: int = 160,
 ) -> dict[str, Any]:
-    """A mark is a caliper labelled `coread alt`. See `paint_thigh` for the other options."""
+    """Write one thigh study, and return its truth.
+
+    A mark is a caliper labelled `coread alt`. See `paint_thigh` for the other options.
+    """
     thigh = paint_thigh(seed, label=label, nodule=nodule, superficial=superficial, matrix=matrix)
     variant = [thigh.label * bool(label), "nodule" * nodule, "superficial" * superficial]
     study = PhantomStudy(
@@ -100,7 +108,9 @@ def paint_thigh(
     superficial: bool = False,
     matrix: int = 160,
 ) -> Thigh:
-    """ALTs tend to be larger, with thicker septa and more varied signal, but the two overlap.
+    """Paint a thigh with one fatty tumour.
+
+    ALTs tend to be larger, with thicker septa and more varied signal, but the two overlap.
 
     `nodule` puts non-fatty tissue in the tumour. A `superficial` tumour touches the subcutaneous
     fat, with only a thin capsule between them.

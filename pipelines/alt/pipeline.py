@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 
 
 class AltSettings(PipelineSettings):
+    """The `[pipelines.alt]` table."""
+
     lesion_names: LesionNames = LesionNames()
     site: str | None = None
     """This hospital's name in the model's training sheet; None goes by each study's scanner."""
 
 
 class Alt(Pipeline[AltSettings, MarkedStack]):
+    """Measures fatty tumours on T1, and estimates whether each is an ALT."""
+
     name = NAME
     title = "Soft-tissue mass on T1"
     version = "1"

@@ -20,6 +20,7 @@ _MAX_PAGES = 6
 
 
 def region_of(measured: MeasuredT1, index: int) -> Region:
+    """One measured lesion as a region."""
     item = measured.lesions[index]
     lesion = item.lesion
     return replace(
@@ -34,7 +35,10 @@ def region_of(measured: MeasuredT1, index: int) -> Region:
 def findings_of(
     measured: MeasuredT1, regions: tuple[Region, ...], nodules: Mapping[str, Region]
 ) -> Findings:
-    """`regions` has one for each of `measured.lesions`; `nodules` go by their tracking UIDs."""
+    """The summary, regions and key images of a measured series.
+
+    `regions` has one for each of `measured.lesions`; `nodules` go by their tracking UIDs.
+    """
     largest_first = sorted(
         zip(measured.lesions, regions, strict=True), key=lambda pair: -pair[0].lesion.mask.volume_ml
     )

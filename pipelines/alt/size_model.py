@@ -22,6 +22,8 @@ _PRIOR_SD = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Logistic:
+    """A logistic curve of one input, with the covariance of its coefficients."""
+
     coefficients: Floats
     """Intercept and slope."""
     covariance: Floats
@@ -34,6 +36,7 @@ class Logistic:
 
 
 def fit_logistic(inputs: Floats, positive: NDArray[np.bool_]) -> Logistic:
+    """Fit a logistic curve by Newton's method, under a wide Gaussian prior."""
     centre, scale = inputs.mean(), inputs.std() or 1.0
     design = np.column_stack([np.ones(len(inputs)), (inputs - centre) / scale])
     weights = np.zeros(2)
@@ -48,20 +51,23 @@ def fit_logistic(inputs: Floats, positive: NDArray[np.bool_]) -> Logistic:
 
 @cache
 def shipped_model() -> Bundle:
+    """The shipped curve, fitted on a public surgical cohort."""
     return load_bundle(SHIPPED_PATH)
 
 
 def is_size_model(bundle: Bundle) -> bool:
+    """Whether a bundle holds a curve by volume, and no classifier."""
     return bundle.card.preprocessing == PREPROCESSING
 
 
 def cohort_shares(bundle: Bundle, volumes_ml: Floats) -> Floats:
-    """(3, cases): the share that were ALT, and its 95% interval."""
+    """The share of each volume that was ALT, and its 95% interval, as (3, cases)."""
     curve = Logistic(bundle.array("coefficients"), bundle.array("covariance"))
     return curve.predict(np.log(volumes_ml))
 
 
 def why_no_share(bundle: Bundle, volume_ml: float) -> str | None:
+    """Why the curve says nothing of this volume; None if it does."""
     smallest, largest = bundle.array("range_ml")
     if smallest <= volume_ml <= largest:
         return None

@@ -24,6 +24,8 @@ from pipelines.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class ResponseAnalysis:
+    """The comparison of two studies, and the lesions that count towards the response."""
+
     comparison: StudyComparison
     followed: tuple[FollowedLesion, ...]
     unmarked: tuple[FollowedLesion, ...]
@@ -46,7 +48,10 @@ def analyse(
     *,
     watch: Callable[[Pairing, bool, Sequence[Known]], None] | None = None,
 ) -> ResponseAnalysis:
-    """`watch` sees each pairing, whether its fixed scan is this study's, and the marks on it."""
+    """Compare a study's stations with the prior's.
+
+    `watch` sees each pairing, whether its fixed scan is this study's, and the marks on it.
+    """
     now, before = load_stations(inputs.stacks), load_stations(inputs.prior_stacks)
     if not now:
         raise InputError("The STIR or fat-suppressed images show no anatomy")

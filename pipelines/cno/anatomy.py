@@ -31,6 +31,8 @@ _SLICE_SAMPLES = 3
 
 @dataclass(frozen=True)
 class Oedema:
+    """One patch of marrow oedema in a phantom."""
+
     side: Side
     centre_mm: tuple[float, float, float]
     volume_ml: float
@@ -52,7 +54,7 @@ class ScanConditions:
 
 
 def place_oedema(rng: np.random.Generator, volume_ml: float, *, reach_mm: float = 150) -> Oedema:
-    """Somewhere in the marrow of a femur or tibia, most often in a metaphysis."""
+    """Place a lesion in the marrow of a femur or tibia, most often in a metaphysis."""
     level = rng.choice([-1, 1]) * rng.choice([rng.uniform(33, 50), rng.uniform(33, reach_mm)])
     room = np.interp(level, _LEVELS_MM, _BONE_RADII_MM) - 4 - ball_radius_mm(volume_ml)
     across, deep = rng.uniform(-0.6, 0.6, 2) * max(room, 0)
@@ -69,7 +71,7 @@ def leg_pose(visit: ScanConditions, side: Side) -> tuple[Floats, Floats]:
 
 
 def scan_legs(child: int, visit: ScanConditions, grid: Grid, *, thickness_mm: float) -> Volume:
-    """One station, with its own gain, shading and noise."""
+    """Scan one station, with its own gain, shading and noise."""
     rng = np.random.default_rng([visit.seed, int(abs(grid.origins_mm[0].sum()))])
     points = np.moveaxis(positions_mm(grid), 0, -1)
     signal = np.zeros(grid.shape, dtype=np.float32)

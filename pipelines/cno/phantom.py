@@ -22,7 +22,10 @@ _FIELD_MM = (230.0, 270.0)
 
 
 def write_phantom(folder: Path, seed: int) -> dict[str, Any]:
-    """Consecutive seeds take the three responses in turn."""
+    """Write a child's two studies, and return the truth.
+
+    Consecutive seeds take the three responses in turn.
+    """
     rng = np.random.default_rng([seed, 7])
     label = LABELS[seed % 3]
     standing, changing = spread_oedema(rng, [rng.uniform(1, 3), rng.uniform(1.5, 4)])
@@ -51,7 +54,7 @@ def write_phantom(folder: Path, seed: int) -> dict[str, Any]:
 
 
 def spread_oedema(rng: np.random.Generator, volumes_ml: Sequence[float]) -> list[Oedema]:
-    """Lesions that do not touch."""
+    """Place lesions so that none touches another."""
     lesions: list[Oedema] = []
     while len(lesions) < len(volumes_ml):
         new = place_oedema(rng, volumes_ml[len(lesions)])
@@ -64,6 +67,7 @@ def spread_oedema(rng: np.random.Generator, volumes_ml: Sequence[float]) -> list
 def draw_visit(
     rng: np.random.Generator, oedema: Sequence[Oedema], *, growth: float = 1
 ) -> ScanConditions:
+    """Draw the conditions of one scan at random."""
     visit = ScanConditions(seed=int(rng.integers(2**31)), oedema=tuple(oedema), growth=growth)
     return replace(
         visit,
@@ -75,12 +79,13 @@ def draw_visit(
 
 
 def position_mm(lesion: Oedema, visit: ScanConditions) -> list[float]:
+    """Where a lesion lies in the scanner's coordinates at one visit."""
     matrix, knee_mm = leg_pose(visit, lesion.side)
     return [float(value) for value in matrix @ lesion.centre_mm + knee_mm]
 
 
 def write_visit(folder: Path, child: int, number: int, visit: ScanConditions) -> Study:
-    """Two overlapping coronal stations, whose matrix, slices and borders differ at each visit."""
+    """Write two overlapping coronal stations, whose matrix, slices and borders differ by visit."""
     rng = np.random.default_rng(visit.seed)
     pixel_mm, step_mm = rng.uniform(1.25, 1.6), rng.choice([4.4, 5.0, 5.5, 6.0])
     shape = (round(105 / step_mm), *(round(size / pixel_mm) for size in _FIELD_MM))

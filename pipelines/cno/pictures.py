@@ -25,7 +25,10 @@ def key_images(
     *,
     prior_caption: str,
 ) -> tuple[KeyImage, ...]:
-    """With no lesion to show, the middle of a station shows that the right anatomy was paired."""
+    """The pages that show each lesion before and after.
+
+    With no lesion to show, the middle of a station shows that the right anatomy was paired.
+    """
     pages = []
     for start in range(0, len(lesions), _LESIONS_A_PAGE)[:_MAX_PAGES]:
         page = slice(start, start + _LESIONS_A_PAGE)

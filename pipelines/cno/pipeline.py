@@ -31,11 +31,15 @@ SPELLINGS = {
 
 
 class CnoSettings(PipelineSettings):
+    """The `[pipelines.cno]` table."""
+
     lesion_names: LesionNames = DEFAULT_NAMES
     """Which of a study's outlines are lesions to follow."""
 
 
 class Cno(Pipeline[CnoSettings, CnoInputs]):
+    """Says whether marrow lesions improved, stayed or worsened since the prior study."""
+
     name = "cno"
     title = "CNO treatment response"
     version = "1"

@@ -41,7 +41,10 @@ COLOURS: dict[Change, Colour] = {
 def regions_of(
     lesions: Sequence[FollowedLesion], study_uid: str, *, first_number: int, baseline: bool
 ) -> tuple[Region, ...]:
-    """A lesion keeps the label and tracking UID that it had; others are numbered on from there."""
+    """The followed lesions as regions.
+
+    A lesion keeps the label and tracking UID that it had; others are numbered on from there.
+    """
     numbers, regions = count(first_number), list[Region]()
     for lesion in lesions:
         # When a lesion splits, the first part keeps its identity.
@@ -61,11 +64,12 @@ def regions_of(
 
 
 def next_number(findings: Mapping[str, Any] | None) -> int:
-    """The first that no earlier report has used, so that a number never changes its lesion."""
+    """The first lesion number that no earlier report has used."""
     return int(((findings or {}).get("details") or {}).get("next_lesion_number", 1))
 
 
 def number_after(regions: Sequence[Region], first_number: int) -> int:
+    """The first lesion number that these regions leave free."""
     found = (re.fullmatch(r"Lesion (\d{1,6})", region.label) for region in regions)
     return max([first_number, *(int(match[1]) + 1 for match in found if match)])
 

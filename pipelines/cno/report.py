@@ -26,6 +26,7 @@ _LIMITS = (
 
 
 def findings_of(analysis: ResponseAnalysis, study: Study, prior: Prior | NoPrior) -> Findings:
+    """The response, lesions and key images of a comparison or a baseline."""
     earlier = prior.findings if isinstance(prior, Prior) else None
     first_number, baseline = next_number(earlier), isinstance(prior, NoPrior)
     regions = regions_of(analysis.followed, study.uid, first_number=first_number, baseline=baseline)

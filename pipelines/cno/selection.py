@@ -23,6 +23,8 @@ _REPEAT_SHARE = 0.8
 
 @dataclass(frozen=True, kw_only=True)
 class CnoInputs:
+    """The stations and any marks of a study and of its prior."""
+
     stacks: tuple[Stack, ...]
     marks: LesionSources | None = None
     prior_stacks: tuple[Stack, ...] = ()
@@ -54,7 +56,10 @@ def select_inputs(
 
 
 def choose_inputs(study: Study, prior: Study | None, names: LesionNames) -> CnoInputs | Waiting:
-    """Marks are optional, so the only wait is for an image that one was drawn on."""
+    """Gather the stations and marks of two studies.
+
+    Marks are optional, so the only wait is for an image that one was drawn on.
+    """
     marks, prior_marks = (
         one and find_lesions(Request(one, PipelineSettings()), "cno", names=names)
         for one in (study, prior)
@@ -103,13 +108,17 @@ def why_unlike(ours: Sequence[Stack], theirs: Sequence[Stack]) -> str | None:
 
 
 def are_parallel(one: Stack, other: Stack) -> bool:
-    """Thick slices compare only with slices cut the same way, and a limb only with itself."""
+    """Whether two stacks show the same side in much the same plane.
+
+    Thick slices compare only with slices cut the same way, and a limb only with itself.
+    """
     if {one.laterality, other.laterality} == {"L", "R"}:
         return False
     return bool(abs(one.grid.normal @ other.grid.normal) > np.cos(np.radians(_PARALLEL_DEGREES)))
 
 
 def covers(stack: Stack, points_mm: Floats) -> NDArray[np.bool_]:
+    """Which of the points lie within the stack."""
     at = stack.grid.to_index(points_mm) + 0.5
     return np.asarray(((at >= 0) & (at <= stack.grid.shape)).all(axis=-1))
 

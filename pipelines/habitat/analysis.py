@@ -40,6 +40,8 @@ class Part:
 
 @dataclass(frozen=True, kw_only=True)
 class Tumour:
+    """One tumour, measured whole and by habitat."""
+
     lesion: Lesion
     aligned: Aligned
     whole: Part
@@ -51,6 +53,8 @@ class Tumour:
 
 @dataclass(frozen=True)
 class HabitatAnalysis:
+    """One study's scans and analysed tumours."""
+
     scans: Scans
     tumours: tuple[Tumour, ...]
     """The largest first."""
@@ -59,6 +63,7 @@ class HabitatAnalysis:
 
 
 def analyse(visit: StudyInputs, model: NaiveBayes, settings: HabitatSettings) -> HabitatAnalysis:
+    """Outline a study's tumours, align its series and divide each tumour into habitats."""
     series, scans = visit.series, Scans.load(visit.series)
     outlined = outline_lesions(visit.sources, series.reference, scans.reference)
     lesions = sorted(outlined.lesions, key=lambda lesion: -lesion.mask.volume_ml)
@@ -152,6 +157,7 @@ def _motion_notes(aligned: Aligned) -> list[str]:
 
 
 def warm() -> None:
+    """Compile the kernels that `analyse` uses."""
     from pipelines.imaging.grid import Grid, Volume
     from pipelines.imaging.processing.registration import register_rigid
 

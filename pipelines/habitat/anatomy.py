@@ -16,6 +16,8 @@ from pipelines.phantoms.anatomy import ellipsoid, paint, positions_mm
 
 @dataclass(frozen=True)
 class TissueProperties:
+    """What sets a phantom tissue's signal on each sequence."""
+
     adc_mm2_s: float
     fat_fraction: float
     enhancement_fraction: float
@@ -27,6 +29,8 @@ class TissueProperties:
 
 @dataclass(frozen=True)
 class TissueEllipsoid:
+    """An ellipsoid filled with one tissue."""
+
     tissue: str
     centre_mm: Floats
     radii_mm: Floats
@@ -37,6 +41,8 @@ class TissueEllipsoid:
 
 @dataclass(frozen=True)
 class Anatomy:
+    """A phantom's thigh and tumour, apart from any scan of them."""
+
     tissues: Mapping[str, TissueProperties]
     limb: tuple[TissueEllipsoid, ...]
     tumour: tuple[TissueEllipsoid, ...]
@@ -84,7 +90,10 @@ def texture(grid: Grid, turn: int) -> Values:
 
 
 def draw_anatomy(seed: int, *, scale: float = 1.0) -> Anatomy:
-    """At `scale` 1 the tumour holds about 190 mL. Each tissue spans its usual range."""
+    """Draw a thigh and its tumour at random.
+
+    At `scale` 1 the tumour holds about 190 mL. Each tissue spans its usual range.
+    """
     uniform = np.random.default_rng([seed, 0]).uniform
 
     def lean(
@@ -135,7 +144,7 @@ def draw_anatomy(seed: int, *, scale: float = 1.0) -> Anatomy:
 
 
 def treated(anatomy: Anatomy) -> Anatomy:
-    """After radiotherapy: much the same size, but less enhancing, and with a higher ADC."""
+    """The anatomy after radiotherapy: much the same size, less enhancing, with a higher ADC."""
     growth = {"enhancing": 0.97, "non-enhancing": 1.25, "necrotic": 1.35}
     tumour = tuple(
         replace(shape, radii_mm=shape.radii_mm * growth.get(shape.tissue, 1))

@@ -43,6 +43,7 @@ _ALIKE_SEQUENCES = 0.35
 
 
 def side_of(study: Study, visit: StudyInputs) -> str | None:
+    """The side of the body that a study shows, where its headers say."""
     series = visit.series
     stated = {stack.laterality for stack in (series.reference, *series.measured)} & {"L", "R"}
     if len(stated) == 1:
@@ -57,6 +58,7 @@ def side_of(study: Study, visit: StudyInputs) -> str | None:
 def why_other_site(
     study: Study, visit: StudyInputs, earlier: Study, before: StudyInputs
 ) -> str | None:
+    """Why two studies seem to show different parts of the body; None if they do not."""
     ours, theirs = _body_part(visit.series), _body_part(before.series)
     if not (
         ours == theirs
@@ -75,7 +77,10 @@ def why_other_site(
 
 
 def are_opposite(leftward_mm: float, other_leftward_mm: float) -> bool:
-    """A limb is often moved towards the middle of the magnet, but not far beyond it."""
+    """Whether two positions lie on opposite sides of the body.
+
+    A limb is often moved towards the middle of the magnet, but not far beyond it.
+    """
     nearest_mm = min(abs(leftward_mm), abs(other_leftward_mm))
     return leftward_mm * other_leftward_mm < 0 and nearest_mm > _SURELY_LATERAL_MM
 

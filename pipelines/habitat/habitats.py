@@ -14,6 +14,8 @@ ADC_SCALE_MM2_S = 3e-3
 
 @dataclass(frozen=True)
 class HabitatClass:
+    """One habitat's label, wording, codes and colour."""
+
     label: str
     colour: Colour
     measured: str

@@ -33,7 +33,10 @@ Signal = Callable[[TissueProperties, Values], ArrayLike]
 
 @dataclass(frozen=True, kw_only=True)
 class HabitatProtocol:
-    """Spacings are in array order."""
+    """How a phantom is scanned.
+
+    Spacings are in array order.
+    """
 
     t2_mm: tuple[float, float, float] = (4.0, 1.0, 1.0)
     diffusion_mm: tuple[float, float, float] = (5.0, 2.2, 2.2)
@@ -75,7 +78,7 @@ class _Scan:
 def write_visit(
     folder: Path, study: PhantomStudy, anatomy: Anatomy, protocol: HabitatProtocol, *, seed: int = 0
 ) -> Study:
-    """The images alone. The first stack is the T2."""
+    """Write one study's images, of which the first stack is the T2."""
     random = np.random.default_rng([seed, study.started.toordinal()])
     t2, diffusion, dixon, pre, post = (
         _Scan(anatomy, protocol, name, random)
@@ -126,7 +129,7 @@ def write_visit(
 def write_outlined(
     folder: Path, study: PhantomStudy, anatomy: Anatomy, protocol: HabitatProtocol, *, seed: int = 0
 ) -> Study:
-    """`write_visit`, and an RTSTRUCT of the tumour on the T2, which the study returned lacks."""
+    """Write one study and an RTSTRUCT of the tumour on its T2, which the study returned lacks."""
     images = write_visit(folder, study, anatomy, protocol, seed=seed)
     t2, path = images.stacks[0], folder / f"{study.started:%Y%m%d}-outline.dcm"
     write_rtstruct(path, t2, {"GTV": tumour_mask(anatomy, t2.grid)}, created=study.started + _DRAWN)
@@ -134,6 +137,7 @@ def write_outlined(
 
 
 def tumour_mask(anatomy: Anatomy, grid: Grid) -> Mask:
+    """The true outline of the tumour on a grid."""
     return Mask.of(anatomy.tumour[0].share(grid) > 0.5, grid)
 
 
@@ -153,7 +157,7 @@ def training_regions(anatomy: Anatomy, grid: Grid) -> dict[str, Mask]:
 
 
 def write_phantom(folder: Path, seed: int) -> dict[str, Any]:
-    """Two visits with the tumour outlined on T2. The first also has regions to train on."""
+    """Write two studies with the tumour outlined on T2, the first with regions to train on."""
     vendor = list(Vendor)[seed % len(Vendor)]
     first = PhantomStudy(
         f"PHANTOM-HABITAT-{seed}",

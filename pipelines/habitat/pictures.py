@@ -117,6 +117,7 @@ def _best_depth(tumour: Tumour) -> float:
 def key_images(
     followed: Followed, regions: tuple[Region, ...], *, prior_date: str
 ) -> list[KeyImage]:
+    """The pages that show one tumour's habitats, maps and Spie chart."""
     now, before = followed.now, followed.compared
     width_mm = max(_width_mm(tumour) for tumour in (now, before or now))
     depth = _best_depth(now)
@@ -153,7 +154,7 @@ def _width_mm(tumour: Tumour) -> float:
 
 
 def parametric_maps(analysis: HabitatAnalysis) -> tuple[ParametricMap, ...]:
-    """Each lies on the series that it was made from."""
+    """The ADC, fat and enhancement maps, each on the series that it was made from."""
     scans, series = analysis.scans, analysis.scans.series
     *diffusion, water, fat, _, post = (volume.values for volume in scans.measured)
     adc = ParametricMap(

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
+    """Divides a sarcoma into habitats, and compares them with the prior study's."""
+
     name = NAME
     title = "Sarcoma habitats"
     version = "1"

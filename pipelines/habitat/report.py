@@ -74,6 +74,7 @@ def findings_of(
     comparison: PriorSummary,
     model: Evidence,
 ) -> Findings:
+    """The habitats, their changes, key images and maps of one study."""
     series, by_rule = analysis.scans.series, model.provenance is Provenance.RULE
     several = len(followed) > 1
     regions = [tuple(_regions(one, series, by_rule=by_rule, several=several)) for one in followed]

@@ -19,6 +19,8 @@ _FARTHEST_MM = 40.0
 
 @dataclass(frozen=True)
 class Followed:
+    """A tumour, with its match in the prior study if it has one."""
+
     now: Tumour
     tracking_uid: str
     before: Tumour | None = None
@@ -36,7 +38,10 @@ def follow(
     prior_findings: Mapping[str, Any] | None,
     differences: Sequence[str],
 ) -> list[Followed]:
-    """`differences` between the protocols withhold every change, but tumours keep their UIDs."""
+    """Pair each tumour with its match in the prior study.
+
+    `differences` between the protocols withhold every change, but tumours keep their UIDs.
+    """
     pairs = pair_lesions([one.lesion for one in tumours], [one.lesion for one in earlier])
     # The prior may itself have taken its UIDs from a still earlier study.
     reported = ((prior_findings or {}).get("details") or {}).get("tumours", ())
@@ -58,7 +63,7 @@ def follow(
 
 
 def pair_lesions(ours: Sequence[Lesion], theirs: Sequence[Lesion]) -> dict[int, int]:
-    """Indices into `theirs`: by tracking UID, then by arrangement, then by name."""
+    """Match lesions to `theirs` by tracking UID, then by arrangement, then by name."""
     here, there = (np.array([_centre_mm(one) for one in group]) for group in (ours, theirs))
     # The table moves between visits, so only positions relative to the others count.
     offsets_mm = (here - here.mean(axis=0))[:, None] - (there - there.mean(axis=0))

@@ -45,6 +45,7 @@ def why_not_comparable(request: Request[HabitatSettings], earlier: Study) -> str
 
 
 def select_visit(study: Study, settings: HabitatSettings) -> StudyInputs | Waiting | Declined:
+    """Choose one study's series and find what marks its tumours."""
     if study.stacks and not any(stack.modality == "MR" for stack in study.stacks):
         return Declined("Habitats are mapped on MR, and the study has no MR series")
     unmarked = choose_series(study, None, settings)

@@ -31,6 +31,8 @@ Choices = tuple[Choice, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class HabitatSeries:
+    """The stacks from which one study's maps are made."""
+
     reference: Stack
     """The habitats lie on it: the series that the tumour was outlined on, or else `post`."""
     diffusion: tuple[Stack, ...]
@@ -58,6 +60,8 @@ class HabitatSeries:
 
 @dataclass(frozen=True)
 class StudyInputs:
+    """One study's chosen series, and what marks its tumours."""
+
     series: HabitatSeries
     sources: LesionSources
     choices: Choices
@@ -70,7 +74,10 @@ class StudyInputs:
 def choose_series(
     study: Study, sources: LesionSources | None, settings: HabitatSettings
 ) -> tuple[HabitatSeries, Choices] | Waiting:
-    """With `sources`, only stacks that show them count."""
+    """Choose a stack for each map, or say which are missing.
+
+    With `sources`, only stacks that show them count.
+    """
     why_not = {stack: sources.why_not_on(stack) if sources else None for stack in study.stacks}
     stacks = [stack for stack in study.stacks if stack.modality == "MR" and not why_not[stack]]
     cover = {stack: sources.coverage(stack) if sources else 1.0 for stack in stacks}
@@ -114,7 +121,7 @@ def choose_series(
 
 
 def delay_s(post: Stack) -> float | None:
-    """From the injection to the scan."""
+    """The time from the injection to the scan."""
     scan = post.acquisition
     if scan.acquired and scan.contrast_started and scan.acquired > scan.contrast_started:
         return (scan.acquired - scan.contrast_started).total_seconds()
@@ -122,6 +129,7 @@ def delay_s(post: Stack) -> float | None:
 
 
 def interval_s(first: Stack, second: Stack) -> float | None:
+    """The time between two scans, where the headers give it."""
     start, end = first.acquisition.acquired, second.acquisition.acquired
     return (end - start).total_seconds() if start and end else None
 

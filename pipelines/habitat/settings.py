@@ -11,6 +11,8 @@ NAME = "habitat"
 
 
 class HabitatSettings(PipelineSettings):
+    """The `[pipelines.habitat]` table."""
+
     lesion_names: LesionNames = DEFAULT_NAMES
     adc: Literal["fitted", "scanner"] = "fitted"
     """Which to prefer where a study has both its b-values and the scanner's map."""

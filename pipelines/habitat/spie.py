@@ -48,7 +48,10 @@ class _Wedge:
 
 
 def spie_chart(now: Sequence[Part], before: Sequence[Part] = ()) -> NDArray[np.uint8]:
-    """With `before`, the prior's wedges are laid over the present ones as outlines."""
+    """Draw the Spie chart of a tumour's habitats.
+
+    With `before`, the prior's wedges are laid over the present ones as outlines.
+    """
     image = Image.new("RGB", SIZE)
     draw, font = ImageDraw.Draw(image), ImageFont.truetype(dejavu(False), 32)
     for ring in (1, 2, 3):

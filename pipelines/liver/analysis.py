@@ -29,6 +29,8 @@ _LEAST_SHARE_AROUND = 0.4
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredRegion:
+    """A lesion with its attenuation and that of the liver around it."""
+
     lesion: Lesion
     area: Mask | None
     """An ellipse's or polygon's own pixels, which then give the attenuation."""
@@ -54,6 +56,8 @@ class MeasuredRegion:
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredCt:
+    """A CT series with its measured regions."""
+
     stack: Stack
     volume: Volume
     regions: tuple[MeasuredRegion, ...]
@@ -65,7 +69,7 @@ class EnhancedError(InputError):
 
 
 def measure(inputs: LiverInputs, *, asked: bool) -> MeasuredCt:
-    """On the first of the candidate series whose image shows no contrast."""
+    """Measure the regions on the first of the candidate series whose image shows no contrast."""
     passed_over: list[str] = []
     for stack in inputs.stacks:
         try:

@@ -31,7 +31,10 @@ _WORDS = {"normal": "normal liver", "cyst": "cyst", "haemangioma": "haemangioma"
 def classified_findings(
     measured: MeasuredCt, regions: Sequence[Region], bundle: Bundle | None, texture: PlanarSettings
 ) -> Findings:
-    """With no bundle the features are taken by `texture`, and kept for later training."""
+    """The findings with each region's texture features and class.
+
+    With no bundle the features are taken by `texture`, and kept for later training.
+    """
     model = LiverModel.of(bundle) if bundle else None
     judged = [
         _judged(measured, item, region, model, model.texture if model else texture)

@@ -31,25 +31,31 @@ _BEYOND_HU = 10
 
 
 def preprocessing_of(texture: PlanarSettings) -> dict[str, Any]:
+    """How the features are made, as a card states it."""
     return {"region": "largest slice less a 2 mm rim", **texture.model_dump(mode="json")}
 
 
 def family_columns(texture: PlanarSettings) -> dict[str, list[int]]:
+    """The columns of each feature family."""
     column = {name: at for at, name in enumerate(texture.names)}
     return {key: [column[name] for name in names] for key, names in texture.families.items()}
 
 
 def is_too_small(values: Floats) -> bool:
+    """Whether a region lacks over a third of its features."""
     return bool(np.isnan(values).mean() > 1 / 3)
 
 
 @cache
 def shipped_model() -> Bundle:
+    """The shipped ensemble, which was fitted on phantoms."""
     return load_bundle(SHIPPED_PATH)
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """The ensemble's answer for one region."""
+
     name: str
     probabilities: dict[str, float]
     votes: dict[str, str]
@@ -58,6 +64,8 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False)
 class LiverModel:
+    """A voting ensemble, with the training examples that bound its scope."""
+
     texture: PlanarSettings
     classes: tuple[str, ...]
     committee: Committee
@@ -111,6 +119,7 @@ def model_arrays(
     patients: NDArray[np.intp],
     families: Mapping[str, Sequence[int]],
 ) -> dict[str, NDArray[Any]]:
+    """The arrays of a bundle: the ensemble, its examples and how far they reach."""
     examples = Scaling.of(values)(values)
     nearest = np.concatenate(
         [

@@ -29,6 +29,8 @@ _ENHANCEMENT_HU = {"plain": (0, 0), "arterial": (260, 8), "portal": (110, 50)}
 
 @dataclass(frozen=True)
 class CtScanner:
+    """One phantom site's scanner."""
+
     name: str
     vendor: Vendor
     pixel_mm: float
@@ -44,6 +46,8 @@ SITES = (
 
 @dataclass(frozen=True)
 class Abdomen:
+    """A painted abdomen, with its lesions."""
+
     volume: Volume
     regions: tuple[Mask, ...]
     liver_hu: float
@@ -58,7 +62,10 @@ def write_phantom(
     drawn: Literal["outline", "ellipse", "caliper", "nothing"] = "outline",
     slices: int = 14,
 ) -> dict[str, Any]:
-    """Up to four regions, named "Lesion 1" and so on. Without `labels` the seed chooses one."""
+    """Write one CT study, and return its truth.
+
+    Up to four regions, named "Lesion 1" and so on. Without `labels` the seed chooses one.
+    """
     labels = labels or [CLASSES[seed % len(CLASSES)]]
     abdomen = paint_abdomen(seed, labels, slices=slices)
     study = PhantomStudy(
@@ -87,7 +94,7 @@ def write_phantom(
 
 
 def ellipse_in(mask: Mask, label: str) -> Mark:
-    """Just within the mask's middle slice."""
+    """An ellipse mark just within the mask's middle slice."""
     index, row, column = np.add(mask.corner, (np.array(mask.voxels.shape) - 1) / 2)
     _, down, along = 0.45 * np.array(mask.voxels.shape)
     ends = [
@@ -102,7 +109,10 @@ def ellipse_in(mask: Mask, label: str) -> Mark:
 def paint_abdomen(
     seed: int, labels: Sequence[str], *, phase: Phase = "plain", slices: int = 14
 ) -> Abdomen:
-    """Haemangioma and HCC draw their attenuation from one distribution: only texture differs."""
+    """Paint an abdomen with lesions in its liver.
+
+    Haemangioma and HCC draw their attenuation from one distribution: only texture differs.
+    """
     random = np.random.default_rng(seed)
     site = SITES[seed // len(CLASSES) % len(SITES)]
     shape = (slices, *(round(size_mm / site.pixel_mm) for size_mm in _FIELD_MM))
@@ -160,7 +170,7 @@ def _tissue(label: str, grid: Grid, liver_hu: float, random: np.random.Generator
 
 
 def ct_noise(shape: tuple[int, ...], sd_hu: float, random: np.random.Generator) -> Values:
-    """Reconstruction makes each pixel's noise like its neighbours'."""
+    """Noise that is alike in neighbouring pixels, as reconstruction makes it."""
     white = random.standard_normal(np.add(shape, (0, 1, 1)), dtype=np.float32)
     rows = white[:, 1:] + white[:, :-1]
     return np.asarray((rows[..., 1:] + rows[..., :-1]) * np.float32(sd_hu / 2))

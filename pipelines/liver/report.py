@@ -37,7 +37,10 @@ _ONE_SLICE = (
 
 
 def in_liver_only(measured: MeasuredCt) -> MeasuredCt:
-    """Nobody asked, so an outline of anything else is not this pipeline's to report."""
+    """Drop the regions that are not confirmed to lie in the liver.
+
+    Nobody asked, so an outline of anything else is not this pipeline's to report.
+    """
     kept = tuple(item for item in measured.regions if item.in_liver)
     if not kept:
         raise InputError("No outlined lesion could be confirmed to lie in the liver")
@@ -47,6 +50,7 @@ def in_liver_only(measured: MeasuredCt) -> MeasuredCt:
 
 
 def region_of(measured: MeasuredCt, index: int, *, asked: bool) -> Region:
+    """One measured lesion as a region."""
     item = measured.regions[index]
     lesion, cyst = item.lesion, None
     if asked and not item.why_out_of_scope and item.liver_hu is not None:
@@ -82,7 +86,10 @@ def _measurements(item: MeasuredRegion) -> Iterator[Measurement]:
 
 
 def findings_of(measured: MeasuredCt, regions: Sequence[Region]) -> Findings:
-    """`regions` has one for each of `measured.regions`."""
+    """The summary, regions and key images of a measured series.
+
+    `regions` has one for each of `measured.regions`.
+    """
     pairs = list(zip(measured.regions, regions, strict=True))
     pairs.sort(key=lambda pair: -pair[0].lesion.mask.volume_ml)
     pages = (pairs[at : at + _REGIONS_A_PAGE] for at in range(0, len(pairs), _REGIONS_A_PAGE))

@@ -53,6 +53,8 @@ _WANTED = WantedSeries(
 
 @dataclass(frozen=True)
 class LiverInputs:
+    """The candidate CT series, and what marks the lesions."""
+
     stacks: tuple[Stack, ...]
     """The best first. The others stand by in case its image shows contrast."""
     sources: LesionSources

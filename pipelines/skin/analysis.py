@@ -20,6 +20,8 @@ _BLOCK_TILES = 20
 
 @dataclass(frozen=True)
 class Scored:
+    """The triage and ugly-duckling rank of each lesion."""
+
     triage: Triage
     ugly_duckling_ranks: Floats
     tile_problems: dict[int, str]
@@ -29,7 +31,10 @@ class Scored:
 def score_lesions(
     model: Model, lesions: Lesions, tiled: Sequence[int], read: Callable[[int], Pixels]
 ) -> Scored:
-    """`read` gives the prepared tile of each row of `tiled`, or raises InputError."""
+    """Score lesions from their tiles and measurements.
+
+    `read` gives the prepared tile of each row of `tiled`, or raises InputError.
+    """
     logits, traits, problems = score_tiles(model.network, len(lesions), tiled, read)
     triage = model.triage(lesions, logits)
     ranks = ugly_duckling_ranks(lesions.without_measures(triage.is_far), traits)

@@ -43,7 +43,7 @@ _NO_CODE = Code("", "", "")
 
 @dataclass(frozen=True, kw_only=True)
 class CapturedLesion:
-    """One lesion."""
+    """One lesion of a capture."""
 
     label: str
     tracking_uid: str = ""
@@ -58,6 +58,8 @@ class CapturedLesion:
 
 @dataclass(frozen=True)
 class Capture:
+    """The lesions and tiles of one total-body photography session."""
+
     entries: tuple[CapturedLesion, ...]
     lesions: Lesions
     reports: tuple[Instance, ...]
@@ -77,7 +79,7 @@ class _File:
 
 
 def read_capture(study: Study) -> Capture:
-    """From headers alone."""
+    """Read a study's capture from headers alone."""
     if len(study.photographs) > 2 * MAX_CAPTURE_LESIONS:
         raise InputError(f"A capture may have at most {MAX_CAPTURE_LESIONS:,} lesions")
     candidates = (one for one in study.annotations if one.sop_class_uid.startswith(_REPORTS))

@@ -45,7 +45,10 @@ class _Capture:
 
 
 def import_capture(sources: Sequence[Path], out: Path, identity: Identity) -> list[Imported]:
-    """Everything is read and checked first, so a refused export leaves nothing behind."""
+    """Write one DICOM study for each capture in a scanner's export.
+
+    Everything is read and checked first, so a refused export leaves nothing behind.
+    """
     table = _find_table(sources)
     folders = list(filter(holds_tiles, sources))
     if not folders and table and (table.parent / "tiles").is_dir():

@@ -21,7 +21,10 @@ MAX_MISSING = 3
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Lesions:
-    """Every array has one entry for each lesion. NaN or empty text means not given."""
+    """A table of lesions, as arrays.
+
+    Every array has one entry for each lesion. NaN or empty text means not given.
+    """
 
     ids: NDArray[Any]
     captures: NDArray[Any]

@@ -31,7 +31,7 @@ _FAR_FEATURES = 8
 
 
 class InputMix(Flag):
-    """The paper's four kinds. A variant with a higher value is preferred."""
+    """A set of the paper's four kinds of input. A variant with a higher value is preferred."""
 
     DEMOGRAPHICS = auto()
     CONTEXT = auto()
@@ -58,6 +58,7 @@ VARIANTS = tuple(map(InputMix, range(15, InputMix.TILES.value - 1, -1)))
 
 
 def table_columns(lesions: Lesions, inputs: InputMix) -> Columns:
+    """The features that the table model takes for a mix of inputs."""
     measured, columns = InputMix.MEASUREMENTS in inputs, Columns()
     if measured:
         columns |= features.appearance(lesions)
@@ -69,6 +70,7 @@ def table_columns(lesions: Lesions, inputs: InputMix) -> Columns:
 
 
 def join_columns(lesions: Lesions, inputs: InputMix, tile_logits: Floats, table: Floats) -> Columns:
+    """The features from which the tile's and the table's logits are joined."""
     columns = {"tile": tile_logits}
     if inputs.table_part:
         columns["table"] = table
@@ -91,7 +93,7 @@ def rows_with(inputs: InputMix, lesions: Lesions, tiled: Flags) -> Flags:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Triage:
-    """An entry for each lesion; NaN where no variant fits it."""
+    """The model's answer for each lesion; NaN where no variant fits it."""
 
     scores: Floats
     inputs: list[InputMix]
@@ -106,6 +108,8 @@ class Triage:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
+    """The tile network, and the rankers and scales of every variant."""
+
     scales: Mapping[InputMix, ScoreScale]
     """One for each variant that it has."""
     tables: Mapping[InputMix, Ranker]
@@ -167,11 +171,13 @@ class Model:
 
 
 def taken(columns: Columns, rows: Flags | Rows) -> Columns:
+    """The given rows of every column."""
     return {name: values[rows] for name, values in columns.items()}
 
 
 @cache
 def shipped_model() -> Bundle:
+    """The shipped model, trained on SLICE-3D."""
     return load_bundle(SHIPPED, pipeline="skin")
 
 
@@ -180,6 +186,8 @@ shipped_bundle = shipped_model
 
 @lru_cache(maxsize=2)
 def model_of(bundle: Bundle) -> Model:
+    """Load the model in a bundle, or refuse one that is incomplete."""
+
     def arrays_of(kind: str, inputs: InputMix) -> Lookup:
         return lambda name: bundle.array(f"{kind}/{inputs.words}/{name}")
 

@@ -25,7 +25,10 @@ _WHITE_XYZ = np.array([0.9505, 1.0, 1.089])
 
 
 def write_phantom(folder: Path, seed: int, *, count: int = 40) -> dict[str, Any]:
-    """The truth's `label` lists the malignant lesions, as a sheet for `train` does."""
+    """Write one capture, and return its truth.
+
+    The truth's `label` lists the malignant lesions, as a sheet for `train` does.
+    """
     site = f"Phantom site {'ABC'[seed % 3]}"
     lesions, tiles, malignant = draw_capture(seed, count)
     visit = PhantomStudy(

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Skin(Pipeline[PipelineSettings, Capture]):
+    """Ranks the lesions of a capture for review."""
+
     name = "skin"
     title = "Skin lesion triage"
     version = "1"

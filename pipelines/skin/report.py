@@ -58,6 +58,7 @@ class _Ranked:
 
 
 def findings_of(capture: Capture, bundle: Bundle) -> Findings:
+    """Score a capture's lesions, and report them in the order for review."""
     entries, model = capture.entries, model_of(bundle)
     tiled = [row for row, entry in enumerate(entries) if entry.tile]
     scored = score_lesions(model, capture.lesions, tiled, lambda row: read_tile_of(entries[row]))
@@ -93,6 +94,7 @@ def findings_of(capture: Capture, bundle: Bundle) -> Findings:
 
 
 def read_tile_of(entry: CapturedLesion) -> Pixels:
+    """Read a captured lesion's tile as the network takes it."""
     if not (entry.tile and entry.tile.pixels):
         raise InputError("it has no pixels")
     check_shape(entry.tile.pixels.format.rows, entry.tile.pixels.format.columns)

@@ -23,18 +23,22 @@ _OLDEST_YEARS = 125
 
 
 def read_lesion_table(path: Path, *also: str | None) -> Table:
-    """`also` names further columns that the header may have."""
+    """Read a table of lesions from a file.
+
+    `also` names further columns that the header may have.
+    """
     names = (*ID_COLUMNS, *PATIENT_COLUMNS, *MEASURES[0].columns, *filter(None, also))
     return read_table(path, expect=names)
 
 
 def patient_ids(table: Table, column: str | None = None) -> list[str]:
-    """Empty where not given."""
+    """Each row's patient id; empty where not given."""
     column = column or table.find(*PATIENT_COLUMNS)
     return table.text(column) if column else [""] * len(table)
 
 
 def lesions_of(table: Table, patients: Sequence[str], id_column: str | None = None) -> Lesions:
+    """The lesions in a table's rows."""
     if kind := table.find("image_type"):
         # Read only to refuse rows of dermoscopy and other photographs.
         table.choices(kind, _TILE_TYPES)

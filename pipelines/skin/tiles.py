@@ -35,6 +35,7 @@ _FLATTEST = 0.5
 
 
 def holds_tiles(path: Path) -> bool:
+    """Whether a path is somewhere to look for tiles."""
     return path.is_dir() or path.suffix.lower() == ".zip"
 
 
@@ -71,12 +72,15 @@ def is_tagged(path: TilePath) -> bool:
 
 
 def lesion_id_of(path: TilePath) -> str:
+    """The lesion id in a tile's file name."""
     tag = _TAG_NUMBER.match(path.stem) if is_tagged(path) else None
     return path.stem[tag.end() :] if tag else path.stem
 
 
 @dataclass(frozen=True)
 class Tile:
+    """One lesion's picture, opened from its file."""
+
     content: bytes
     """A JPEG or PNG file's."""
 
@@ -90,7 +94,7 @@ class Tile:
 
 
 def open_tile(path: TilePath) -> Tile:
-    """Raises InputError unless it has a tile's shape and decodes."""
+    """Open a picture, which must have a tile's shape and decode."""
     try:
         if not path.is_file():
             raise InputError("it is not a file")
@@ -109,6 +113,7 @@ def open_tile(path: TilePath) -> Tile:
 
 
 def check_shape(rows: int, columns: int) -> None:
+    """Refuse a picture that does not have a tile's shape."""
     if rows not in _SIDES_PX or abs(rows - columns) > 2:
         raise InputError(
             f"it has {columns} × {rows} pixels, and a tile is a square of {_SIDES_PX[0]} to "
@@ -117,7 +122,7 @@ def check_shape(rows: int, columns: int) -> None:
 
 
 def prepared(rgb: Pixels) -> Pixels:
-    """(SIDE_PX, SIDE_PX, 3). Raises InputError for a picture that cannot be of skin."""
+    """Resize a tile to (SIDE_PX, SIDE_PX, 3), or refuse a picture that cannot be of skin."""
     side = (SIDE_PX, SIDE_PX)
     tile = np.asarray(Image.fromarray(rgb).resize(side, Image.Resampling.BILINEAR))
     sample = tile[::4, ::4].astype(np.float32)
@@ -132,6 +137,7 @@ def prepared(rgb: Pixels) -> Pixels:
 
 
 def read_tile(path: TilePath) -> Pixels:
+    """Read a tile's file as the network takes it."""
     rgb = open_tile(path).rgb
     try:
         return prepared(rgb)

@@ -36,6 +36,8 @@ DEGREE = Code("deg", "UCUM", "degrees")
 
 @dataclass(frozen=True)
 class Measure:
+    """One of the scanner's measurements of a lesion."""
+
     name: str
     """The vendor's column. SLICE-3D puts `tbp_lv_` before it."""
     concept: Code
@@ -122,6 +124,8 @@ REGIONS: dict[str, tuple[Code, Side | None]] = {
 
 @dataclass(frozen=True)
 class BodyLocation:
+    """A body site as the scanner names it and as DICOM codes it."""
+
     site: Code | None = None
     side: Side | None = None
     location: str = ""
@@ -134,5 +138,8 @@ class BodyLocation:
 
 
 def tracking_uid(study_uid: str, label: str) -> str:
-    """An export does not match lesions between visits, so each capture has its own."""
+    """The tracking UID of a lesion in one capture.
+
+    An export does not match lesions between visits, so each capture has its own.
+    """
     return derived_uid("skin lesion", study_uid, label)
