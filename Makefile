@@ -4,7 +4,7 @@ BIN := .venv/bin
 # pip compiles none of the test tools, so with this set each test would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test check benchmark
+.PHONY: install demo test check benchmark validate
 
 install: .venv/.installed
 
@@ -33,3 +33,6 @@ test: check
 
 benchmark: .venv/.test-tools
 	$(BIN)/python -m benchmarks --write
+
+validate: .venv/.test-tools
+	$(BIN)/python -m validation --write

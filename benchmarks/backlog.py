@@ -17,7 +17,7 @@ from pydicom.uid import generate_uid
 from sqlalchemy import func, select, update
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import DATA, Row, command, peak_memory
+from benchmarks.harness import Row, command, peak_memory
 from benchmarks.service import SETTLE_S, until_idle, whole_service
 from node.analysis.offline import analyse_studies
 from node.config import Settings
@@ -27,6 +27,7 @@ from node.ledger.schema.studies import StudyRow
 from pipelines.imaging.reading import read_studies
 from pipelines.parallel import CORES, sharing_cores
 from pipelines.registry import load_pipeline, pipeline_names
+from testbed import DATA
 from testbed.dcmtk import ENVIRONMENT, storescu, tool
 from testbed.ports import free_port
 from testbed.service import Service

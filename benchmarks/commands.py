@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import DATA, Row, command, seconds
+from benchmarks.harness import Row, command, seconds
 from benchmarks.reading import CT_SLICE, lengthened
 from pipelines.registry import pipeline_names
+from testbed import DATA
 from testbed.dcmtk import dcmtk
 from testbed.recorder import Recorder
 from testbed.service import Service

@@ -3,18 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-import SimpleITK
 from skimage.segmentation import random_walker
 
-from benchmarks.harness import DATA, Row, peak_memory, seconds
-from pipelines.imaging.grid import Mask, Volume
+from benchmarks.harness import Row, peak_memory, seconds
 from pipelines.imaging.processing.resampling import even_grid, resample, resample_mask
 from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.regions.growing.grow import grow
 from pipelines.regions.marks import caliper_across
-from testbed.itk import from_image
-
-Case = tuple[Volume, Mask]
+from testbed.sarcomas import Case, read_sarcomas
 
 
 def run() -> Iterator[Row]:
@@ -24,13 +20,6 @@ def run() -> Iterator[Row]:
     thin = even_grid(volume.grid, (0.8, 0.6, 0.6))
     large = resample(volume, thin), resample_mask(truth, thin)
     yield _timed("the largest sarcoma, resampled to 0.8 mm slices", large, with_peer=False)
-
-
-def read_sarcomas() -> Iterator[Case]:
-    for path in sorted((DATA / "sarcoma-t1" / "nifti").glob("*_image.nii.gz")):
-        volume = from_image(SimpleITK.ReadImage(path))
-        drawn = from_image(SimpleITK.ReadImage(path.with_name(path.name.replace("image", "mask"))))
-        yield volume, Mask.of(drawn.values, volume.grid)
 
 
 def _timed(what: str, case: Case, *, with_peer: bool) -> Row:

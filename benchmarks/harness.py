@@ -1,4 +1,4 @@
-"""What every benchmark shares: the data folder, timing, memory and the table's rows."""
+"""What every benchmark shares: timing, memory and the table's rows."""
 
 import statistics
 import subprocess
@@ -8,11 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from stochtree import BARTModel
 
-from benchmarks.harness import DATA, Row, command, peak_memory, seconds
+from benchmarks.harness import Row, command, peak_memory, seconds
 from pipelines.alt.model import RadiomicModel
 from pipelines.learning.bart.fitting import Bart
 from pipelines.learning.bundle import load_bundle
 from pipelines.tables import YES_NO, read_table
+from testbed import DATA
 from testbed.stochtree import fit_reference
 
 TABLE = DATA / "lipoma-tables" / "pyradiomics_zscored.csv.gz"

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import liver_script
-from benchmarks.harness import DATA, Row, command, peak_memory, seconds
+from benchmarks.harness import Row, command, peak_memory, seconds
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.reading import read_study
 from pipelines.liver.classes import CLASSES
@@ -18,6 +18,7 @@ from pipelines.phantoms.annotations import write_presentation_state
 from pipelines.tables import PHANTOM_COLUMN, write_table
 from pipelines.texture.planar.features import planar_features
 from pipelines.texture.planar.settings import PlanarSettings
+from testbed import DATA
 
 SCAN = DATA / "liver-ct" / "HCC_007"
 SETTINGS = PlanarSettings()

@@ -13,34 +13,19 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from benchmarks.harness import DATA, Row, command, peak_memory, seconds
+from benchmarks.harness import Row, command, peak_memory, seconds
 from node.analysis.offline import analyse_studies
 from node.config import load_settings
-from pipelines.batch.dicom_cases import load_outlined_series, load_series
-from pipelines.batch.picking import StructureQuery
+from pipelines.batch.dicom_cases import load_series
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.imaging.reading import read_studies
 from pipelines.tables import read_table
 from pipelines.texture.lattice import HeaderGrid
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features, warm
+from testbed import DATA
 from testbed.pyradiomics import PARAMETERS, disagreements, extractor
-
-THIGH = DATA / "sarcoma-thigh"
-
-
-def sarcoma(number: str) -> list[Path]:
-    return [DATA / f"sarcoma-t1/nifti/STS_{number}_{kind}.nii.gz" for kind in ("image", "mask")]
-
-
-def thigh() -> tuple[sitk.Image, sitk.Image]:
-    volume, mask, *_ = load_outlined_series(
-        THIGH / "MR_T1", THIGH / "MR_T1", StructureQuery(segment="GTV_Mass")
-    )
-    images = [sitk.GetImageFromArray(a) for a in (volume.values, mask.full().astype(np.uint8))]
-    for image in images:
-        image.CopyInformation(HeaderGrid.covering(volume.grid).blank())
-    return images[0], images[1]
+from testbed.sarcomas import THIGH, sarcoma, thigh
 
 
 def thin_slices(image: sitk.Image, mask: sitk.Image) -> list[sitk.Image]:

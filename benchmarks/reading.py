@@ -9,12 +9,13 @@ import numpy as np
 import SimpleITK as sitk
 from pydicom import dcmread
 
-from benchmarks.harness import DATA, Row, peak_memory, seconds
+from benchmarks.harness import Row, peak_memory, seconds
 from pipelines.identity import derived_uid
 from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.resampling import resample
 from pipelines.imaging.reading import read_study
 from pipelines.phantoms.writing import FileWriter, dataset_of
+from testbed import DATA
 from testbed.itk import to_image
 
 CT_SLICE = min((DATA / "liver-ct" / "HCC_007").iterdir())

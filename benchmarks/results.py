@@ -12,7 +12,7 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.sr.codedict import codes as standard
 
-from benchmarks.harness import DATA, Row, peak_memory, seconds
+from benchmarks.harness import Row, peak_memory, seconds
 from node.results.context import ResultContext
 from node.results.encode import encode_findings
 from node.results.kinds import DEFAULT_KINDS, ResultKind
@@ -25,6 +25,7 @@ from pipelines.imaging.study import Kind, Stack, Study
 from pipelines.phantoms.encoding import Image, PhantomStudy
 from pipelines.regions.lesions import all_outlines
 from pipelines.regions.outlining import outline_masks
+from testbed import DATA
 
 
 def run() -> Iterator[Row]:

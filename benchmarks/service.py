@@ -10,8 +10,9 @@ import psutil
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
-from benchmarks.harness import DATA, Row, command, peak_memory
+from benchmarks.harness import Row, command, peak_memory
 from pipelines.parallel import CORES
+from testbed import DATA
 from testbed.recorder import Recorder
 from testbed.service import Service, broker, eventually
 

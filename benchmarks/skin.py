@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import DATA, Row, command
+from benchmarks.harness import Row, command
 from pipelines.tables import read_table, write_table
+from testbed import DATA
 
 # The external-data network is the same EVA02 again.
 WINNERS_NETWORKS = (

@@ -9,8 +9,8 @@ from itertools import cycle, islice
 from pydicom import Dataset, dcmread
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
-from benchmarks.harness import DATA
 from node.ledger.schema.studies import StudyRow
+from testbed import DATA
 from testbed.service import Service
 
 SOURCES = {"CT": DATA / "liver-ct" / "HCC_007", "MR": DATA / "sarcoma-thigh" / "MR_T1" / "image"}

@@ -20,16 +20,19 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from playwright.sync_api import Error, sync_playwright
+from pydicom import dcmread
 
-from benchmarks.harness import DATA
 from node.results.wording import RESEARCH_NOTICE
 from pipelines.encoding.concepts import MEASUREMENT_REPORT
 from pipelines.imaging.reading import read_studies
 from pipelines.registry import load_pipeline, pipeline_names
+from pipelines.skin.phantom import draw_capture
+from pipelines.skin.vocabulary import MEASURES
+from pipelines.tables import write_table
+from testbed import DATA
+from testbed.cli import coread
 from testbed.orthanc import Orthanc
 from testbed.service import Service
-from tests.support.imaging import edit
-from tests.support.skin import imported, lesion_rows, write_rows
 
 OHIF = "@ohif/app@3.12.10"
 BROWSER_FLAGS = (
@@ -115,11 +118,21 @@ def write_case(case, folder):
         return "alt", DATA / "sarcoma-thigh"
     folder.mkdir()
     if case == "skin-table":
-        return "skin", imported(write_rows(folder / "lesions.csv", lesion_rows()))
+        lesions, _, _ = draw_capture(1, 20)
+        rows = (
+            [name, *values]
+            for name, values in zip(lesions.ids, lesions.measures.tolist(), strict=True)
+        )
+        write_table(folder / "lesions.csv", ["isic_id", *(m.columns[0] for m in MEASURES)], rows)
+        coread("import", "skin", folder / "lesions.csv", "--out", folder / "dicom")
+        return "skin", folder / "dicom"
     if case == "refusal":  # photographs that are not declared total-body tiles
         load_pipeline("skin").write_phantom(folder, 2)
         (folder / "lesions.dcm").unlink()
-        edit(sorted(folder.glob("*.dcm")), ImageType=["ORIGINAL", "PRIMARY"])
+        for path in folder.glob("*.dcm"):
+            photograph = dcmread(path)
+            photograph.ImageType = ["ORIGINAL", "PRIMARY"]
+            photograph.save_as(path)
         return "skin", folder
     load_pipeline(case).write_phantom(folder, 1)
     return case, folder

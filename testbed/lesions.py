@@ -73,3 +73,13 @@ def careless(line, grid, random):
 def dice(first, second):
     first, second = first.full(), second.full()
     return 2 * (first & second).sum() / (first.sum() + second.sum())
+
+
+def thickest_fat(volume, tumour, least):
+    """Tissue brighter than `least`, within 15 mm of the deepest point in it."""
+    spacing_mm = volume.grid.spacing_mm
+    bright = (ndimage.uniform_filter(volume.values, (1, 3, 3)) > least) & ~tumour.full()
+    depth_mm = ndimage.distance_transform_edt(np.pad(bright, 1), spacing_mm)[1:-1, 1:-1, 1:-1]
+    centre = np.unravel_index(depth_mm.argmax(), depth_mm.shape)
+    offsets_mm = (np.indices(bright.shape).T - centre) * spacing_mm
+    return Mask.of((np.linalg.norm(offsets_mm, axis=-1).T < 15) & bright, volume.grid)

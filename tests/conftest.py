@@ -1,17 +1,14 @@
-from pathlib import Path
-
 import pytest
 from hypothesis import settings
 
 from node.work.threads import use_one_thread
+from testbed import DATA
 
 # Tests already run side by side, and a library's idle threads spin on the cores that others need.
 use_one_thread()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
-
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 # Files that compute alternate with files that mostly wait, so that neither leaves a core idle.
 SLOW_FILES = (
@@ -41,9 +38,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def data():
     """The folder of public test data, which lies beside the checkout."""
-    if not SHARED_DATA.is_dir():
+    if not DATA.is_dir():
         pytest.skip("the public test data in ../shared/data is absent")
-    return SHARED_DATA
+    return DATA
 
 
 @pytest.fixture(scope="session")

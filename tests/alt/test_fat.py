@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from pipelines.alt.method.fat import composition_of
 from pipelines.alt.phantom import paint_thigh
@@ -11,6 +10,7 @@ from pipelines.batch.picking import StructureQuery
 from pipelines.imaging.bias import correct_bias
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.reading import read_studies
+from testbed.lesions import thickest_fat
 from tests.support.alt import measure_study
 
 
@@ -57,16 +57,6 @@ def test_with_no_fat_to_compare_with_nothing_is_called_fatty():
     volume, lesion = block()
     volume.values[:, :15] = 330
     assert "could not be confirmed" in composition_of(volume, lesion).why_no_class
-
-
-def thickest_fat(volume, tumour, least):
-    """Tissue brighter than `least`, within 15 mm of the deepest point in it."""
-    spacing_mm = volume.grid.spacing_mm
-    bright = (ndimage.uniform_filter(volume.values, (1, 3, 3)) > least) & ~tumour.full()
-    depth_mm = ndimage.distance_transform_edt(np.pad(bright, 1), spacing_mm)[1:-1, 1:-1, 1:-1]
-    centre = np.unravel_index(depth_mm.argmax(), depth_mm.shape)
-    offsets_mm = (np.indices(bright.shape).T - centre) * spacing_mm
-    return Mask.of((np.linalg.norm(offsets_mm, axis=-1).T < 15) & bright, volume.grid)
 
 
 def test_all_18_real_sarcomas_are_withheld_and_the_fat_beside_them_is_not(data):

@@ -10,7 +10,7 @@ from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image
-from tests.cno.validation import write_visits
+from testbed.cno import write_visits
 from tests.support.cno import A, B, changes, knee, run, write_scans
 
 

@@ -1,0 +1,25 @@
+"""ALT: volume alone.
+
+The shipped model is a logistic curve on log volume, cross-validated in 10 folds. 58 of the 115
+tumours are ALT, far more than a clinic sees. The second row ranks by volume within each of the
+cohort's 100 published splits; the authors' own model scores 0.83 on those.
+"""
+
+from collections.abc import Iterator
+
+from pipelines.learning.metrics import Estimate, auc
+from recipes.alt_volume_context import build
+from testbed import DATA
+from validation.figures import LIPOMAS, Figure, Used
+from validation.studies._lipo_splits import Cohort
+
+
+def run() -> Iterator[Figure]:
+    card = build(DATA / "lipoma-tables").card
+    (area,) = card.performance
+    estimate = Estimate(area.value, *area.interval)
+    yield Figure("AUC of the shipped model", estimate, LIPOMAS, card.patients, Used.YES)
+    cohort = Cohort()
+    areas = [auc(cohort.is_alt[test], cohort.volume[test]).value for _, test in cohort.splits]
+    what = "Mean AUC of volume over the published splits"
+    yield Figure(what, cohort.mean_over_splits(areas), LIPOMAS, len(cohort.is_alt), Used.NO, ".3f")
