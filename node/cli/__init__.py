@@ -1,6 +1,5 @@
 """The `coread` command. Each subcommand is imported only when it runs, to keep start-up quick."""
 
-import gc
 import os
 import sys
 from importlib import import_module
@@ -57,8 +56,6 @@ def _overview() -> str:
 def _run(name: str, arguments: list[str]) -> None:
     if name not in _SHAREABLE:
         os.umask(0o077)
-    # Imports make many objects and little garbage, so the default collects far too often.
-    gc.set_threshold(50_000, 20, 20)
     from typer.main import get_command
 
     module = import_module(f"node.cli.{'import_' if name == 'import' else name}")
@@ -66,5 +63,3 @@ def _run(name: str, arguments: list[str]) -> None:
         get_command(module.app).main(arguments, prog_name=f"coread {name}")
     except (InputError, OSError) as error:
         sys.exit(f"coread {name}: {error}")
-    finally:
-        gc.freeze()  # spares the interpreter a last, pointless pass over everything

@@ -16,7 +16,7 @@ from node.collect.keys import Key
 from node.collect.pseudonyms import Pseudonymiser
 from node.collect.source import Fetched, StudyRetriever
 from node.errors import NeverWorksError, TryAgainError
-from node.net.archive import FoundStudy
+from node.net.query_retrieve import FoundStudy
 from node.processes import Map
 from node.spool.files import write_durably
 from pipelines.errors import InputError

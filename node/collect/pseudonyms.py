@@ -25,7 +25,7 @@ from pydicom.values import convert_SQ
 
 from node.collect import allowed
 from node.collect.keys import Key
-from node.net.dimse.upper_layer import DECODING_ERRORS
+from node.net.transfer import DECODING_ERRORS
 from node.processes import Map
 from node.spool.files import write_durably
 from pipelines.dicom.parser import ParsedHeader, scan_file

@@ -16,7 +16,8 @@ from node.config.receive import Sender
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger, open_ledger
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
-from node.net.archive import Archive, LeftOut, archive_at
+from node.net.archive import archive_at
+from node.net.query_retrieve import Archive, LeftOut
 from node.receive.admission import is_loopback
 from node.receive.fetching import fetch
 from node.receive.listener import Listener

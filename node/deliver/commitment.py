@@ -8,8 +8,8 @@ from node.ledger.database import Ledger
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.net.commitment import Commitment, Item
-from node.net.dimse.upper_layer import DECODING_ERRORS
 from node.net.status import INVALID_ARGUMENT, SUCCESS
+from node.net.transfer import DECODING_ERRORS
 from pipelines.identity import is_result_uid
 
 AWAITING = "Stored; waiting for the storage commitment report."

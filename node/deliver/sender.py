@@ -144,8 +144,7 @@ class DestinationSender:
             raise TryAgainError(
                 f"Storage commitment was refused with {DimseStatus(answer.Status)}."
             )
-        if association.dul.socket.wait(_REPORT_WAIT_S):
-            association.serve_next()
+        association.serve_next(within_s=_REPORT_WAIT_S)
 
     def _await_report(self, tx: Transaction, row: DeliveryRow, transaction_uid: str) -> None:
         if tx.now > row.created_at + self._to.give_up_after_s and row.attempts > 1:

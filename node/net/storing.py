@@ -16,10 +16,9 @@ from pynetdicom.presentation import build_context
 from node.config.peer import Peer
 from node.net.classes import UNCOMPRESSED
 from node.net.dimse.association import MAX_CONTEXTS, DirectAssociation, associate
-from node.net.dimse.messages import StoreRequest
-from node.net.dimse.upper_layer import DECODING_ERRORS
 from node.net.files import DicomFile
 from node.net.status import CLASS_NOT_SUPPORTED, SYNTAX_NOT_SUPPORTED, DimseStatus
+from node.net.transfer import DECODING_ERRORS, StoreRequest
 
 
 class Store(Protocol):
@@ -91,9 +90,7 @@ class DimseStore:
             sop_class_uid=sop_class, sop_uid=file.sop_uid, transfer_syntax=syntax
         )
         with dataset:
-            status = self.association.dimse.store(
-                self._context_ids[sop_class, syntax], request, dataset
-            )
+            status = self.association.store(self._context_ids[sop_class, syntax], request, dataset)
         if status is None:
             raise self.association.ended(self._peer)
         return status

@@ -115,7 +115,7 @@ class Places:
     def seat(self, connection: socket.socket, association: DirectAssociation) -> bool:
         with self._changed:
             if len(self._seated) >= self._most_associations:
-                heard_at = {key: one.dul.socket.heard_at for key, one in self._seated.items()}
+                heard_at = {key: one.heard_at for key, one in self._seated.items()}
                 quietest = min(heard_at, key=heard_at.__getitem__)
                 if heard_at[quietest] > time.monotonic() - SILENT_ENOUGH_TO_DROP_S:
                     return False

@@ -18,7 +18,7 @@ from node.net import status
 from node.net.classes import STORAGE_COMMITMENT, UNCOMPRESSED
 from node.net.commitment import REQUEST_ACTION, WELL_KNOWN_INSTANCE, Commitment, Item
 from node.net.dimse.association import DirectAssociation, associate
-from node.net.dimse.upper_layer import DECODING_ERRORS
+from node.net.transfer import DECODING_ERRORS
 from node.receive.receiver import Receiver
 from node.spool.incoming import InstanceOrigin
 

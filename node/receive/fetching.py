@@ -11,7 +11,7 @@ from node.ledger.database import Ledger
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.ledger.studies.arrivals import open_study
-from node.net.archive import RETRIEVAL_PATIENCE, Archive, LeftOut, Wanted
+from node.net.query_retrieve import RETRIEVAL_PATIENCE, Archive, LeftOut, Wanted
 from node.receive.receiver import Receiver
 from node.spool.files import Spool
 from node.spool.inbox import unrecorded_files

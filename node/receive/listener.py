@@ -9,11 +9,9 @@ import time
 from typing import Self
 
 from pynetdicom import evt
-from pynetdicom.pdu_primitives import A_ASSOCIATE
 
 from node.net.dimse.association import DirectAssociation
-from node.net.dimse.negotiation import Negotiator
-from node.net.dimse.upper_layer import DECODING_ERRORS
+from node.net.transfer import DECODING_ERRORS
 from node.receive.admission import TOO_MANY, AssociationRejection, Places, admit, check_exposure
 from node.receive.commitment import StorageCommitmentScp
 from node.receive.receiver import Receiver
@@ -34,7 +32,6 @@ class Listener:
         check_exposure(self._settings)
         self._tls = receive.tls.context() if receive.tls else None
         self._places = Places(receive.max_associations)
-        self._negotiator = Negotiator()
         self._stopping = threading.Event()
         host = receive.listening_host
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -92,9 +89,10 @@ class Listener:
                     timeout_s=self._receive.idle_timeout_s,
                 )
             ) as association:
-                association.dul.socket.deadline = deadline
-                if origin := self._negotiate(association, connection, host):
-                    association.dul.socket.deadline = float("inf")
+                if (titles := association.await_request(deadline)) is None:
+                    if association.violation:
+                        self._note_refusal(f"A connection from {host}: {association.violation}.")
+                elif origin := self._negotiate(association, connection, host, *titles):
                     self._converse(association, origin)
                     self._places.stand_up(connection)  # before the sender can come back
         except ssl.SSLEOFError:
@@ -108,24 +106,22 @@ class Listener:
             self._places.leave(connection)
 
     def _negotiate(
-        self, association: DirectAssociation, connection: socket.socket, host: str
+        self,
+        association: DirectAssociation,
+        connection: socket.socket,
+        host: str,
+        calling: str,
+        called: str,
     ) -> InstanceOrigin | None:
-        request = association.dul.receive_pdu(wait=True)
-        if not isinstance(request, A_ASSOCIATE):
-            if association.dul.broke_protocol:
-                self._note_refusal(f"A connection from {host}: {association.dul.trouble}.")
-            return None
-        association.requestor.primitive = request
-        calling, called = request.calling_ae_title.strip(), request.called_ae_title.strip()
         origin = admit(self._settings, calling, called, host)
         if isinstance(origin, InstanceOrigin) and not self._places.seat(connection, association):
             origin = TOO_MANY
         if isinstance(origin, AssociationRejection):
             self._note_refusal(f"{calling} at {host} called {called}: {origin.why}.")
-            association.acse.send_reject(origin.result, origin.source, origin.diagnostic)
+            association.reject(origin.result, origin.source, origin.diagnostic)
             return None
         try:
-            self._negotiator.accept(association, request)
+            association.accept()
         except DECODING_ERRORS:
             self._note_refusal(f"{calling} at {host} sent a malformed association request.")
         return origin if association.usable else None
@@ -135,11 +131,11 @@ class Listener:
         association.bind(evt.EVT_N_ACTION, desk.take_request)
         association.bind(evt.EVT_N_EVENT_REPORT, desk.take_report)
         with self._intake.push(origin) as push:
-            association.open_sink, association.after_store = push.open_sink, push.prepare
+            association.store_into(push.open_sink, push.prepare)
             while association.serve_next():
                 desk.answer(association)
-        if association.dul.broke_protocol:
-            self._note_refusal(f"{origin.calling_ae} was cut off: {association.dul.trouble}.")
+        if association.violation:
+            self._note_refusal(f"{origin.calling_ae} was cut off: {association.violation}.")
 
     def _note_refusal(self, detail: str) -> None:
         self._intake.recorder.note("refused", detail)

@@ -15,8 +15,6 @@ from node.errors import TryAgainError
 from node.ledger.database import Ledger
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.ledger.studies.copies import spare_bytes
-from node.net.dimse.messages import StoreRequest
-from node.net.dimse.upper_layer import ProtocolError
 from node.net.status import (
     DOES_NOT_MATCH,
     OUT_OF_RESOURCES,
@@ -24,6 +22,7 @@ from node.net.status import (
     SUCCESS,
     DimseStatus,
 )
+from node.net.transfer import ProtocolError, StoreRequest
 from node.net.web.multipart import FileSink
 from node.receive.indexer import Indexer, OpenStudy
 from node.spool.files import Spool

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
-from node.net.dimse.upper_layer import BUFFER_BYTES, ProtocolError
 from node.net.status import SUCCESS
+from node.net.transfer import BUFFER_BYTES, ProtocolError
 from node.net.web.client import DICOM_JSON
 from node.net.web.multipart import Outcomes, PartReader, boundary_of
 from node.net.web.store import FAILED, FAILURE_REASON, OTHER_FAILURES, STORED, WARNING_REASON
@@ -62,7 +62,6 @@ async def _receive(
 ) -> Outcomes:
     if (upload := await uploads.take(origin)) is None:
         raise HTTPException(503, "Too many uploads at once", {"Retry-After": "5"})
-    outcomes: Outcomes = []
     try:
         upload.push.only_study = request.path_params.get("study_uid")
         parts = PartReader(boundary, upload.push.open_sink)
@@ -70,11 +69,11 @@ async def _receive(
             await _read_body(request, parts, upload)
         finally:
             upload.thread.submit(parts.close)
-        if not (outcomes := parts.outcomes):
+        if not parts.outcomes:
             raise InputError("The body has no parts")
-        return outcomes
+        return parts.outcomes
     finally:
-        uploads.give_back(upload, more_likely=len(outcomes) == 1)
+        uploads.give_back(upload)
 
 
 async def _read_body(request: Request, parts: PartReader, upload: Upload) -> None:

@@ -1,7 +1,6 @@
 """The monitor's way into the spool, which gives HTTP requests what an association has."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -10,10 +9,6 @@ from node.ledger.database import Ledger
 from node.receive.receiver import Receiver
 from node.spool.incoming import InstanceOrigin
 
-_LINGER_S = 0.05
-_LONGEST_SHARED_S = 1.0
-"""A push keeps its studies from settling, so an endless run of requests must not be one push."""
-
 
 class Upload:
     """A push, with a thread that does its work in order while the event loop reads on."""
@@ -21,7 +16,6 @@ class Upload:
     def __init__(self, intake: Receiver, origin: InstanceOrigin) -> None:
         self._opened = ExitStack()
         self.push = self._opened.enter_context(intake.push(origin))
-        self.started_at = time.monotonic()
         self.thread = ThreadPoolExecutor(1, "upload")
 
     def do(self, work: Callable[..., None], *arguments: object) -> asyncio.Future[None]:
@@ -40,7 +34,6 @@ class Uploads:
         self._intake: Receiver | None = None
         self._opening = asyncio.Lock()
         self._busy: set[Upload] = set()
-        self._lingering: dict[Upload, asyncio.TimerHandle] = {}
 
     @property
     def broken(self) -> bool:
@@ -53,29 +46,17 @@ class Uploads:
             self._intake = self._intake or await asyncio.to_thread(Receiver, self.ledger)
         if len(self._busy) >= self.ledger.settings.receive.max_associations:
             return None
-        if upload := next((one for one in self._lingering if one.push.origin == origin), None):
-            self._lingering.pop(upload).cancel()
-        self._busy.add(upload := upload or Upload(self._intake, origin))
+        self._busy.add(upload := Upload(self._intake, origin))
         return upload
 
-    def give_back(self, upload: Upload, *, more_likely: bool) -> None:
-        """Ending a push costs several commits, too many to pay for each image of a study."""
+    def give_back(self, upload: Upload) -> None:
         self._busy.remove(upload)
-        if more_likely and time.monotonic() < upload.started_at + _LONGEST_SHARED_S:
-            upload.thread.submit(upload.push.prepare)
-            timer = asyncio.get_running_loop().call_later(_LINGER_S, self._end_lingering, upload)
-            self._lingering[upload] = timer
-        else:
-            upload.end()
+        upload.end()
 
     def close(self) -> None:
         """Once the server has stopped. Returns when the ledger has what was acknowledged."""
-        for upload in (*self._busy, *self._lingering):
+        for upload in self._busy:
             upload.end()
             upload.thread.shutdown()
         if self._intake:
             self._intake.__exit__()
-
-    def _end_lingering(self, upload: Upload) -> None:
-        del self._lingering[upload]
-        upload.end()

@@ -13,7 +13,8 @@ from node.ledger.database import Ledger
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, SetAside, StudyRow
 from node.ledger.studies import holdings
-from node.net.archive import Archive, CappedError, FoundStudy, archive_for
+from node.net.archive import archive_for
+from node.net.query_retrieve import Archive, CappedError, FoundStudy
 from node.receive.fetching import fetch
 from node.route.ownership import Claim, PacsWord, differ, owner_of
 from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing

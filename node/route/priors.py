@@ -14,7 +14,8 @@ from node.ledger.jobs.upsert import current_job
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import PriorRow, StudyRow
 from node.logs import describe, log_failure
-from node.net.archive import Archive, archive_for
+from node.net.archive import archive_for
+from node.net.query_retrieve import Archive
 from node.route.checking import check_study
 from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
 from node.route.stored import StoredStudy, load_study

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from node.ledger.database import Ledger
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.ledger.studies.holdings import MARKS
-from node.net.archive import Archive, CappedError, LeftOut
+from node.net.query_retrieve import Archive, CappedError, LeftOut
 from node.receive.fetching import fetch, note_left_out
 from pipelines.identity import is_result_uid
 

@@ -1,6 +1,5 @@
 """Runs each part of the service in its own process, and restarts any that dies."""
 
-import gc
 import logging
 import multiprocessing
 import os
@@ -50,7 +49,6 @@ def supervise(
     for role in roles:
         if role is not ProcessRole.MONITOR:  # the others import much the same, so do it once
             import_module(role.module)
-    gc.freeze()  # or each child's collector would touch, and so copy, every shared page
     counts = {ProcessRole.WORKER: settings.work.workers}
     children = [_Child(role) for role in roles for _ in range(counts.get(role, 1))]
     signalled, waker = socket.socketpair()

@@ -34,7 +34,6 @@ def celery_app(settings: Settings) -> Celery:
         task_ignore_result=True,
         task_publish_retry=False,
         worker_enable_remote_control=False,
-        worker_hijack_root_logger=False,
         worker_prefetch_multiplier=1,
         worker_redirect_stdouts=False,
         **_transport(settings),

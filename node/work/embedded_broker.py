@@ -12,14 +12,9 @@ from typing import Any
 from kombu.transport import filesystem
 from kombu.utils.json import dumps, loads
 
-from node.work.folder_watch import FolderWatch
-
-_LONGEST_WAIT_S = 0.9
-
 
 class Channel(filesystem.Channel):  # type: ignore[misc]
     supports_fanout = False
-    _watch: FolderWatch | None = None
 
     def _put(self, queue: str, payload: dict[str, Any], **_: object) -> None:
         name = f"{payload['properties']['priority']}_{time.time_ns()}_{uuid.uuid4().hex}"
@@ -28,19 +23,6 @@ class Channel(filesystem.Channel):  # type: ignore[misc]
         draft.rename(draft.with_suffix(f".{queue}.msg"))
 
     def _get_many(self, queues: Collection[str], timeout: float | None = None) -> None:
-        # Kombu would look twenty times a second, at half a percent of a core for each worker.
-        self._watch = self._watch or FolderWatch(self.data_folder_in)
-        if not self._deliver_next(queues):
-            self._watch.wait(_LONGEST_WAIT_S)
-            if not self._deliver_next(queues):
-                raise Empty
-
-    def close(self) -> None:
-        if self._watch:
-            self._watch.close()
-        super().close()
-
-    def _deliver_next(self, queues: Collection[str]) -> bool:
         """One look at the folder serves every queue, most urgent and then oldest first."""
         for name in sorted(os.listdir(self.data_folder_in)):  # noqa: PTH208
             queue = name.partition(".")[2].removesuffix(".msg")
@@ -52,8 +34,8 @@ class Channel(filesystem.Channel):  # type: ignore[misc]
                 text = message.read_bytes()
                 message.unlink()
                 self.connection._deliver(loads(text), queue)
-                return True
-        return False
+                return
+        raise Empty
 
     def _queue_bind(self, *_: object) -> None:
         """Messages go straight to a named queue, so no table of bindings is kept on disk."""

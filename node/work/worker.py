@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
+from celery.signals import setup_logging
 from celery.worker import state
 from sqlalchemy import ColumnElement, select
 
@@ -57,7 +58,7 @@ def run(
     app.task(name=TASK_NAME)(task)
     ready()
     warm_while_idle()
-    app.log.__class__._setup = True  # or Celery would replace our logging with its own
+    setup_logging.connect(lambda **_: None, weak=False)  # or Celery would replace our logging
     app.Worker(
         hostname=holder_name(),
         queues=[queue_of(name) for name in names],

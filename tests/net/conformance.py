@@ -8,8 +8,8 @@ from pydicom.uid import UID
 
 from node.config import Settings
 from node.net import classes
-from node.net.archive import MAX_MATCHES, SERIES_KEYS, STUDY_KEYS, UNIQUE_KEYS
 from node.net.dimse import association, messages, upper_layer
+from node.net.query_retrieve import MAX_MATCHES, SERIES_KEYS, STUDY_KEYS, UNIQUE_KEYS
 from node.net.web import multipart
 from node.receive import admission
 from node.results.objects.sr_class import SR_CLASSES

@@ -9,7 +9,8 @@ import pytest
 
 from node.config.peer import Peer
 from node.ledger.schema.studies import InstanceRow
-from node.net.archive import CappedError, archive_at, archive_for
+from node.net.archive import archive_at, archive_for
+from node.net.query_retrieve import CappedError
 from node.receive.fetching import fetch
 from node.route.retrieval import fetch_missing
 from testbed.orthanc import Orthanc

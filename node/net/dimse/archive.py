@@ -11,7 +11,6 @@ from pydicom.uid import UID
 from pynetdicom.presentation import PresentationContext, build_context
 
 from node.errors import NeverWorksError, TryAgainError
-from node.net.archive import RETRIEVAL_PATIENCE, Archive, CappedError, LeftOut, Wanted, unique_keys
 from node.net.classes import (
     FIND,
     GET,
@@ -23,8 +22,16 @@ from node.net.classes import (
     VERIFICATION,
 )
 from node.net.dimse.association import DirectAssociation, associate
-from node.net.dimse.messages import Sink, StoreRequest
+from node.net.query_retrieve import (
+    RETRIEVAL_PATIENCE,
+    Archive,
+    CappedError,
+    LeftOut,
+    Wanted,
+    unique_keys,
+)
 from node.net.status import SUCCESS
+from node.net.transfer import Sink, StoreRequest
 from pipelines.dicom.attributes import Attributes
 
 _PENDING = (0xFF00, 0xFF01)
@@ -83,7 +90,7 @@ class DimseArchive(Archive):
             *(build_context(name, ts) for name in RETRIEVED_IMAGES for ts in RETRIEVED_SYNTAXES),
         ]
         with self._associate(GET, "C-GET", contexts) as association:
-            association.open_sink = open_sink
+            association.store_into(open_sink)
             for identifier in self._identifiers(association, wanted):
                 final = _last(association.send_c_get(identifier, GET))
                 self._check(association, final, "C-GET")

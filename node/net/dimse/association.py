@@ -3,21 +3,21 @@
 import logging
 import socket
 import ssl
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pydicom.uid import UID
 from pynetdicom import _config
 from pynetdicom.ae import ApplicationEntity
 from pynetdicom.association import Association
-from pynetdicom.dimse_primitives import DimseServiceType
-from pynetdicom.pdu_primitives import SCP_SCU_RoleSelectionNegotiation
+from pynetdicom.pdu_primitives import A_ASSOCIATE, SCP_SCU_RoleSelectionNegotiation
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import AddressInformation
 
 from node.config.peer import Peer
 from node.errors import NeverWorksError, TryAgainError
-from node.net.dimse.messages import Sink, StoreRequest, StreamingMessages
+from node.net.dimse.messages import StreamingMessages
+from node.net.dimse.negotiation import supported_contexts
 from node.net.dimse.upper_layer import BufferedSocket, InlineUpperLayer
 from pipelines.identity import IMPLEMENTATION_CLASS_UID, PRODUCT, VERSION
 
@@ -41,10 +41,9 @@ class DirectAssociation(Association):
         self, connection: socket.socket, ae_title: str, mode: str, *, timeout_s: float
     ) -> None:
         super().__init__(ApplicationEntity(ae_title), mode)
-        self.dul, self.dimse = InlineUpperLayer(self), StreamingMessages(self)
-        self.open_sink: Callable[[StoreRequest], Sink] | None = None
-        """Where stored objects go; None if the peer may store none."""
-        self.after_store: Callable[[], None] = lambda: None
+        self.dul = InlineUpperLayer(self)
+        self.dimse = StreamingMessages(self, self.dul)
+        self.store_into, self.store = self.dimse.store_into, self.dimse.store
         we, they = self.requestor, self.acceptor
         if self.is_acceptor:
             we, they = they, we
@@ -70,16 +69,41 @@ class DirectAssociation(Association):
     def usable(self) -> bool:
         return self.is_established and self.dul.established
 
-    def serve_next(self) -> bool:
-        """Answer the peer's next request with the bound handlers; False once it has finished."""
-        context_id, message = self.dimse.next_message(block=True)
-        if message:
-            self.serve(context_id, message)
-        return self.usable
+    @property
+    def heard_at(self) -> float:
+        """When the peer last sent a byte, on the monotonic clock."""
+        return self.dul.socket.heard_at
 
-    def serve(self, context_id: int, request: DimseServiceType) -> None:
-        """Answer one request with the bound handlers."""
-        self._serve_request(request, context_id)
+    @property
+    def violation(self) -> str:
+        """How the peer broke the protocol, if it did."""
+        return self.dul.trouble if self.dul.broke_protocol else ""
+
+    def await_request(self, deadline: float) -> tuple[str, str] | None:
+        """The calling and called AE titles of a request that comes by this monotonic time."""
+        self.dul.socket.deadline = deadline
+        request = self.dul.receive_pdu(wait=True)
+        self.dul.socket.deadline = float("inf")
+        if not isinstance(request, A_ASSOCIATE):
+            return None
+        self.requestor.primitive = request
+        return request.calling_ae_title.strip(), request.called_ae_title.strip()
+
+    def accept(self) -> None:
+        """Accept the request. Raises one of DECODING_ERRORS if it is malformed."""
+        self.acceptor.supported_contexts = supported_contexts(self.requestor.requested_contexts)
+        self.acse.negotiate_association()
+
+    def reject(self, result: int, source: int, diagnostic: int) -> None:
+        self.acse.send_reject(result, source, diagnostic)
+
+    def serve_next(self, *, within_s: float | None = None) -> bool:
+        """Answer the peer's next request with the bound handlers; False once it has finished."""
+        if within_s is None or self.dul.socket.wait(within_s):
+            context_id, message = self.dimse.next_message(block=True)
+            if message:
+                self._serve_request(message, context_id)
+        return self.usable
 
     def accepts(self, sop_class_uid: str) -> bool:
         return any(context.abstract_syntax == sop_class_uid for context in self.accepted_contexts)
@@ -95,7 +119,7 @@ class DirectAssociation(Association):
             self.acse.send_abort(0)
         self.kill()
         # An association is full of cycles, so its megabytes would wait for the collector.
-        self.open_sink, self.after_store = None, lambda: None
+        self.store_into(None)
         self.dul.socket.free_buffer()
         self.dimse.free_buffer()
 

@@ -1,30 +1,20 @@
 """DIMSE messages (PS3.7). C-STORE is streamed here; pynetdicom handles all the others."""
 
-from __future__ import annotations
-
 import os
 import struct
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from io import BufferedIOBase
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
+from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.dimse_primitives import C_CANCEL
 from pynetdicom.pdu_primitives import P_DATA as DataPrimitive
 
-from node.net.dimse.upper_layer import (
-    DECODING_ERRORS,
-    P_DATA,
-    PDU_HEADER,
-    PDV_HEADER,
-    ProtocolError,
-)
+from node.net.dimse.upper_layer import P_DATA, PDU_HEADER, PDV_HEADER, InlineUpperLayer
 from node.net.status import CLASS_NOT_SUPPORTED, DimseStatus
-
-if TYPE_CHECKING:
-    from node.net.dimse.association import DirectAssociation
+from node.net.transfer import DECODING_ERRORS, ProtocolError, Sink, StoreRequest
 
 LARGEST_COMMAND_BYTES = 16 * 1024
 LARGEST_MESSAGE_BYTES = 8 * 2**20
@@ -40,27 +30,12 @@ _CLASS, _FIELD, _ID, _ANSWERS, _PRIORITY, _DATASET = 0x2, 0x100, 0x110, 0x120, 0
 _STATUS, _COMMENT, _INSTANCE, _ORIGINATOR = 0x900, 0x902, 0x1000, 0x1030
 
 
-@dataclass(frozen=True, kw_only=True)
-class StoreRequest:
-    sop_class_uid: str
-    sop_uid: str
-    transfer_syntax: str
-    urgent: bool = False
-    move_originator: str = ""
-
-
-class Sink(Protocol):
-    """Takes one object's dataset as it arrives."""
-
-    def write(self, chunk: bytes | memoryview) -> None: ...
-    def finish(self) -> DimseStatus: ...
-    def abandon(self) -> None: ...
-
-
 class StreamingMessages(DIMSEServiceProvider):
-    def __init__(self, assoc: DirectAssociation) -> None:
+    def __init__(self, assoc: Association, upper_layer: InlineUpperLayer) -> None:
         super().__init__(assoc)
-        self._direct = assoc
+        self._upper_layer, upper_layer.receive_fragment = upper_layer, self.receive_fragment
+        self._open_sink: Callable[[StoreRequest], Sink] | None = None
+        self._after_store: Callable[[], None] = lambda: None
         self._command = bytearray()
         self._fields: dict[int, bytes] = {}
         self._sink: Sink | None = None
@@ -75,16 +50,24 @@ class StreamingMessages(DIMSEServiceProvider):
             context_id, message = self.next_message(block=block)
             if not message or message.MessageIDBeingRespondedTo is not None:
                 return context_id, message
-            self._direct.serve(context_id, message)
+            self.assoc._serve_request(message, context_id)
 
     def next_message(self, *, block: bool) -> Any:
         """A context id and a request or answer; two Nones if there is none."""
         if block:
-            self._direct.dul.read_until(self.has_news)
+            self._upper_layer.read_until(self.has_news)
         return (None, None) if self.msg_queue.empty() else self.msg_queue.get_nowait()
 
+    def store_into(
+        self,
+        open_sink: Callable[[StoreRequest], Sink] | None,
+        after_store: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Say where the peer's objects go. Without a sink it may store none."""
+        self._open_sink, self._after_store = open_sink, after_store
+
     def has_news(self) -> bool:
-        return not (self.msg_queue.empty() and self._direct.dul.established)
+        return not (self.msg_queue.empty() and self._upper_layer.established)
 
     def abandon(self) -> None:
         """Drop the object that was on its way when the connection ended."""
@@ -109,7 +92,7 @@ class StreamingMessages(DIMSEServiceProvider):
             if control & _IS_LAST:
                 self._sink = None
                 self._answer_store(context_id, sink.finish())
-                self._direct.after_store()
+                self._after_store()
         elif self.message:
             for chunk in chunks:
                 self._pass_on(context_id, 0, chunk)
@@ -130,7 +113,7 @@ class StreamingMessages(DIMSEServiceProvider):
             (_DATASET, _number(0)),
             (_INSTANCE, _uid(request.sop_uid)),
         )
-        self._store_status, upper_layer = None, self._direct.dul
+        self._store_status, upper_layer = None, self._upper_layer
         try:
             upper_layer.socket.connection.sendall(_pdu(context_id, _IS_COMMAND | _IS_LAST, command))
             for pdus in self._data_pdus(context_id, dataset):
@@ -166,7 +149,7 @@ class StreamingMessages(DIMSEServiceProvider):
 
     def _receive_command(self, context_id: int) -> None:
         command, self._command = bytes(self._command), bytearray()
-        context = self._direct._accepted_cx.get(context_id)
+        context = self.assoc._accepted_cx.get(context_id)
         if context is None or self._sink or self.message:
             raise ProtocolError("it sent a command out of turn")
         fields = self._fields = _decode_command(command)
@@ -186,9 +169,9 @@ class StreamingMessages(DIMSEServiceProvider):
                 urgent=fields.get(_PRIORITY) == _number(_HIGH_PRIORITY),
                 move_originator=_text_in(fields, _ORIGINATOR),
             )
-            if self._direct.open_sink is None:
+            if self._open_sink is None:
                 raise ProtocolError("it sent an object that was not asked for")
-            self._sink = self._direct.open_sink(request)
+            self._sink = self._open_sink(request)
 
     def _answer_store(self, context_id: int, status: DimseStatus) -> None:
         comment = status.comment[:64].encode()
@@ -201,7 +184,7 @@ class StreamingMessages(DIMSEServiceProvider):
             *([(_COMMENT, comment + b" " * (len(comment) % 2))] if comment else []),
             (_INSTANCE, self._fields.get(_INSTANCE, b"")),
         )
-        self._direct.dul.socket.send(_pdu(context_id, _IS_COMMAND | _IS_LAST, command))
+        self._upper_layer.socket.send(_pdu(context_id, _IS_COMMAND | _IS_LAST, command))
 
     def _pass_on(self, context_id: int, control: int, fragment: bytes | memoryview) -> None:
         self._message_bytes += len(fragment)
@@ -211,13 +194,13 @@ class StreamingMessages(DIMSEServiceProvider):
         primitive.presentation_data_value_list.append((context_id, bytes([control]) + fragment))
         message = self.message = self.message or DIMSEMessage()
         try:
-            if message.decode_msg(primitive, self._direct):
+            if message.decode_msg(primitive, self.assoc):
                 self.message = None
                 if not isinstance(whole := message.message_to_primitive(), C_CANCEL):
                     self.msg_queue.put((context_id, whole))
         except DECODING_ERRORS:
             raise ProtocolError("it sent a malformed command") from None
-        if self.msg_queue.qsize() > MAX_UNANSWERED_MESSAGES and self._direct.is_acceptor:
+        if self.msg_queue.qsize() > MAX_UNANSWERED_MESSAGES and self.assoc.is_acceptor:
             raise ProtocolError("it did not wait for our answers")
 
 

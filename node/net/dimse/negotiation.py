@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from pynetdicom.pdu_primitives import A_ASSOCIATE
 from pynetdicom.presentation import PresentationContext, build_context
 
 from node.net.classes import (
@@ -12,34 +11,10 @@ from node.net.classes import (
     VERIFICATION,
     is_storage_class,
 )
-from node.net.dimse.association import DirectAssociation
-from node.net.dimse.upper_layer import REMEMBERED_REQUESTS
 
 
-class Negotiator:
-    """A sender asks the same each time, and working out the answer takes as long as ten images."""
-
-    def __init__(self) -> None:
-        self._answers: dict[bytes, tuple[bytes, dict[int, PresentationContext]]] = {}
-
-    def accept(self, association: DirectAssociation, request: A_ASSOCIATE) -> None:
-        upper_layer = association.dul
-        if known := self._answers.get(upper_layer.request_pdu):
-            answer, association._accepted_cx = known
-            association.requestor.ae_title = request.calling_ae_title
-            association.is_established = True
-            return upper_layer.accept_with(answer)
-        proposed = request.presentation_context_definition_list
-        association.acceptor.supported_contexts = _supported(proposed)
-        association.acse.negotiate_association()
-        if association.usable and upper_layer.request_pdu:
-            if len(self._answers) >= REMEMBERED_REQUESTS:
-                self._answers.clear()
-            self._answers[upper_layer.request_pdu] = upper_layer.sent_pdu, association._accepted_cx
-
-
-def _supported(proposed: Sequence[PresentationContext]) -> list[PresentationContext]:
-    """Built for each request, as copying a table of all classes would take longer."""
+def supported_contexts(proposed: Sequence[PresentationContext]) -> list[PresentationContext]:
+    """What we accept of the proposed contexts, each with our transfer syntaxes, best first."""
     offered: dict[str, set[str]] = {}
     for context in proposed:
         offered.setdefault(context.abstract_syntax or "", set()).update(context.transfer_syntax)

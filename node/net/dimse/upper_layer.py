@@ -5,8 +5,6 @@ passes each PDU through several queues and copies. Here whoever waits for a mess
 state machine, blocked on the socket, and data PDUs are streamed past it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import select
@@ -15,52 +13,29 @@ import ssl
 import struct
 import time
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pydicom.errors import BytesLengthException
+from pynetdicom.association import Association
 from pynetdicom.dul import DULServiceProvider
 from pynetdicom.fsm import InvalidEventError
-from pynetdicom.pdu import A_ASSOCIATE_RQ
-from pynetdicom.pdu_primitives import A_ASSOCIATE
 from pynetdicom.transport import T_CONNECT, AssociationSocket
 
-if TYPE_CHECKING:
-    from node.net.dimse.association import DirectAssociation
+from node.net.transfer import BUFFER_BYTES, DECODING_ERRORS, ProtocolError
 
-BUFFER_BYTES = 2**20
 LARGEST_CONTROL_PDU_BYTES = 256 * 1024
-REMEMBERED_REQUESTS = 32
-_LARGEST_REMEMBERED_BYTES = 64 * 1024
-_REQUEST, P_DATA = 1, 4
+P_DATA = 4
 PDU_HEADER = struct.Struct(">BxL")
 PDV_HEADER = struct.Struct(">LBB")
 
 # States and events of PS3.8 9.2, as pynetdicom names them.
 _ESTABLISHED, _RELEASING, _CLOSING = "Sta6", "Sta7", "Sta13"
-_CONNECTED, _REQUESTED, _CLOSED, _INVALID_PDU = "Evt2", "Evt6", "Evt17", "Evt19"
-# What the decoders of pynetdicom and pydicom raise on bad input.
-DECODING_ERRORS = (
-    AssertionError,
-    AttributeError,
-    BytesLengthException,
-    EOFError,
-    LookupError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-    struct.error,
-)
-
-
-class ProtocolError(Exception):
-    """The peer sent what the standard does not allow."""
+_CONNECTED, _CLOSED, _INVALID_PDU = "Evt2", "Evt17", "Evt19"
 
 
 class BufferedSocket(AssociationSocket):
     """Wraps a socket that is already connected."""
 
-    def __init__(self, assoc: DirectAssociation, connection: socket.socket) -> None:
+    def __init__(self, assoc: Association, connection: socket.socket) -> None:
         super().__init__(assoc, client_socket=connection)
         if assoc.is_requestor:
             self.event_queue.get_nowait()  # "a connection came in"
@@ -132,36 +107,23 @@ class BufferedSocket(AssociationSocket):
         return self.connection.recv_into(self._buffer)
 
 
-class _Request(A_ASSOCIATE_RQ):
-    def __init__(self, encoded: bytes) -> None:
-        super().__init__()
-        self.decode(encoded)
-        self._primitive = super().to_primitive()
-
-    def to_primitive(self) -> A_ASSOCIATE:
-        return self._primitive
-
-
-_decoded_request: Callable[[bytes], Any] = lru_cache(REMEMBERED_REQUESTS)(_Request)
-
-
 class InlineUpperLayer(DULServiceProvider):
     socket: BufferedSocket
+    receive_fragment: Callable[[int, int, Iterator[memoryview]], None]
+    """Takes the context id, control header and bytes of each value in a data PDU."""
 
-    def __init__(self, assoc: DirectAssociation) -> None:
+    def __init__(self, assoc: Association) -> None:
         super().__init__(assoc)
-        self._direct = assoc
         self.trouble = ""
         """Why the connection ended, if not in order."""
         self.broke_protocol = False
-        self.request_pdu = self.sent_pdu = b""
 
     @property
     def established(self) -> bool:
         return self.state_machine.current_state == _ESTABLISHED and self.is_alive()
 
     def start(self) -> None:
-        self._direct._dul_ready.set()
+        self.assoc._dul_ready.set()
         self._run_state_machine()
 
     def is_alive(self) -> bool:
@@ -179,22 +141,13 @@ class InlineUpperLayer(DULServiceProvider):
         self.to_provider_queue.put(primitive)
         self._run_state_machine()
 
-    def accept_with(self, answer: bytes) -> None:
-        """Send an A-ASSOCIATE-AC that is already encoded."""
-        self.socket.send(answer)
-        self.state_machine.transition(_ESTABLISHED)
-
-    def _send(self, pdu: Any) -> None:
-        self.sent_pdu = pdu.encode()
-        self.socket.send(self.sent_pdu)
-
     def receive_pdu(self, wait: bool = False, timeout: float | None = None) -> Any:
         if wait:
             self.read_until(lambda: not self.to_user_queue.empty())
         return super().receive_pdu()
 
     def read_until(self, done: Callable[[], bool]) -> None:
-        """Or until the connection ends. The socket's own timeout bounds each wait."""
+        """Read until `done` or the connection ends. The socket's timeout bounds each wait."""
         while not done() and self.is_alive():
             self.read_pdu()
 
@@ -223,11 +176,7 @@ class InlineUpperLayer(DULServiceProvider):
                 return None  # it crossed our request to release
             raise ProtocolError("it sent data outside an association")
         try:
-            if kind == _REQUEST and length <= _LARGEST_REMEMBERED_BYTES:
-                self.request_pdu = bytes(encoded)
-                pdu, event = _decoded_request(self.request_pdu), _REQUESTED
-            else:
-                pdu, event = self._decode_pdu(encoded)
+            pdu, event = self._decode_pdu(encoded)
         except DECODING_ERRORS:
             raise ProtocolError("it sent a malformed PDU") from None
         self._recv_pdu.put(pdu)
@@ -239,7 +188,7 @@ class InlineUpperLayer(DULServiceProvider):
             length -= size + 4
             if size < 2 or length < 0:
                 raise ProtocolError("it sent a malformed PDU")
-            self._direct.dimse.receive_fragment(context_id, control, self.socket.chunks(size - 2))
+            self.receive_fragment(context_id, control, self.socket.chunks(size - 2))
 
     def _fail(self, event: str, trouble: str) -> None:
         self.trouble = self.trouble or trouble

@@ -11,7 +11,7 @@ import httpx
 from pydicom.tag import Tag
 
 from node.errors import NeverWorksError, TryAgainError
-from node.net.archive import (
+from node.net.query_retrieve import (
     MAX_MATCHES,
     RETRIEVAL_PATIENCE,
     UNIQUE_KEYS,
@@ -21,8 +21,7 @@ from node.net.archive import (
     Wanted,
     unique_keys,
 )
-from node.net.dimse.messages import Sink, StoreRequest
-from node.net.dimse.upper_layer import ProtocolError
+from node.net.transfer import ProtocolError, Sink, StoreRequest
 from node.net.web.client import (
     DICOM_JSON,
     check_response,

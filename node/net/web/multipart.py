@@ -8,9 +8,9 @@ from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
-from node.net.dimse.messages import Sink, StoreRequest
 from node.net.files import LARGEST_META_BYTES
 from node.net.status import CANNOT_UNDERSTAND, DimseStatus
+from node.net.transfer import Sink, StoreRequest
 from pipelines.dicom.attributes import Attributes
 from pipelines.dicom.parser import ParsedHeader, read_meta
 from pipelines.errors import InputError
