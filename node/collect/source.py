@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import func, select
 
 from node.config import Settings
 from node.config.peer import Peer
@@ -16,6 +16,7 @@ from node.config.receive import Sender
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger, open_ledger
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
+from node.ledger.studies.receiving import empty_scratch_ledger
 from node.net.archive import archive_at
 from node.net.query_retrieve import Archive, LeftOut
 from node.receive.admission import is_loopback
@@ -65,10 +66,8 @@ class StudyRetriever:
                 spool.study_dir(study_uid).rename(folder)
             return Fetched(paths, left_out)
         finally:
-            with ledger.write() as tx:
-                tx.execute(delete(StudyRow))
-                tx.execute(delete(QuarantineRow))
-                spool.erase_study(study_uid)
+            empty_scratch_ledger(ledger)
+            spool.erase_study(study_uid)
 
     def _fetch(self, study_uid: str, series_uid: str) -> LeftOut:
         try:

@@ -9,10 +9,10 @@ from sqlalchemy import Double, Executable, bindparam, exists, literal, select, u
 from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import Settings
-from node.deliver import outbox
 from node.deliver.sender import DestinationSender
 from node.deliver.webhook import Webhook
 from node.ledger.database import Ledger
+from node.ledger.deliveries import outbox
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, NotificationRow
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.operations import Pausable
@@ -67,14 +67,12 @@ def run(
                 if lane := lanes.get((kind, name)):
                     lane.wake.set()
                 elif kind == "to":
-                    with ledger.write() as tx:
-                        outbox.fail_unconfigured(tx, settings, name)
+                    outbox.fail_unconfigured(ledger, name)
             in_hand = [parcel for courier in couriers.values() for parcel in courier.in_hand]
             if not in_hand:
                 renewed_at = time.monotonic()
             elif time.monotonic() > renewed_at + outbox.LEASE_S / 4:
-                with ledger.write() as tx:
-                    outbox.renew(tx, in_hand)
+                outbox.renew(ledger, in_hand)
                 renewed_at = time.monotonic()
             pause_s = BUSY_POLL_S if _BUSY in due else IDLE_POLL_S
         except SQLAlchemyError as error:

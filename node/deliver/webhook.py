@@ -3,11 +3,10 @@
 import logging
 from datetime import UTC, datetime
 
-from sqlalchemy import delete, select, update
-
 from node.config.deliver import WebhookSettings
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
+from node.ledger.deliveries import webhooks
 from node.ledger.schema.deliveries import NotificationRow
 from node.net.web.client import check_response, http_client, reaching
 
@@ -26,22 +25,10 @@ class Webhook:
 
     def post_due(self) -> bool:
         """One call; False if none was due."""
-        with self._ledger.write() as tx:
-            due = select(NotificationRow).where(NotificationRow.due_at <= tx.now)
-            due = due.order_by(NotificationRow.id).limit(1).with_for_update(skip_locked=True)
-            if (row := tx.scalar(due)) is None:
-                return False
-            row.attempts += 1
-            row.due_at = tx.now + 3 * self._settings.timeout_s  # a lease
+        if (row := webhooks.claim_call(self._ledger, self._settings)) is None:
+            return False
         failure = self._post(row)
-        with self._ledger.write() as tx:
-            if failure and tx.now < row.created_at + self._settings.give_up_after_s:
-                due_at = tx.now + self._settings.pause_s(row.attempts)
-                tx.execute(update(NotificationRow).filter_by(id=row.id).values(due_at=due_at))
-            else:
-                tx.execute(delete(NotificationRow).filter_by(id=row.id))
-                if failure:
-                    tx.note("webhook given up", f"{row.payload.get('event')}: {failure}")
+        webhooks.end_call(self._ledger, self._settings, row, failure)
         if failure and row.attempts == 1:
             log.warning("%s It will be tried again.", failure)
         return True

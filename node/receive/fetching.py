@@ -1,22 +1,19 @@
 """Brings objects from the PACS into the spool and the ledger."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from sqlalchemy import exists, select
 
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
-from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
-from node.ledger.studies.arrivals import open_study
+from node.ledger.studies.receiving import expecting
 from node.net.query_retrieve import RETRIEVAL_PATIENCE, Archive, LeftOut, Wanted
 from node.receive.receiver import Receiver
 from node.spool.files import Spool
 from node.spool.inbox import unrecorded_files
 from node.spool.incoming import InstanceOrigin
-from pipelines.wording import counted
 
 _RECORDING_TIMEOUT_S = 60
 
@@ -42,17 +39,6 @@ def fetch(
             lasting = isinstance(first, NeverWorksError) and isinstance(second, NeverWorksError)
             reasons = " ".join(dict.fromkeys(map(str, (first, second))))
             raise (NeverWorksError if lasting else TryAgainError)(reasons) from None
-
-
-def note_left_out(ledger: Ledger, study_uid: str, left_out: LeftOut) -> None:
-    """Put on the study's timeline, once, what a fetch passed over."""
-    for name, count in left_out.items():
-        detail = f"{counted(count, 'object')} that C-GET cannot fetch, of the class {name}."
-        with ledger.write() as tx:
-            study_id = tx.scalar(select(StudyRow.id).filter_by(uid=study_uid))
-            noted = select(EventRow.id).filter_by(study_id=study_id, detail=detail)
-            if study_id and not tx.scalar(noted.limit(1)):
-                tx.note("left out", detail, study_id=study_id)
 
 
 class NoRoomError(TryAgainError):
@@ -83,7 +69,7 @@ def fetch_by_get(ledger: Ledger, archive: Archive, wanted: Wanted) -> LeftOut:
 
 def fetch_by_move(ledger: Ledger, archive: Archive, wanted: Wanted) -> LeftOut:
     """A receiver must be listening, on this spool."""
-    with _expecting(ledger, wanted.study_uid, archive.peer.timeout_s * RETRIEVAL_PATIENCE):
+    with expecting(ledger, wanted.study_uid, archive.peer.timeout_s * RETRIEVAL_PATIENCE):
         archive.move(wanted)
         # Everything that the PACS has sent was in an inbox before it heard success.
         spool, deadline = Spool(ledger.settings.spool_dir), time.monotonic() + _RECORDING_TIMEOUT_S
@@ -101,19 +87,3 @@ def fetch_by_move(ledger: Ledger, archive: Archive, wanted: Wanted) -> LeftOut:
                 f"Check the address that it has for {archive.own_ae_title}."
             )
     return LeftOut()
-
-
-@contextmanager
-def _expecting(ledger: Ledger, study_uid: str, longest_s: float) -> Iterator[None]:
-    with ledger.write() as tx:
-        study = open_study(tx, study_uid)
-        study.fetching_until = until = max(study.fetching_until + 1e-3, tx.now + longest_s)
-    try:
-        yield
-    finally:
-        with ledger.write() as tx:
-            # A later time is another fetch's, which is still under way.
-            if (row := tx.lock_study(study.id)) and row.fetching_until == until:
-                row.fetching_until = tx.now
-                if not row.revision:
-                    tx.delete(row)

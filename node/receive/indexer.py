@@ -10,7 +10,8 @@ from itertools import islice
 from sqlalchemy.exc import SQLAlchemyError
 
 from node.ledger.database import Ledger
-from node.ledger.studies.arrivals import hold_studies, quarantine, record_arrivals, release_study
+from node.ledger.studies import receiving
+from node.ledger.studies.receiving import BATCH_OBJECTS
 from node.receive.echoes import without_echoes
 from node.spool.files import Spool
 from node.spool.inbox import Inbox
@@ -18,7 +19,6 @@ from node.spool.incoming import IncomingInstance
 
 log = logging.getLogger(__name__)
 
-BATCH_OBJECTS = 500
 MAX_WAITING = 10_000
 _GATHER_S = 0.5
 _HOLD_S, _RENEW_HOLD_S = 5.0, 1.0
@@ -175,16 +175,13 @@ class Indexer:
         return left
 
     def _record_group(self, group: list[IncomingInstance], study: OpenStudy | None) -> None:
-        new = [] if group[0].problem else without_echoes(self._ledger, group)
-        with self._ledger.write() as tx:
-            if group[0].problem:
-                for arrival in group:
-                    quarantine(tx, self._spool, arrival)
-            elif new:
-                recorded = record_arrivals(tx, self._settings, new, hold_s=_HOLD_S * bool(study))
-                if study:
-                    study.pushed |= recorded.pushed
-                    study.unheld_at = study.unheld_at or recorded.unheld_at
+        if group[0].problem:
+            receiving.quarantine_all(self._ledger, group)
+        elif new := without_echoes(self._ledger, group):
+            recorded = receiving.index(self._ledger, new, hold_s=_HOLD_S * bool(study))
+            if study:
+                study.pushed |= recorded.pushed
+                study.unheld_at = study.unheld_at or recorded.unheld_at
         for arrival in group:
             arrival.path.unlink(missing_ok=True)
 
@@ -193,19 +190,12 @@ class Indexer:
         notes = self._notes[:]
         if not (renew or finished or notes):
             return
-        settle_s = self._settings.routing.settle_s
         try:
             for study in finished.values():
                 if study.unheld_at is not None:
-                    with self._ledger.write() as tx:
-                        settled_at = tx.now + settle_s * study.pushed
-                        unheld_at = min(study.unheld_at, tx.now + settle_s)  # clocks step back
-                        release_study(tx, study.uid, max(settled_at, unheld_at))
+                    receiving.end_hold(self._ledger, study.uid, study.unheld_at, study.pushed)
             if renew or notes:
-                with self._ledger.write() as tx:
-                    hold_studies(tx, held, _HOLD_S)
-                    for action, detail in notes:
-                        tx.note(action, detail)
+                receiving.renew_holds(self._ledger, held, _HOLD_S, notes)
                 self._renewed_at = time.monotonic()
         except SQLAlchemyError as error:
             log.error("The ledger cannot be written: %s", type(error).__name__)

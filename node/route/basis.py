@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from node.analysis.run import Selection
 from node.ledger.database import Ledger
-from node.ledger.results.standing import Basis, StudyContent, last_answer
+from node.ledger.results.standing import Basis, ResultInput, last_answer
 from node.ledger.schema.jobs import GroundsRow
 from node.ledger.schema.studies import InstanceRow
 from node.route.stored import StoredRequest, StoredStudy
@@ -32,8 +32,8 @@ def basis_of(
     else:
         telling = [one for one in study.annotations if one.modality in OUTLINE_MODALITIES]
 
-    def source(of: Study) -> StudyContent:
-        return StudyContent(
+    def source(of: Study) -> ResultInput:
+        return ResultInput(
             uid=of.uid,
             at_hand={one.sop_uid: loaded.digests[one.path] for one in of.instances},
             read={one.sop_uid: loaded.digests[one.path] for one in of.instances if one in read},

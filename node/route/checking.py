@@ -1,6 +1,5 @@
 """Keeps a study true to the PACS: whose it is, and which of its marks and outlines still exist."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -10,23 +9,24 @@ from sqlalchemy import exists, or_, select
 
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
+from node.ledger.routing import checks, settling
+from node.ledger.routing.checks import HAS_JOB
+from node.ledger.routing.ownership import PacsWord, differ
+from node.ledger.routing.priors import reopen_failed_searches
 from node.ledger.schema.jobs import JobRow
-from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, SetAside, StudyRow
+from node.ledger.schema.studies import AskRow, InstanceRow, SetAside, StudyRow
 from node.ledger.studies import holdings
 from node.net.archive import archive_for
 from node.net.query_retrieve import Archive, CappedError, FoundStudy
 from node.receive.fetching import fetch
-from node.route.ownership import Claim, PacsWord, differ, owner_of
 from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
 from node.route.stored import load_study
 from pipelines.identity import is_result_uid
 from pipelines.imaging.study import Patient
 
-HAS_JOB = exists().where(JobRow.study_id == StudyRow.id)
 _FLAWED = JobRow.flaw.is_not(None)
 _FRESH_S = 300
 """A study that came whole within this time is the PACS's own latest word."""
-_LONGEST_RETRY_S = 600
 _NO_IMAGES = ANNOTATION_MODALITIES | {"OT", "DOC"}
 
 
@@ -67,42 +67,20 @@ def check_before_routing(ledger: Ledger, study_id: int) -> bool:
     try:
         check_study(ledger, study_id, archive_for(ledger.settings), last_try=last_try, marks=True)
     except _UnsettledError as error:
-        with ledger.write() as tx:
-            if locked := tx.lock_study(study_id):
-                reason = f"Its patient is in doubt, and the PACS cannot be asked: {error}"
-                if locked.reason != reason:
-                    tx.note("routing put off", reason, study_id=study_id)
-                locked.reason, locked.routing_until, locked.routing_attempts = reason, 0, 0
-                gap_s = min(max(routing.first_poll_s, waited_s / 3), routing.longest_poll_s)
-                locked.route_soon(tx.now + gap_s)
+        reason = f"Its patient is in doubt, and the PACS cannot be asked: {error}"
+        gap_s = min(max(routing.first_poll_s, waited_s / 3), routing.longest_poll_s)
+        settling.put_off(ledger, study_id, reason, gap_s)
         return False
     return True
 
 
 def check_again(ledger: Ledger, study_id: int) -> None:
     """A PACS tells of few of its changes, so it is asked while a study's images are here."""
-    with ledger.write() as tx:
-        study = tx.lock_study(study_id)
-        if study is None or study.check_at is None or study.check_at > tx.now:
-            return
-        compared = exists().where(PriorRow.prior_id == study_id)
-        matters = tx.scalar(select(StudyRow.id).filter_by(id=study_id).where(HAS_JOB | compared))
-        if not (matters and study.size_bytes and ledger.settings.queried_pacs):
-            study.check_at = None
-            return
-        study.check_at = tx.now + _LONGEST_RETRY_S  # if this one comes to no end
+    if not checks.claim(ledger, study_id):
+        return
     with suppress(_UnsettledError):
         if check_study(ledger, study_id, archive_for(ledger.settings)):
-            _reopen_failed_searches(ledger, study_id)
-
-
-def _reopen_failed_searches(ledger: Ledger, study_id: int) -> None:
-    """The PACS answers again, so a result that went without a prior may now get one."""
-    with ledger.write() as tx:
-        if (study := tx.lock_study(study_id)) and study.instance_count:
-            for search in tx.scalars(select(PriorRow).filter_by(study_id=study_id, failed=True)):
-                search.revision = None
-                study.route_soon(tx.now)
+            reopen_failed_searches(ledger, study_id)
 
 
 class _UnsettledError(TryAgainError):
@@ -132,17 +110,11 @@ def check_study(
     except NeverWorksError:
         pass  # this PACS answers no queries, so the objects must speak for themselves
     if word or _in_doubt(ledger, study_id):
-        _settle_patient(ledger, study_id, word)
-    with ledger.write() as tx:
-        if (study := tx.lock_study(study_id)) is None or archive is None:
-            return False
-        # The gaps double, so a study costs about 15 checks in a month.
-        gap_s = max(holdings.FIRST_CHECK_S, tx.now - study.last_received_at)
-        study.check_at = tx.now + (min(gap_s / 4, _LONGEST_RETRY_S) if trouble else gap_s)
-        strays = exists().where(InstanceRow.study_id == study_id)
-        doubted = tx.scalar(select(strays.where(InstanceRow.set_aside == SetAside.STRAY)))
+        checks.settle_patient(ledger, study_id, word)
+    if archive is None or not (study := checks.schedule(ledger, study_id, failed=bool(trouble))):
+        return False
     disowned = any(one.patient.id not in ("", study.patient_id) for one in found)
-    if trouble and (doubted or disowned) and not last_try:
+    if trouble and not last_try and (disowned or _has_set_aside(ledger, study_id, SetAside.STRAY)):
         raise _UnsettledError(str(trouble))
     return bool(found and not trouble)
 
@@ -186,9 +158,9 @@ def _consult(
         refetched = False
     # A former patient may live on in the PACS through our results alone.
     imaged = [one for one in found if not one.modalities or set(one.modalities) - _NO_IMAGES]
-    rows = [r for r in _candidates(ledger, study_id) if listing.has(r.series_uid, r.sop_uid)]
+    rows = [r for r in checks.candidates(ledger, study_id) if listing.has(r.series_uid, r.sop_uid)]
     if not imaged and refetched:  # only marks and outlines are left to tell
-        claimed = {claim.patient.id for claim in _claims(ledger, rows)}
+        claimed = {claim.patient.id for claim in checks.read_claims(ledger, rows)}
         imaged = [one for one in found if one.patient.id in claimed]
     patients = {one.patient.id: one.patient for one in imaged if one.patient.id}
     return PacsWord(
@@ -212,22 +184,16 @@ def _match_marks(ledger: Ledger, study_id: int, listing: _Listing, known: dict[s
     back = any(row.set_aside is SetAside.DELETED and row.sop_uid in listed for row in rows)
     if listed == known and not back:
         return False
-    with ledger.write() as tx:
-        study, absent = tx.lock_study(study_id), known.keys() - listed.keys()
-        return bool(study and holdings.match_pacs(tx, study, listed=listed, absent=absent))
+    return checks.record_marks(ledger, study_id, listed, absent=known.keys() - listed.keys())
 
 
 def _refetch(ledger: Ledger, study_id: int, listing: _Listing, named: Collection[Patient]) -> None:
     """Fetch anew what may have been corrected, once for each answer and state of the study."""
-
-    def occasion(study: StudyRow) -> str:
-        return hashlib.sha256(repr((study.revision, sorted(map(repr, named)))).encode()).hexdigest()
-
     study = _study(ledger, study_id)
-    if study.refetched_for == occasion(study):
+    if checks.was_refetched(study, named):
         return
-    rows = _candidates(ledger, study_id)
-    claims = _claims(ledger, rows)
+    rows = checks.candidates(ledger, study_id)
+    claims = checks.read_claims(ledger, rows)
     doubted = {claim.sop_uid for claim in claims if any(map(claim.contradicts, named))}
     by_series = defaultdict(list)
     for row in rows:
@@ -238,40 +204,19 @@ def _refetch(ledger: Ledger, study_id: int, listing: _Listing, named: Collection
     # A correction may have given the objects new UIDs.
     if any(claim.scanned for claim in claims) and any(one.id != study.patient_id for one in named):
         fetch_missing(ledger, listing.archive, study.uid, study.modalities.split())
-    with ledger.write() as tx:
-        if locked := tx.lock_study(study_id):
-            locked.refetched_for = occasion(locked)
+    checks.record_refetch(ledger, study_id, named)
 
 
-def _settle_patient(ledger: Ledger, study_id: int, word: PacsWord | None) -> None:
-    while True:  # until nothing arrives while the files are being read
-        revision = _study(ledger, study_id).revision
-        claims = _claims(ledger, _candidates(ledger, study_id))
-        with ledger.write() as tx:
-            if (study := tx.lock_study(study_id)) is None:
-                return
-            if study.revision != revision:
-                continue
-            vouched = holdings.vouched_for(tx, study)
-            known = vouched or holdings.was_answered(tx, study)
-            owner = owner_of(claims, holdings.patient_of(study) if known else None, vouched, word)
-            if owner is None:
-                holdings.set_strays_aside(tx, study, {})
-                return
-            own = (c.visit for c in claims if c.scanned and not c.contradicts(owner))
-            holdings.assign_patient(tx, study, owner, next(own, None))
-            strays = {c.sop_uid: c.patient.id for c in claims if c.contradicts(owner)}
-            holdings.set_strays_aside(tx, study, strays)
-            return
+def _has_set_aside(ledger: Ledger, study_id: int, *reasons: SetAside) -> bool:
+    held = exists().where(InstanceRow.study_id == study_id, InstanceRow.set_aside.in_(reasons))
+    with ledger.read() as tx:
+        return bool(tx.scalar(select(held)))
 
 
 def _in_doubt(ledger: Ledger, study_id: int) -> bool:
-    with ledger.read() as tx:
-        row = tx.get_one(StudyRow, study_id)
-        strays = exists().where(InstanceRow.study_id == study_id)
-        if tx.scalar(select(strays.where(InstanceRow.set_aside.in_(holdings.STRAYS)))):
-            return True
-    if not row.instance_count:
+    if _has_set_aside(ledger, study_id, *holdings.STRAYS):
+        return True
+    if not (row := _study(ledger, study_id)).instance_count:
         return False
     study = load_study(ledger, study_id).study
     return bool(study.conflict) or study.patient.id not in ("", row.patient_id)
@@ -280,15 +225,3 @@ def _in_doubt(ledger: Ledger, study_id: int) -> bool:
 def _study(ledger: Ledger, study_id: int) -> StudyRow:
     with ledger.read() as tx:
         return tx.get_one(StudyRow, study_id)
-
-
-def _candidates(ledger: Ledger, study_id: int) -> list[InstanceRow]:
-    """The objects that count if they are this patient's."""
-    with ledger.read() as tx:
-        rows = holdings.held_objects(tx, study_id)
-    return [row for row in rows if row.set_aside in (None, *holdings.STRAYS)]
-
-
-def _claims(ledger: Ledger, rows: Sequence[InstanceRow]) -> list[Claim]:
-    read = (Claim.read(row, ledger.settings.spool_dir) for row in rows)
-    return [claim for claim in read if claim]

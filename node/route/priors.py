@@ -8,9 +8,9 @@ from sqlalchemy import select
 from node.analysis.comparing import none_comparable, patient_conflict, why_no_search, why_not_prior
 from node.analysis.run import request_on
 from node.errors import NeverWorksError, TryAgainError
-from node.ledger.commands import drop_chosen_prior
 from node.ledger.database import Ledger
 from node.ledger.jobs.upsert import current_job
+from node.ledger.routing.priors import record_search
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import PriorRow, StudyRow
 from node.logs import describe, log_failure
@@ -53,7 +53,7 @@ def search_for_prior(ledger: Ledger, job: JobRow) -> None:
     except Exception as error:  # noqa: BLE001 - the wait must end whatever went wrong
         log_failure(f"The search for job {job.id}'s prior", error)
         found = NoPrior(f"The search for an earlier study failed: {describe(error)}", True)
-    _record(ledger, job, stored, wanted_uid, found)
+    record_search(ledger, job, stored.row.revision, wanted_uid, found)
 
 
 def check_chosen_prior(ledger: Ledger, job: JobRow, study_uid: str) -> None:
@@ -169,37 +169,6 @@ def _retrieve(
     if not last_try and (row.route_at is not None or analysing):
         raise TryAgainError("The earlier study is still arriving or being analysed.")
     return load_study(ledger, row.id)
-
-
-def _record(
-    ledger: Ledger,
-    job: JobRow,
-    stored: StoredStudy,
-    wanted_uid: str | None,
-    found: StudyRow | NoPrior,
-) -> None:
-    with ledger.write() as tx:
-        study = tx.lock_study(job.study_id)
-        search = tx.get(PriorRow, (job.study_id, job.pipeline))
-        if study is None or (search and search.wanted_uid != wanted_uid):
-            return
-        if isinstance(found, NoPrior) and drop_chosen_prior(tx, study.id, job.pipeline):
-            tx.note("prior refused", found.reason, study_id=study.id, job_id=job.id)
-            study.route_soon(tx.now)
-            return
-        search = search or PriorRow(study_id=job.study_id, pipeline=job.pipeline)
-        search.revision = stored.row.revision
-        if isinstance(found, NoPrior):
-            search.prior_id, search.reason, search.failed = None, found.reason, found.failed
-        else:
-            search.prior_id, search.prior_revision = found.id, found.revision
-            search.reason, search.failed = "", False
-        tx.add(search)
-        detail = found.reason if isinstance(found, NoPrior) else f"{found.started:%Y-%m-%d}"
-        tx.note("prior", detail, study_id=job.study_id, job_id=job.id)
-        if (waiting := tx.get(JobRow, job.id)) and waiting.need is Need.PRIOR:
-            waiting.due_at = None  # the router says whether to search again
-        study.route_soon(tx.now)
 
 
 def _imaging_modalities(study: Study) -> frozenset[str]:

@@ -8,8 +8,9 @@ from sqlalchemy import select
 from node.ledger.database import Ledger
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.ledger.studies.holdings import MARKS
+from node.ledger.studies.receiving import note_left_out
 from node.net.query_retrieve import Archive, CappedError, LeftOut
-from node.receive.fetching import fetch, note_left_out
+from node.receive.fetching import fetch
 from pipelines.identity import is_result_uid
 
 ANNOTATION_MODALITIES = MARKS | {"KO"}

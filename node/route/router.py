@@ -5,22 +5,25 @@ import json
 from dataclasses import asdict, replace
 from typing import Any
 
-from sqlalchemy import or_, select
+from sqlalchemy import select
 
 from node.analysis import run
 from node.analysis.rules import RoutingMatch, why_unwanted
-from node.config import Settings
-from node.ledger.database import Ledger, Transaction
-from node.ledger.jobs.upsert import Plan, current_job, end_unfinished, place_job
-from node.ledger.notifying import notify, notify_of_end
+from node.errors import NeverWorksError, TryAgainError
+from node.ledger.database import Ledger
+from node.ledger.jobs.upsert import Plan, current_job
 from node.ledger.results.standing import is_good, last_answer
-from node.ledger.schema.jobs import UNFINISHED, JobState
-from node.ledger.schema.studies import AskRow, InstanceRow, PriorRow, StudyRow
+from node.ledger.routing import settling
+from node.ledger.routing.priors import reopen_later_studies
+from node.ledger.routing.settling import Adoption
+from node.ledger.schema.jobs import UNFINISHED, JobRow
+from node.ledger.schema.studies import AskRow, InstanceRow, StudyRow
 from node.logs import describe, log_failure
-from node.route.adopting import ADOPTED, hand_over_outlines
+from node.net.archive import archive_for
+from node.route.adopting import hand_over_outlines
 from node.route.basis import basis_of
 from node.route.checking import check_before_routing
-from node.route.emptied import settle_if_empty
+from node.route.retrieval import fetch_missing
 from node.route.stored import StoredRequest, StoredStudy, load_request, load_study, load_wants
 from pipelines.contract import Declined, Need, Ready, Waiting
 from pipelines.errors import InputError
@@ -28,76 +31,50 @@ from pipelines.regions.asks import missing_images
 from pipelines.regions.labels import DEFAULT_NAMES
 from pipelines.registry import load_pipeline
 
-ROUTING_ATTEMPTS = 5
-
 
 def route_study(ledger: Ledger, study_id: int) -> None:
     """Route a study if it has settled and no other scheduler has it."""
-    if not _claim(ledger, study_id):
+    if not settling.claim(ledger, study_id):
         return
     try:
-        if not check_before_routing(ledger, study_id) or settle_if_empty(ledger, study_id):
+        if not check_before_routing(ledger, study_id) or _settle_if_empty(ledger, study_id):
             return
         stored = load_study(ledger, study_id)
-        of_outlines = hand_over_outlines(ledger, stored)
-        wants = [] if of_outlines == ADOPTED else load_wants(ledger, stored)
+        adoption = hand_over_outlines(ledger, stored)
+        wants = [] if adoption is Adoption.ADOPTED else load_wants(ledger, stored)
         plans = [_plan(ledger, stored, want) for want in wants]
-        _reopen_later_studies(ledger, stored.row)
+        reopen_later_studies(ledger, stored.row)
     except Exception as error:  # noqa: BLE001 - whatever it is, the study must say why
         log_failure(f"Routing study {study_id}", error)
-        with ledger.write() as tx:
-            if study := tx.lock_study(study_id):
-                study.reason = f"It could not be routed: {describe(error)}"
-                # After bad input, trying again would change nothing.
-                if isinstance(error, InputError) or study.routing_attempts >= ROUTING_ATTEMPTS:
-                    _give_up(tx, ledger.settings, study)
-        return
-    with ledger.write() as tx:
-        study = tx.lock_study(study_id)
-        if study is None:
-            return
-        study.routing_until, study.routing_attempts = 0, 0
-        if (study.revision, study.route_at) != (stored.row.revision, stored.row.route_at):
-            return
-        study.route_at, study.routing_failed = None, False
-        study.reason = "" if plans else of_outlines or why_unwanted(ledger.settings, stored.study)
-        _note_skipped(tx, stored)
-        if not plans:
-            tx.note("not routed", study.reason, study_id=study_id)
-        for plan in plans:
-            job = current_job(tx, study_id, plan.pipeline)
-            told = job if job and job.release and job.state is JobState.WAITING else None
-            place_job(tx, study, plan)
-            if told and told.is_current and told.state is JobState.DECLINED:  # with no worker
-                notify_of_end(tx, ledger.settings, told)
-        kept = [plan.pipeline for plan in plans]
-        reason = of_outlines or "No rule or ask applies any more."
-        end_unfinished(tx, study, JobState.DECLINED, reason, kept=kept)
+        # After bad input, trying again would change nothing.
+        return settling.fail(ledger, study_id, describe(error), final=isinstance(error, InputError))
+    settling.finish(
+        ledger,
+        stored.row,
+        plans,
+        adoption=adoption,
+        why_unwanted="" if plans or adoption else why_unwanted(ledger.settings, stored.study),
+        skipped=stored.study.skipped,
+    )
 
 
-def _claim(ledger: Ledger, study_id: int) -> bool:
-    with ledger.write() as tx:
-        study = tx.lock_study(study_id)
-        if study is None or study.route_at is None:
+def _settle_if_empty(ledger: Ledger, study_id: int) -> bool:
+    """End this routing of a study with no objects. For a flawed result they are fetched again."""
+    with ledger.read() as tx:
+        before = tx.get_one(StudyRow, study_id)
+        if before.instance_count:
             return False
-        if max(study.route_at, study.routing_until) > tx.now:
-            return False
-        # Counted first, so that a study that kills the scheduler cannot do so for ever.
-        study.routing_attempts += 1
-        if study.routing_attempts <= ROUTING_ATTEMPTS:
-            study.routing_until = tx.now + ledger.settings.work.lease_s
-            return True
-        study.reason = "It could not be routed: the scheduler stopped when it tried."
-        _give_up(tx, ledger.settings, study)
-        return False
-
-
-def _give_up(tx: Transaction, settings: Settings, study: StudyRow) -> None:
-    study.route_at, study.routing_attempts, study.routing_until = None, 0, 0
-    study.routing_failed = True
-    tx.note("routing failed", study.reason, study_id=study.id)
-    end_unfinished(tx, study, JobState.FAILED, study.reason)
-    notify(tx, settings, {"event": "routing_failed", "study": study.id})
+        current = select(JobRow.id).filter_by(study_id=study_id, is_current=True)
+        flawed = tx.scalar(current.where(JobRow.flaw.is_not(None)).limit(1))
+    routing, again = ledger.settings.routing, False
+    if flawed and (archive := archive_for(ledger.settings)):
+        try:
+            fetch_missing(ledger, archive, before.uid, None)
+        except (TryAgainError, NeverWorksError) as error:
+            in_time = ledger.clock() < before.last_received_at + routing.wait_for_series_s
+            again = in_time and isinstance(error, TryAgainError)
+    settling.finish_empty(ledger, before, again=again)
+    return True
 
 
 def _plan(ledger: Ledger, stored: StoredStudy, want: RoutingMatch) -> Plan:
@@ -205,39 +182,3 @@ def _deadlines(ledger: Ledger, study: StudyRow, pipeline: str) -> dict[Need, flo
         need: study.hurried_at if study.hurried_at >= at else at + wait_s(need)
         for need, at in since.items()
     }
-
-
-def _note_skipped(tx: Transaction, stored: StoredStudy) -> None:
-    for skipped in stored.study.skipped[:20]:
-        detail = f"{len(skipped.paths)} file(s) left out: {skipped.reason}"
-        tx.note("left out", detail, study_id=stored.row.id)
-
-
-def _reopen_later_studies(ledger: Ledger, study: StudyRow) -> None:
-    """This study may be a better prior than they found, or be their prior and have changed."""
-    if study.started is None:
-        return
-    found_date = (
-        select(StudyRow.started).where(StudyRow.id == PriorRow.prior_id).correlate(PriorRow)
-    )
-    later = (StudyRow.patient_id == study.patient_id) & (StudyRow.started > study.started)
-    outdated = (
-        select(PriorRow.study_id, PriorRow.pipeline)
-        .join(StudyRow, StudyRow.id == PriorRow.study_id)
-        .where(StudyRow.instance_count > 0, PriorRow.revision.is_not(None))
-        .where(
-            or_(
-                (PriorRow.prior_id == study.id) & (PriorRow.prior_revision != study.revision),
-                later & PriorRow.prior_id.is_(None),
-                later & (found_date.scalar_subquery() < study.started),
-            )
-        )
-    )
-    with ledger.read() as tx:
-        searches = tx.execute(outdated).all()
-    for study_id, pipeline in searches:
-        with ledger.write() as tx:
-            follow_up = tx.lock_study(study_id)
-            if follow_up and (search := tx.get(PriorRow, (study_id, pipeline))):
-                search.revision = None
-                follow_up.route_soon(tx.now)

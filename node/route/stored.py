@@ -15,7 +15,7 @@ from node.ledger.outline_studies import outline_studies_beside
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, OriginRow, PriorRow, StudyRow
-from node.route.recognising import recognise_copies
+from node.ledger.studies.recognising import recognise_copies
 from pipelines.contract import NoPrior, Prior, Request
 from pipelines.imaging.classify.overrides import KindOverride
 from pipelines.imaging.reading import read_study

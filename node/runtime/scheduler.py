@@ -13,16 +13,18 @@ from node.errors import TryAgainError
 from node.ledger.clock import ClockWatch
 from node.ledger.database import Ledger
 from node.ledger.heartbeats import report_error
+from node.ledger.jobs.publishing import PUBLISHABLE
+from node.ledger.routing.checks import HAS_JOB
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import StudyRow
+from node.ledger.studies.retention import apply_retention
 from node.logs import log, log_failure
 from node.net.archive import archive_for
-from node.route.checking import HAS_JOB, check_again
+from node.route.checking import check_again
 from node.route.polling import seek
 from node.route.router import route_study
 from node.route.stored import forget_studies
-from node.runtime.retention import apply_retention
-from node.runtime.sweeper import PUBLISHABLE, publish_due, sweep
+from node.runtime.sweeper import publish_due, sweep
 from node.work.broker import Broker
 from pipelines.contract import Need
 from pipelines.registry import load_pipeline, pipeline_names

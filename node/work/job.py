@@ -11,6 +11,7 @@ from node.analysis.run import Analysis, Selection
 from node.config import Settings
 from node.ledger.database import Ledger
 from node.ledger.jobs import leases
+from node.ledger.results.files import discard_results, read_headers, store_results
 from node.ledger.results.releases import next_edition, released_results
 from node.ledger.schema.jobs import JobRow, JobState
 from node.logs import describe, log, log_failure
@@ -18,7 +19,6 @@ from node.results.context import ResultReference
 from node.route.basis import basis_of
 from node.route.router import job_key
 from node.route.stored import forget_studies, load_request, load_study
-from node.spool.results import discard_results, read_headers, store_results
 from node.work.watchdog import guarded
 from pipelines.contract import Declined, Need, Request, Waiting
 from pipelines.encoding.source import SourceObject

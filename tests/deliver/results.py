@@ -11,13 +11,13 @@ from pydicom.uid import (
     generate_uid,
 )
 
+from node.ledger.results.files import store_results
 from node.ledger.results.releases import release
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.studies.arrivals import open_study
 from node.results.context import ResultObject
 from node.results.kinds import ResultKind
-from node.spool.results import store_results
 from pipelines.identity import result_uid
 from testbed.service import eventually
 from tests.support.objects import encoded, series

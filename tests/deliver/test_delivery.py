@@ -14,9 +14,9 @@ from pydicom.uid import (
 
 from node.config import Settings
 from node.config.deliver import Retrying
-from node.deliver import outbox
 from node.ledger.commands import set_paused
 from node.ledger.database import Ledger
+from node.ledger.deliveries import outbox
 from node.ledger.notifying import notify
 from node.ledger.results.recalls import stop_sending
 from node.ledger.schema.deliveries import DeliveryRow, NotificationRow

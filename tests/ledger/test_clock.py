@@ -8,7 +8,7 @@ from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import StudyRow
-from node.runtime.retention import apply_retention
+from node.ledger.studies.retention import apply_retention
 from pipelines.contract import Need
 from tests.ledger.test_retention import DAY_S, stored_study
 from tests.ledger.world import World

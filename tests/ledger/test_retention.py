@@ -2,7 +2,7 @@ import pytest
 
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import InstanceRow, PriorRow, StudyRow
-from node.runtime.retention import apply_retention
+from node.ledger.studies.retention import apply_retention
 from node.spool.files import Spool, write_durably
 from pipelines.contract import Need
 from tests.ledger.world import World

@@ -14,13 +14,13 @@ from node.config import Settings
 from node.ledger.database import open_ledger
 from node.ledger.jobs import leases
 from node.ledger.jobs.upsert import Plan, place_job
+from node.ledger.results.files import store_results
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
 from node.results.context import ResultContext, ResultObject
 from node.results.encode import encode_refusal
 from node.results.kinds import ResultKind
-from node.spool.results import store_results
 from tests.support.toy import Case
 
 

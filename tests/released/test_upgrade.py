@@ -18,8 +18,8 @@ from node.config import Settings
 from node.ledger.database import Ledger
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
+from node.ledger.studies.retention import apply_retention
 from node.receive.receiver import store_object
-from node.runtime.retention import apply_retention
 from node.spool.files import Spool
 from node.spool.incoming import InstanceOrigin
 from pipelines.alt.pipeline import Alt

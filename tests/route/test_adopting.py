@@ -3,9 +3,9 @@
 import pytest
 from pydicom import dcmread
 
+from node.ledger.routing.settling import Adoption
 from node.ledger.schema.jobs import FindingsRow, JobRow, Release
 from node.ledger.schema.studies import StudyRow
-from node.route.adopting import ADOPTED, OTHER_PATIENT
 from pipelines.imaging.study import Kind
 from testbed.dcmtk import storescu
 from tests.support.objects import written
@@ -50,7 +50,7 @@ def test_it_is_measured_whichever_comes_first(site, order, to):
     for path, title in [(site.case.images, "COREAD"), (site.outline, to)][::order]:
         site.push(path, title)
     assert site.volumes_ml() == [pytest.approx(site.case.mask().volume_ml)]
-    assert site.study("1.2.3.5").reason == ADOPTED
+    assert site.study("1.2.3.5").reason == Adoption.ADOPTED.value
     (job,) = rows(site.service.ledger, JobRow, state="done")
     assert job.asked == (to == "COREAD_ALT")
     assert not rows(site.service.ledger, JobRow, state="waiting")
@@ -74,7 +74,7 @@ def test_another_patients_is_not_used(site):
     site.push(site.case.images)
     site.push(edited(site.outline, of_another_patient))
     assert site.volumes_ml() == []
-    assert site.study("1.2.3.5").reason == OTHER_PATIENT
+    assert site.study("1.2.3.5").reason == Adoption.OTHER_PATIENT.value
 
 
 @pytest.mark.parametrize("fate", ["rejected", "corrected"])

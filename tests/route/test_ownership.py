@@ -2,7 +2,7 @@
 
 import pytest
 
-from node.route.ownership import Claim, PacsWord, owner_of
+from node.ledger.routing.ownership import Claim, PacsWord, owner_of
 from pipelines.imaging.identity import StudyIdentity
 from pipelines.imaging.study import Patient
 

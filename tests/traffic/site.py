@@ -16,8 +16,8 @@ from node.ledger import commands
 from node.ledger.schema.jobs import JobRow, Release
 from node.ledger.schema.operations import EventRow, Pausable
 from node.ledger.schema.studies import StudyRow
+from node.ledger.studies.retention import erase_study
 from node.route.priors import check_chosen_prior
-from node.runtime.retention import erase_study
 from pipelines.contract import NoPrior, Prior, Ready
 from pipelines.errors import InputError
 from pipelines.identity import is_result_uid

@@ -11,8 +11,8 @@ from pydicom.uid import generate_uid
 from node.ledger import commands
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
+from node.ledger.studies.retention import apply_retention
 from node.receive.receiver import store_object
-from node.runtime.retention import apply_retention
 from node.spool.files import Spool
 from node.spool.incoming import InstanceOrigin
 from pipelines.alt.pipeline import Alt

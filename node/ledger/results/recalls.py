@@ -189,8 +189,8 @@ def _taking(settings: Settings, names: Collection[str], kind: ResultKind) -> lis
 def _headers(
     tx: Transaction, settings: Settings, job: JobRow, results: Sequence[ResultRow]
 ) -> "list[Dataset]":
+    from node.ledger.results.files import read_headers
     from node.results.withdrawal import refile
-    from node.spool.results import read_headers
     from pipelines.imaging.study import Patient
 
     headers = read_headers(settings, results)
@@ -205,7 +205,7 @@ def _headers(
 def _send(
     tx: Transaction, settings: Settings, job: JobRow, made: "ResultObject", names: Iterable[str]
 ) -> None:
-    from node.spool.results import store_results
+    from node.ledger.results.files import store_results
 
     (row,) = store_results(settings, job.id, tx.get_one(StudyRow, job.study_id).uid, [made])
     tx.add(row)

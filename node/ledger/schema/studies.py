@@ -49,6 +49,8 @@ class StudyRow(Base):
     """When an admin ended its waits."""
     reason: Mapped[str] = mapped_column(default="")
     """Why it has no job, if it has none."""
+    adopted: Mapped[bool] = mapped_column(default=False)
+    """It holds only outlines, which are analysed with the study that they were drawn on."""
     check_at: Mapped[float | None] = mapped_column(index=True)
     """When the PACS is next asked what the study holds and whose it is."""
     refetched_for: Mapped[str | None]

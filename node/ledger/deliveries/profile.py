@@ -7,13 +7,13 @@ from sqlalchemy import select
 from node.config import Settings
 from node.config.deliver import Destination
 from node.ledger.database import Transaction
+from node.ledger.results.files import store_results
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
 from node.results.context import ResultObject
 from node.results.kinds import ResultKind
 from node.results.objects.sr_class import SR_CLASSES, as_sr_class
-from node.spool.results import store_results
 
 _SR_CLASS_NAMED = dict(
     zip(("comprehensive-3d", "comprehensive", "enhanced"), SR_CLASSES, strict=True)

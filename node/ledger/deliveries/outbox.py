@@ -8,12 +8,11 @@ from sqlalchemy import Select, exists, select, update
 
 from node.config import Settings
 from node.config.deliver import Destination
-from node.ledger.database import Transaction
+from node.ledger.database import Ledger, Transaction
 from node.ledger.notifying import notify
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.operations import Pausable, PauseRow
-from node.net.status import SUCCESS, DimseStatus
 
 log = logging.getLogger(__name__)
 
@@ -74,10 +73,13 @@ def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
     return parcels
 
 
-def renew(tx: Transaction, parcels: Collection[LeasedDelivery]) -> None:
-    for parcel in sorted(parcels, key=lambda parcel: parcel.id):
-        held = update(DeliveryRow).filter_by(id=parcel.id, attempts=parcel.attempt)
-        tx.execute(held.where(DeliveryRow.leased_until > 0).values(leased_until=tx.now + LEASE_S))
+def renew(ledger: Ledger, parcels: Collection[LeasedDelivery]) -> None:
+    with ledger.write() as tx:
+        for parcel in sorted(parcels, key=lambda parcel: parcel.id):
+            held = update(DeliveryRow).filter_by(id=parcel.id, attempts=parcel.attempt)
+            tx.execute(
+                held.where(DeliveryRow.leased_until > 0).values(leased_until=tx.now + LEASE_S)
+            )
 
 
 def begin_sending(tx: Transaction, parcel: LeasedDelivery) -> bool:
@@ -107,11 +109,6 @@ def hand_back(tx: Transaction, parcel: LeasedDelivery) -> DeliveryRow | None:
         return None
     row.leased_until = 0
     return row if row.state is DeliveryState.PENDING else None
-
-
-def mark_stored(row: DeliveryRow, status: DimseStatus) -> None:
-    row.status = status.code
-    row.reason = "" if status.code == SUCCESS else f"Stored with {status}."
 
 
 def mark_delivered(tx: Transaction, row: DeliveryRow) -> None:
@@ -145,11 +142,12 @@ def mark_failed(tx: Transaction, settings: Settings, row: DeliveryRow, reason: s
     _notify(tx, settings, row, "delivery_failed")
 
 
-def fail_unconfigured(tx: Transaction, settings: Settings, destination: str) -> None:
+def fail_unconfigured(ledger: Ledger, destination: str) -> None:
     pending = select(DeliveryRow).filter_by(state=DeliveryState.PENDING, destination=destination)
     reason = f"No destination is named {destination!r} in the configuration any more."
-    for row in tx.scalars(pending.limit(500).with_for_update(skip_locked=True)).all():
-        mark_failed(tx, settings, row, reason)
+    with ledger.write() as tx:
+        for row in tx.scalars(pending.limit(500).with_for_update(skip_locked=True)).all():
+            mark_failed(tx, ledger.settings, row, reason)
 
 
 def _note(tx: Transaction, row: DeliveryRow, action: str, detail: str) -> None:

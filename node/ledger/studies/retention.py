@@ -13,9 +13,9 @@ from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, PriorRow, QuarantineRow, StudyRow
 from node.ledger.studies.copies import forget_spare_files, retire
 from node.ledger.studies.erasure import erase_study
+from node.ledger.studies.recognising import recognise_copies
+from node.ledger.studies.unrecorded import account_for_files
 from node.logs import log
-from node.route.recognising import recognise_copies
-from node.runtime.unrecorded import account_for_files
 from node.spool.files import Spool
 
 _DAY_S = 86_400

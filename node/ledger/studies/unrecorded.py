@@ -9,9 +9,9 @@ from node.ledger.database import Ledger, Transaction
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
-from node.ledger.studies.arrivals import open_study, quarantine, record_arrivals
+from node.ledger.studies.arrivals import open_study, record_arrivals
+from node.ledger.studies.receiving import BATCH_OBJECTS, quarantine_all
 from node.logs import log, log_failure
-from node.receive.indexer import BATCH_OBJECTS
 from node.spool.files import Spool
 from node.spool.inbox import read_back
 from node.spool.incoming import IncomingInstance
@@ -52,8 +52,7 @@ def _record(ledger: Ledger, spool: Spool, paths: list[Path], *, was_analysed: bo
     for arrival in arrivals:
         if arrival.problem or spool.study_dir(arrival.study_uid) != arrival.path.parent:
             problem = arrival.problem or "It lay in another study's folder"
-            with ledger.write() as tx:
-                quarantine(tx, spool, replace(arrival, problem=problem))
+            quarantine_all(ledger, [replace(arrival, problem=problem)])
             arrival.path.unlink()
         else:
             # The PACS may have its results already, so only a resend starts another.
