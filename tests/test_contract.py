@@ -1,8 +1,5 @@
-"""The rules that every installed pipeline keeps, checked on its own phantom."""
+"""The shipped contract suite on every installed pipeline, and the node's own guards."""
 
-import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -11,95 +8,153 @@ from pydicom import dcmread
 from node.analysis import run
 from node.analysis.offline import analyse_studies
 from node.config import Settings
-from pipelines.contract import NoPrior, Ready, Request
-from pipelines.imaging.reading import find_files, read_studies
+from pipelines import codes, testing
+from pipelines.contract import (
+    Declined,
+    PipelineSettings,
+    Prior,
+    Request,
+    with_fitting_model,
+)
+from pipelines.findings import Probability, Provenance
+from pipelines.imaging.reading import read_studies
+from pipelines.learning.bundle import Bundle
+from pipelines.learning.card import Card
 from pipelines.registry import load_pipeline, pipeline_names
+from tests.released.volumetry import Volumetry
 from tests.support import validators
 
-
-class Phantom:
-    def __init__(self, name, folder):
-        self.name, self.folder, self.pipeline = name, folder / "phantom", load_pipeline(name)
-        self.folder.mkdir()
-        self.truth = self.pipeline.write_phantom(self.folder, 5)
-        self.settings = Settings(data_dir=folder / "data")
-        self.studies = read_studies([self.folder])
-        self.out = folder / "out"
-        self.entry = self.analysed(self.studies, self.out)
-
-    def analysed(self, studies, out):
-        (entry,) = analyse_studies(self.settings, studies, out, pipeline=self.name)
-        return entry
-
-    def request(self, study, **options):
-        settings = self.settings.for_pipeline(self.name)
-        return Request(study, settings, prior=NoPrior("None was found."), **options)
+PHANTOM_MODEL = Bundle(Card(pipeline="volume", name="toy", provenance=Provenance.PHANTOM))
+RULE_MODEL = Bundle(Card(pipeline="volume", name="rule", provenance=Provenance.RULE))
 
 
 @pytest.fixture(scope="module", params=pipeline_names())
 def phantom(request, tmp_path_factory):
-    return Phantom(request.param, tmp_path_factory.mktemp(request.param))
+    pipeline = load_pipeline(request.param)
+    assert pipeline.name == request.param
+    return testing.PhantomPatient(pipeline, tmp_path_factory.mktemp(request.param))
 
 
-def test_its_phantom_is_marked_and_gives_valid_results(phantom):
-    assert phantom.pipeline.name == phantom.name
-    assert len(phantom.settings.ae_title_of(phantom.name)) <= 16
-    assert all(study.is_phantom for study in phantom.studies)
-    assert phantom.entry["status"] == "done", phantom.entry["reason"]
-    json.dumps([phantom.entry, phantom.truth], allow_nan=False)
-    results = sorted(phantom.out.glob("*.dcm"))
+@pytest.mark.parametrize("check", testing.PIPELINE_CHECKS)
+def test_every_pipeline_keeps_the_contract(phantom, check):
+    check(phantom)
+
+
+def test_the_node_gets_the_same_findings_and_writes_valid_results(phantom, tmp_path):
+    settings, out = Settings(data_dir=tmp_path / "data"), tmp_path / "out"
+    (entry,) = analyse_studies(settings, phantom.studies, out, pipeline=phantom.pipeline.name)
+    assert entry["status"] == "done", entry["reason"]
+    assert entry | phantom.findings.as_json() == entry
+    results = sorted(out.glob("*.dcm"))
     assert {"SR", "OT"} <= {dcmread(path).Modality for path in results}
     sources = [instance.path for instance in phantom.studies[-1].instances]
     assert validators.result_errors(results, sources[:3]) == []
 
 
-def test_a_classification_names_its_evidence(phantom):
-    entry = phantom.entry
-    classified = entry["conclusion"] or any(one["probabilities"] for one in entry["regions"])
-    assert not classified or entry["model"]["sentence"]
-    assert phantom.studies[-1].patient.id not in json.dumps(entry)
+def test_the_example_of_the_last_manual_keeps_the_contract(tmp_path):
+    testing.check_pipeline(Volumetry(), tmp_path)
 
 
-def test_the_order_of_the_files_does_not_matter(phantom, tmp_path):
-    backwards = read_studies(list(find_files([phantom.folder]))[::-1])
-    assert phantom.analysed(backwards, tmp_path) == phantom.entry
+def changing(change, shipped=None):
+    """Volumetry, with the fields of its findings that `change(request, findings)` gives."""
+
+    class Changed(Volumetry):
+        def run(self, request, inputs):
+            findings = super().run(request, inputs)
+            return replace(findings, **change(request, findings))
+
+        def shipped_model(self):
+            return shipped
+
+    return Changed()
 
 
-def test_a_phantom_model_never_scores_a_patient(phantom, tmp_path):
-    patients = [replace(one, is_phantom=False, holds_phantom=False) for one in phantom.studies]
-    entry = phantom.analysed(patients, tmp_path)
-    assert entry["status"] == "done"
-    assert entry["model"] is None or entry["model"]["provenance"] != "phantom"
-    if entry["model"] is None:
-        assert not any(region["probabilities"] for region in entry["regions"])
+def by_own_model(request, findings):
+    return {"conclusion": "large", "model": PHANTOM_MODEL.evidence()}
 
 
-def test_without_an_ask_there_is_no_class(phantom):
-    request = phantom.request(phantom.studies[-1], asked=False)
-    selection = run.select(phantom.pipeline, request)
-    entry = run.analyse(phantom.settings, phantom.pipeline, request, selection).entry
-    assert entry["conclusion"] is None
-    assert not any(region["probabilities"] for region in entry["regions"])
-    assert entry["status"] == "done" or not phantom.pipeline.measures_unasked
+def with_probability(request, findings):
+    large = Probability("large", codes.MASS, 0.9)
+    return {"regions": (replace(findings.regions[0], probabilities=(large,)),)}
 
 
-def test_a_study_with_nothing_for_it_gets_a_reason(phantom):
-    study = replace(phantom.studies[-1], stacks=(), annotations=(), photographs=())
-    selection = run.select(phantom.pipeline, phantom.request(study))
-    assert not isinstance(selection, Ready)
-    assert selection.reason
-    assert study.patient.id not in selection.reason
+def by_barred_model(request, findings):
+    return {"model": (request.barred_model or request.model).evidence()}
 
 
-def test_mixed_patients_are_declined(phantom):
-    study = replace(phantom.studies[-1], conflict="The study mixes patients")
-    assert run.select(phantom.pipeline, phantom.request(study)).reason == study.conflict
+@pytest.mark.parametrize(
+    ("check", "pipeline", "complaint"),
+    [
+        ("phantom", changing(lambda r, _: {"summary": r.study.patient.id}), "name the patient"),
+        ("evidence", changing(with_probability), "names no evidence"),
+        ("file_order", changing(lambda r, _: {"summary": str(id(r.study))}), "other findings"),
+        ("phantom_model", changing(by_own_model), "scored a patient"),
+        ("phantom_model", changing(by_barred_model, RULE_MODEL), "scored a patient"),
+        ("phantom_model", changing(by_own_model, RULE_MODEL), "did not apply"),
+        ("phantom_model", changing(with_probability), "with no model"),
+        ("unasked", changing(by_own_model), "nobody asked"),
+    ],
+)
+def test_the_suite_finds_a_broken_rule(check, pipeline, complaint, tmp_path):
+    with pytest.raises(AssertionError, match=complaint):
+        getattr(testing, f"check_{check}")(testing.PhantomPatient(pipeline, tmp_path))
 
 
-def test_loading_them_imports_nothing_heavy():
-    script = (
-        "import sys; from pipelines.registry import *\n"
-        "[load_pipeline(name) for name in pipeline_names()]\n"
-        "print(*{'numba', 'SimpleITK', 'sklearn', 'torch', 'matplotlib', 'node'} & {*sys.modules})"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+@pytest.fixture
+def ball(tmp_path):
+    return testing.PhantomPatient(Volumetry(), tmp_path / "ball").studies[0]
+
+
+def as_patient(study):
+    return replace(study, is_phantom=False, holds_phantom=False)
+
+
+def entry_of(pipeline, study, **fields):
+    request = Request(study, PipelineSettings(), **fields)
+    return run.analyse(Settings(), pipeline, request, run.select(pipeline, request)).entry
+
+
+def test_the_node_declines_what_a_pipeline_scored_with_its_own_phantom_model(ball):
+    pipeline = changing(by_own_model)
+    assert entry_of(pipeline, ball)["conclusion"] == "large"
+    for entry in (
+        entry_of(pipeline, as_patient(ball)),
+        entry_of(pipeline, ball, prior=Prior(as_patient(ball))),
+    ):
+        assert (entry["status"], entry["conclusion"], entry["regions"]) == ("declined", None, [])
+        assert "never scores a patient" in entry["reason"]
+
+
+@pytest.mark.parametrize(
+    ("active", "shipped", "for_phantom", "for_patient"),
+    [
+        (PHANTOM_MODEL, RULE_MODEL, PHANTOM_MODEL, RULE_MODEL),
+        (RULE_MODEL, PHANTOM_MODEL, RULE_MODEL, RULE_MODEL),
+        (None, PHANTOM_MODEL, PHANTOM_MODEL, None),
+        (PHANTOM_MODEL, None, PHANTOM_MODEL, None),
+    ],
+)
+def test_the_node_hands_run_the_fitting_model(ball, active, shipped, for_phantom, for_patient):
+    given = []
+    pipeline = changing(lambda request, _: given.append(request.model) or {}, shipped)
+    entry_of(pipeline, ball, model=active)
+    entry_of(pipeline, as_patient(ball), model=active)
+    assert given == [for_phantom, for_patient]
+    with_real_prior = Request(ball, PipelineSettings(), model=active, prior=Prior(as_patient(ball)))
+    assert with_fitting_model(pipeline, with_real_prior).model is for_patient
+
+
+def test_a_study_of_mixed_patients_never_reaches_a_pipeline(ball, tmp_path):
+    class Reached(Volumetry):
+        def select(self, request):
+            return Declined("Reached")
+
+    assert entry_of(Reached(), ball)["reason"] == "Reached"
+    path = ball.stacks[0].instances[0].path
+    image = dcmread(path)
+    image.PatientID, image.PatientName = "SOMEONE-ELSE", "Else^Someone"
+    image.save_as(path)
+    (mixed,) = read_studies([tmp_path / "ball"])
+    entry = entry_of(Reached(), mixed)
+    assert entry["status"] == "declined" and "patient" in entry["reason"].lower()
+    assert "SOMEONE" not in entry["reason"].upper()

@@ -1,1 +1,6 @@
-"""Treatment response in chronic non-bacterial osteomyelitis (CNO), from two STIR studies."""
+"""Treatment response in chronic non-bacterial osteomyelitis (CNO), from two STIR studies.
+
+Start with `pipeline`. `classifier` adds a site's ensemble.
+"""
+
+__all__ = ["analysis", "model", "phantom", "pipeline", "report", "selection"]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipelines.cno.outcomes import SPELLINGS
 from pipelines.cno.selection import CnoInputs, choose_stations, select_inputs, why_unlike
 from pipelines.contract import (
     Declined,
@@ -22,12 +23,6 @@ from pipelines.regions.labels import DEFAULT_NAMES, LesionNames
 if TYPE_CHECKING:
     from pipelines.imaging.study import Study
     from pipelines.learning.trainer import Trainer
-
-SPELLINGS = {
-    **dict.fromkeys(("improved", "better", "i"), "improved"),
-    **dict.fromkeys(("stable", "persistent", "unchanged", "s"), "stable"),
-    **dict.fromkeys(("worse", "regressed", "r", "w"), "worse"),
-}
 
 
 class CnoSettings(PipelineSettings):

@@ -1,6 +1,5 @@
-"""Small outside pipelines, installed through entry points: the manual's example and two more."""
+"""Small outside pipelines, installed through entry points."""
 
-import re
 from datetime import datetime
 from pathlib import Path
 
@@ -24,8 +23,7 @@ def install_toys(folder):
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toys\nVersion: 1\n")
     (info / "entry_points.txt").write_text(ENTRY_POINTS)
-    manual = (ROOT / "docs" / "pipelines.md").read_text()
-    (folder / "volumetry.py").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
+    (folder / "volumetry.py").symlink_to(ROOT / "tests" / "released" / "volumetry.py")
     (folder / "toy_pipelines.py").symlink_to(Path(__file__).with_name("toy_pipelines.py"))
     return {"PYTHONPATH": str(folder)}
 
