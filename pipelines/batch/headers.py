@@ -31,7 +31,10 @@ class ImageFile:
 
 
 def check_size(size: tuple[int, ...], channels: int, role: str) -> None:
-    """`size` is in the file's order, with any volumes after the three axes."""
+    """Raises `InputError` for a file that is too large or holds several volumes.
+
+    `size` is in the file's order, with any volumes after the three axes.
+    """
     if math.prod(size) * channels > MAX_VOXELS:
         raise InputError(f"the {role} has more than {MAX_VOXELS:,} voxels")
     if math.prod(size[3:]) > 1:
@@ -41,7 +44,10 @@ def check_size(size: tuple[int, ...], channels: int, role: str) -> None:
 def grid_of(
     shape: tuple[int, ...], spacing_mm: Floats, axes: Floats, origin_mm: Floats, role: str
 ) -> Grid:
-    """Axes that rounding left a hair from square are squared; a tilted stack stays tilted."""
+    """Builds the grid that a header describes.
+
+    Axes that rounding left a hair from square are squared; a tilted stack stays tilted.
+    """
     if not np.isfinite([*spacing_mm, *axes.ravel(), *origin_mm]).all() or spacing_mm.min() <= 0:
         raise InputError(f"the {role} file does not say where its voxels lie")
     lengths = np.linalg.norm(axes, axis=1)

@@ -23,10 +23,12 @@ _MAX_STRUCTURES = 5000
 
 
 def is_image_file(path: Path) -> bool:
+    """Tells from its name whether a file is NIfTI, NRRD or MetaImage."""
     return path.name.lower().endswith((*_NIFTI, *_ITK_READERS))
 
 
 def read_image(path: Path) -> Volume:
+    """Reads a NIfTI, NRRD or MetaImage file that has one value for each voxel."""
     file = _read(path, "image")
     if file.values.shape[3] > 1 or file.values.dtype.kind == "c":
         raise InputError("the image has colours or several values for each voxel")

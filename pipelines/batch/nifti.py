@@ -24,7 +24,7 @@ _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 
 
 def read_nifti(path: Path, role: str) -> ImageFile:
-    """`role` names the file in a refusal."""
+    """Reads a NIfTI file, which a refusal calls by its `role`."""
     try:
         image: Any = load(path)
         if not isinstance(image, Nifti1Pair):

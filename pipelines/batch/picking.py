@@ -49,7 +49,9 @@ def pick(
     default_number: int | None = None,
     hides_numbers: bool = False,
 ) -> Pick:
-    """Every cell is honoured or refused, but for a diagnosis where the choice is plain without it.
+    """Chooses the structure that a row asks for.
+
+    Every cell is honoured or refused, but for a diagnosis where the choice is plain without it.
 
     `default_number` settles a row that asks for nothing. With `hides_numbers`, the mask's editors
     show only names, so a Label may never have been meant for it.

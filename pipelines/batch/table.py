@@ -22,6 +22,8 @@ PROBLEM_COLUMN = "coread_problem"
 
 @dataclass(frozen=True)
 class CaseFeatures:
+    """The features of one row of the table, or why it has none."""
+
     line: int
     """Of the row in the table of cases."""
     features: dict[str, float]

@@ -1,7 +1,5 @@
 """Shapes, shading and noise from which phantoms are painted. Positions are LPS in mm."""
 
-from __future__ import annotations
-
 from itertools import product
 
 import numpy as np
@@ -12,7 +10,7 @@ from pipelines.imaging.grid import Grid
 
 
 def positions_mm(grid: Grid) -> Values:
-    """(3, slices, rows, columns): x, y and z of every voxel."""
+    """Returns the x, y and z of every voxel, as (3, slices, rows, columns)."""
     origins, down, along = (
         np.asarray(vectors, np.float32).T.reshape(3, -1, 1, 1)
         for vectors in (grid.origins_mm, grid.row_step_mm, grid.column_step_mm)

@@ -1,7 +1,5 @@
 """Many phantom patients, with their truth and a sheet to train on."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from functools import partial
@@ -14,7 +12,7 @@ from pipelines.tables import write_table
 
 
 def write_cohort(pipeline: Pipeline[Any, Any], folder: Path, seeds: Sequence[int]) -> None:
-    """A folder for each seed, and beside them `truth.json` and `cases.csv`."""
+    """Writes a folder for each seed's patient, and beside them `truth.json` and `cases.csv`."""
     write = partial(_write_case, pipeline, folder)
     if len(seeds) < 16:  # Done before other processes would have started.
         cases = list(map(write, seeds))

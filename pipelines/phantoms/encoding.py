@@ -1,7 +1,5 @@
 """Writes volumes as a marked phantom study, in the manner of one vendor's scanner."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date, datetime, timedelta
@@ -32,7 +30,7 @@ _SOP_CLASSES = {
 
 @dataclass(frozen=True)
 class PhantomStudy:
-    """One visit. The same fields give the same UIDs; other fields give other UIDs."""
+    """A synthetic study, which writes its series as DICOM. The same fields give the same UIDs."""
 
     patient_id: str
     """Such as `PHANTOM-ALT-7`. Studies that share it are one patient's."""

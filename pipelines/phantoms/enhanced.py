@@ -1,7 +1,5 @@
 """The attributes of Enhanced MR and CT objects (PS3.3 A.36.2, A.38.1)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -36,6 +34,7 @@ def enhanced_attributes(
     started: datetime,
     injected: datetime | None,
 ) -> Dataset:
+    """Builds the attributes and functional groups that hold these images in one object."""
     is_ct = images[0].kind is Kind.CT
     types = zip(*map(_frame_type, images), strict=True)
     organisation = derived_uid("phantom dimensions")

@@ -1,7 +1,5 @@
 """How each vendor's classic images say what they are."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +13,8 @@ from pipelines.phantoms.writing import dataset_of
 
 @dataclass(frozen=True)
 class Protocol:
+    """The sequence and timing of one kind of MR image."""
+
     description: str
     sequence: tuple[str, ...]
     repetition_time_ms: float
@@ -65,6 +65,7 @@ _IMAGE_TYPES = {
 
 
 def usual_description(image: Image, vendor: Vendor) -> str:
+    """Returns the Series Description that a vendor would give such an image."""
     if image.kind is Kind.ADC and vendor is Vendor.GE:
         return "ADC (10^-6 mm2/s)"
     return "CT" if image.kind is Kind.CT else PROTOCOLS[image.kind].description
@@ -91,6 +92,7 @@ def stored_values(image: Image, vendor: Vendor) -> tuple[NDArray[np.uint16], Dat
 
 
 def classic_attributes(image: Image, vendor: Vendor) -> Dataset:
+    """Builds the attributes that say what kind of image a single-frame file holds."""
     if image.kind is Kind.CT:
         return dataset_of(ImageType=r"ORIGINAL\PRIMARY\AXIAL", KVP=120)
     protocol, types = PROTOCOLS[image.kind], _IMAGE_TYPES[vendor]

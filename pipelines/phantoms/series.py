@@ -1,7 +1,5 @@
 """What a phantom's series hold, before any DICOM encoding."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
@@ -12,6 +10,8 @@ from pipelines.imaging.study import Kind
 
 
 class Vendor(StrEnum):
+    """The makers of scanners whose conventions a phantom can follow."""
+
     SIEMENS = "SIEMENS"
     GE = "GE MEDICAL SYSTEMS"
     PHILIPS = "Philips Medical Systems"

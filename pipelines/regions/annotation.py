@@ -1,7 +1,5 @@
 """What a SEG, RTSTRUCT, SR or presentation state holds, whichever of them it is."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from collections.abc import Iterator
@@ -45,6 +43,8 @@ _DAMAGE = (
 
 @dataclass(frozen=True, order=True)
 class ImageReference:
+    """An image that an annotation names."""
+
     series_uid: str
     """Empty where the annotation does not say."""
     sop_uid: str
@@ -98,6 +98,8 @@ class Drawing:
 
 @dataclass(frozen=True, kw_only=True)
 class Annotation:
+    """The outlines, marks and labels in one file."""
+
     outlines: tuple[Outline, ...] = ()
     drawings: tuple[Drawing, ...] = ()
     texts: tuple[str, ...] = ()
@@ -107,6 +109,7 @@ class Annotation:
 
 
 def name_of(instance: Instance) -> str:
+    """Returns the kind of annotation in words, for a message."""
     return _NAMES.get(instance.modality, "measurement report")
 
 
@@ -133,6 +136,7 @@ def items(dataset: Dataset, *path: str) -> list[Dataset]:
 
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
+    """Returns an attribute's values as a list, which is empty if it has none."""
     value = dataset.get(keyword)
     if isinstance(value, MultiValue | list):
         return list(value)
@@ -140,11 +144,12 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
 
 
 def text(dataset: Dataset, keyword: str) -> str:
+    """Returns an attribute's values as one line of text."""
     return " ".join(" ".join(map(str, values(dataset, keyword))).split())
 
 
 def created(dataset: Dataset) -> str:
-    """When it was last saved. An editor may keep some of the original's dates, so the latest."""
+    """Returns when a file was last saved: its latest date, as an editor may keep older ones."""
     stamps = [""]
     for prefix in ("Content", "StructureSet", "PresentationCreation", "InstanceCreation", "Series"):
         if day := "".join(filter(str.isdigit, text(dataset, f"{prefix}Date"))):
@@ -154,6 +159,7 @@ def created(dataset: Dataset) -> str:
 
 
 def origin_of(algorithm_type: str) -> Origin:
+    """Converts an algorithm type to an `Origin`. An unknown one counts as manual."""
     return Origin(algorithm_type) if algorithm_type in list(Origin) else Origin.MANUAL
 
 
@@ -167,15 +173,18 @@ def series_of_images(series: list[Dataset], keyword: str) -> dict[str, str]:
 
 
 def references(series_uids: dict[str, str]) -> tuple[ImageReference, ...]:
+    """Converts a map from images to their series into references."""
     return tuple(ImageReference(series, sop) for sop, series in series_uids.items() if sop)
 
 
 def check_count(count: int, limit: int, instance: Instance, what: str) -> None:
+    """Raises `InputError` if a file holds more of something than its limit."""
     if count > limit:
         raise InputError(f"A {name_of(instance)} is over the limit of {limit:,} {what}")
 
 
 def check_coordinates(points: Floats, what: str) -> Floats:
+    """Returns the points, or raises `InputError` if any is NaN or far off the images."""
     if not (abs(points) < FARTHEST).all():
         raise InputError(f"{what} has a coordinate that is not a number or lies far off the images")
     return points

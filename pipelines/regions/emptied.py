@@ -1,7 +1,5 @@
 """A lesion is taken back by emptying its segment in a result, and saving that as a new SEG."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -29,7 +27,7 @@ class _Emptied:
 
 
 def tracking_uid_of(source: Source) -> str:
-    """The one in its file, or else one that stays the same for as long as the file does."""
+    """Returns the Tracking UID in a source's file, or one that lasts as long as the file does."""
     drawn = _saved(source)
     if drawn.tracking_uid and UID(drawn.tracking_uid, validation_mode=0).is_valid:
         return drawn.tracking_uid

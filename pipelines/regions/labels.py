@@ -1,7 +1,5 @@
 """What a label says: which pipeline it asks for, and whether it names a lesion."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -41,7 +39,7 @@ _DERIVED = (
 
 
 class LesionNames(BaseModel):
-    """Regular expressions, sought in any letter case in an outline's label and coded type."""
+    """The regular expressions that tell a lesion by its label or coded type, in any letter case."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -93,23 +91,24 @@ def pipelines_named(label: str) -> frozenset[str]:
 
 
 def is_subtraction(label: str, others: Iterable[str]) -> bool:
-    """Whether it reads `Liver-Tumour`, where one of the others is `Tumour`."""
+    """Tells whether a label reads like `Liver-Tumour`, where one of the others is `Tumour`."""
     whole, hyphen, part = label[:_LONGEST_LABEL].casefold().rpartition("-")
     is_structure = hyphen and not re.fullmatch(_QUALIFIERS, whole.strip())
     return bool(is_structure) and part.strip() in map(str.casefold, others)
 
 
 def is_named_after(label: str, other: str) -> bool:
-    """As `GTV_05` and `big GTV` are after `GTV`."""
+    """Tells whether a label extends another, as `GTV_05` and `big GTV` do `GTV`."""
     return 0 < len(other) < len(label) and other.casefold() in label.casefold()
 
 
 def may_hold_ask(content: Buffer, start: int) -> bool:
-    """In a file's bytes, where any letter may stand before and after a value."""
+    """Tells whether a file's bytes hold `coread <pipeline>`, even between other letters."""
     return re.compile(_ask_words().encode(), re.IGNORECASE).search(content, start) is not None
 
 
 def without_ask(label: str) -> str:
+    """Returns a label with any `coread <pipeline>` taken out."""
     return " ".join(_ask().sub(" ", label[:_LONGEST_LABEL]).split()).strip(" ,;:-")
 
 

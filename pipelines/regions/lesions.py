@@ -37,6 +37,8 @@ TAKEN_BACK = "A lesion whose segment was emptied was left out."
 
 @dataclass(frozen=True, kw_only=True)
 class LesionSources:
+    """The outlines and marks that stand for a study's lesions, not yet read into masks."""
+
     outlines: tuple[Outline, ...] = ()
     marks: tuple[PlacedMark, ...] = ()
     notes: tuple[str, ...] = ()
@@ -159,13 +161,14 @@ def all_outlines(study: Study) -> tuple[Outline, ...]:
 
 
 def is_drawn_on(source: Source, stack: Stack) -> bool:
+    """Tells whether an outline or mark was drawn on this stack's images."""
     if isinstance(source, PlacedMark):
         return source.stack is not None and source.stack.frames == stack.frames
     return holds_any(stack, source.images)
 
 
 def why_not_in_frame(source: Source, stack: Stack) -> str | None:
-    """Positions compare only within one frame of reference (PS3.3 C.7.4.1)."""
+    """Says why a source is not in a stack's frame of reference (PS3.3 C.7.4.1), or gives None."""
     uids = (source.frame_of_reference_uid, stack.frame_of_reference_uid)
     if uids[0] == uids[1] if all(uids) else is_drawn_on(source, stack):
         return None
@@ -208,7 +211,7 @@ def _lesion_outlines(
 
 
 def labels_beside(outline: Outline, outlines: Iterable[Outline]) -> Iterator[str]:
-    """The labels of those that are in the same file."""
+    """Yields the labels of the outlines that are in the same file as this one."""
     return (other.label for other in outlines if other.instance == outline.instance)
 
 

@@ -16,6 +16,8 @@ from pipelines.regions.geometry.polygons import farthest_pair, fill_polygon
 
 
 class Shape(StrEnum):
+    """The kinds of mark that a viewer draws."""
+
     POINT = "point"
     LINE = "line"
     CROSS = "cross"
@@ -31,6 +33,8 @@ _POINT_COUNTS = {Shape.POINT: 1, Shape.LINE: 2, Shape.CROSS: 4, Shape.ELLIPSE: 4
 
 @dataclass(frozen=True, eq=False)
 class Mark:
+    """A point, line or area that was drawn on one slice, in patient coordinates."""
+
     shape: Shape
     points_mm: Floats
     """(points, 3)"""

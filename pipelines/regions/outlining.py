@@ -1,7 +1,5 @@
 """Turns outlines and marks into one mask for each lesion: the `run` half of regions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -51,6 +49,8 @@ _SAME_LESION = 0.05
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Lesion:
+    """One lesion's mask, with where it came from and what is doubtful about it."""
+
     label: str
     mask: Mask
     """On the analysed stack, and never empty."""
@@ -97,6 +97,8 @@ class Lesion:
 
 @dataclass(frozen=True)
 class Outlined:
+    """A study's lesions on the analysed stack."""
+
     lesions: tuple[Lesion, ...]
     """At least one."""
     notes: tuple[str, ...]

@@ -1,7 +1,5 @@
 """Finds the images that an outline was drawn on, where its UIDs are only partly right."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,7 +12,7 @@ _ON_SLICE = 0.1
 
 
 def paired(outline: Outline, study: Study) -> Outline:
-    """With the grid and the frame of reference of its images, if the study has them.
+    """Adds to an outline the grid and frame of reference of its images, if the study has them.
 
     Some writers state no frame, and others make one up. The images that they name are believed if
     no series has that frame and the outline lies on their slices.
@@ -40,6 +38,7 @@ def paired(outline: Outline, study: Study) -> Outline:
 
 
 def holds_any(stack: Stack, images: Iterable[ImageReference]) -> bool:
+    """Tells whether a stack holds any of these images."""
     own = {instance.sop_uid for instance in stack.instances}
     return any(image.sop_uid in own for image in images)
 

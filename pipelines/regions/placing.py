@@ -1,7 +1,5 @@
 """Places saved marks in the patient, and joins polygons traced slice by slice into outlines."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -22,6 +20,8 @@ _ARROW_REACH, _NOTE_REACH = 0.55, 2.5
 
 @dataclass(frozen=True, eq=False)
 class PlacedMark:
+    """A saved drawing, placed in the patient as a mark."""
+
     mark: Mark
     drawing: Drawing
     stack: Stack | None
@@ -41,7 +41,7 @@ class PlacedMark:
 
 
 def place(drawings: Iterable[Drawing], study: Study) -> dict[Drawing, PlacedMark | None]:
-    """None for a drawing whose image is in no stack of the study."""
+    """Places each drawing in the patient; None for one whose image is in no stack of the study."""
     slices = {
         (frame.instance.sop_uid, frame.number or 1): (stack, index)
         for stack in study.stacks
@@ -99,7 +99,10 @@ def _other_diameter(diameter: Floats, stacks: list[Stack]) -> Floats:
 
 
 def sized(labelled: PlacedMark, marks: list[PlacedMark]) -> PlacedMark:
-    """In many viewers only an arrow or a note takes a label, which is then a measurement's."""
+    """Gives a labelled point's label to the measurement that it points at, and returns that.
+
+    In many viewers only an arrow or a note takes a label, which is then a measurement's.
+    """
     if labelled.mark.shape is not Shape.POINT:
         return labelled
 

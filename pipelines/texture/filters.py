@@ -1,7 +1,5 @@
 """The filtered images: Laplacians of Gaussian, and one level of the stationary wavelet."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any

@@ -38,6 +38,7 @@ def _parallel_places(source: Grid, target: Grid) -> list[Floats] | None:
 
 
 def is_beyond(places: Floats, size: int | tuple[int, ...]) -> Flags:
+    """Tells which fractional indices lie outside an array of this size."""
     return np.asarray((places < -0.5) | (places >= np.subtract(size, 0.5)))
 
 

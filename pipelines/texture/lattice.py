@@ -67,7 +67,10 @@ class HeaderGrid(Grid):
 
 
 def lattice_around(mask: Mask, grid: HeaderGrid, image_spacing_mm: tuple[float, ...]) -> HeaderGrid:
-    """`grid` is the mask's own. An axis along which the mask is one voxel keeps its spacing."""
+    """Lays the lattice around a mask.
+
+    `grid` is the mask's own. An axis along which the mask is one voxel keeps its spacing.
+    """
     old, first, extent = grid.header_spacing_mm, np.array(mask.corner), np.array(mask.voxels.shape)
     new = np.where(extent > 1, SPACING_MM, old)
     if np.allclose(old, new) and np.allclose(image_spacing_mm, new):
@@ -87,7 +90,10 @@ def lattice_around(mask: Mask, grid: HeaderGrid, image_spacing_mm: tuple[float, 
 
 
 def nearest(mask: Mask, grid: HeaderGrid, lattice: HeaderGrid) -> NDArray[np.uint8]:
-    """At each voxel of the lattice, 1 within the mask, 2 beyond the mask's `grid`, and else 0."""
+    """Resamples a mask to the lattice by nearest neighbour.
+
+    At each voxel of the lattice, 1 within the mask, 2 beyond the mask's `grid`, and else 0.
+    """
     image = grid.blank()
     image[mask.box[::-1]] = sitk.GetImageFromArray(mask.voxels.astype(np.uint8))
     resampler = sitk.ResampleImageFilter()

@@ -67,6 +67,7 @@ GLRLM_GLSZM_GLDM = dict(zip(("glrlm", "glszm", "gldm"), zip(*_FORMULAS, strict=T
 
 
 def log_name(sigma_mm: float) -> str:
+    """Returns PyRadiomics' name for a Laplacian of Gaussian image."""
     return f"log-sigma-{sigma_mm}-mm-3D".replace(".", "-")
 
 

@@ -28,7 +28,7 @@ _WORTH_THREADS = 20_000
 
 
 def extract_features(volume: Volume, mask: Mask) -> dict[str, float]:
-    """`FEATURE_NAMES` of one lesion, all finite. The mask may lie on another grid than the volume.
+    """Computes `FEATURE_NAMES` of one lesion, all finite. The mask may lie on another grid.
 
     Raises `InputError` for a lesion that is too small to have texture, or not within the image.
     """

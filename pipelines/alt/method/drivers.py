@@ -4,8 +4,6 @@ Each aspect's features are set to those of the median training lesion, and the c
 probability is that aspect's effect. It describes the model, not the biology.
 """
 
-from __future__ import annotations
-
 import re
 from functools import cache
 
@@ -39,6 +37,7 @@ def effects(model: RadiomicModel, harmonised: Floats) -> dict[str, float]:
 
 
 def explain(model: RadiomicModel, harmonised: Floats, changes: dict[str, float]) -> str:
+    """Puts the largest effects on a prediction into two sentences."""
     typical = model.draws(model.deciles[4:5]).mean()
     opening = f"A typical training lesion gets {typical:.0%}"
     named = [item for item in changes.items() if abs(item[1]) >= _SMALLEST_EFFECT][:_MAX_NAMED]

@@ -5,8 +5,6 @@ such images a fatty tumour is as bright as subcutaneous fat, and most other tumo
 dark as muscle.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +27,8 @@ _MIN_SAMPLES = 200
 
 @dataclass(frozen=True)
 class Composition:
+    """How much of a lesion is fat, and where it holds non-fatty nodules."""
+
     fat_share: float | None
     """Of the lesion's voxels, those nearer to fat than to muscle. None with no reference."""
     nodules: Mask | None = None
@@ -54,7 +54,7 @@ class Composition:
 
 
 def composition_of(corrected: Volume, lesion: Mask) -> Composition:
-    """`corrected` must be free of shading, as after N4."""
+    """Measures a lesion's fat and nodules, on an image that is free of shading, as after N4."""
     levels = _muscle_and_fat(corrected, lesion)
     if levels is None:
         return Composition(None)

@@ -1,7 +1,5 @@
 """What the ensemble measures on one picture: a pretrained network's last layer, and SIFT."""
 
-from __future__ import annotations
-
 import io
 import warnings
 from dataclasses import dataclass
@@ -24,12 +22,15 @@ DESCRIPTOR_SIZE = 128
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """A picture's network embedding and SIFT descriptors."""
+
     embedding: Values
     descriptors: NDArray[np.uint8]
     """(key points, 128)."""
 
 
 def describe(picture: Pixels, network: bytes) -> Features:
+    """Computes the features of one picture."""
     from skimage.feature import SIFT
 
     session = _session(network)

@@ -1,7 +1,5 @@
 """A fitted ensemble is plain arrays; this module applies them, and `fitting` makes them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +23,8 @@ _NEIGHBOURS = 3
 
 @dataclass(frozen=True, eq=False)
 class Votes:
+    """The ensemble's probabilities for some pairs of pictures."""
+
     classes: Floats
     """(pairs, 3): the probabilities of `CLASSES`."""
     improved: Floats
@@ -32,6 +32,7 @@ class Votes:
 
 
 def predict(model: Arrays, pairs: Sequence[Pair]) -> Votes:
+    """Applies a fitted ensemble to pairs of pictures."""
     changes, words = embedding_changes(model, pairs), word_counts(model, pairs)
     kernel = rbf(words, model["training_words"])
 
@@ -51,12 +52,15 @@ def predict(model: Arrays, pairs: Sequence[Pair]) -> Votes:
 
 
 def embedding_changes(model: Arrays, pairs: Sequence[Pair]) -> Floats:
+    """Returns the scaled difference between the embeddings of each pair."""
     signed = np.array([earlier.embedding - later.embedding for earlier, later in pairs])
     scaled = signed[:, model["kept"]] / model["ranges"]
     return np.hstack([scaled, np.abs(scaled)]) if model["magnitude"] else np.asarray(scaled)
 
 
 def word_counts(model: Arrays, pairs: Sequence[Pair]) -> Floats:
+    """Counts the visual words in both pictures of each pair."""
+
     def counts(features: Features) -> Indices:
         nearest = cdist(features.descriptors, model["words"]).argmin(axis=1)
         return np.bincount(nearest, minlength=len(model["words"]))
@@ -65,6 +69,7 @@ def word_counts(model: Arrays, pairs: Sequence[Pair]) -> Floats:
 
 
 def rbf(first: Floats, second: Floats) -> Floats:
+    """Returns the radial basis kernel between two sets of rows."""
     return np.asarray(np.exp(-RBF_GAMMA * cdist(first, second, "sqeuclidean")))
 
 

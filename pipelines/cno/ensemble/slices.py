@@ -1,7 +1,5 @@
 """Picks the pair of slices that the ensemble sees. The paper picked them by hand."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Registration of two visits of one station: a search, a pose for each limb, then a stiff warp."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -124,7 +122,7 @@ def search(
 
 
 def align(fixed: NormalisedScan, moving: NormalisedScan, guess: Guess | None = None) -> Alignment:
-    """Without a guess, as from a neighbouring station, the anatomy is searched for."""
+    """Registers two scans. Without a guess, as from a neighbouring station, it searches for one."""
     target, source = fixed.coarse.coarser(_POSE_MM), moving.coarse.coarser(_POSE_MM)
     limbs = _limbs(fixed, target)
     if guess is None:

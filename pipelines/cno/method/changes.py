@@ -3,8 +3,6 @@
 Nothing here knows which scan came first, so swapping the visits can only flip the answer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -50,6 +48,8 @@ class ChangedPatch:
 
 @dataclass(frozen=True, eq=False)
 class Changes:
+    """The lesions in a pair of scans, and the differences that were not taken for lesions."""
+
     sites: tuple[ChangedPatch, ...]
     mimics: tuple[tuple[Mimic, Floats], ...]
 

@@ -1,7 +1,5 @@
 """Two registered scans side by side, and how far they may differ at each place by chance."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +25,10 @@ _RELATIVE_SHADING_MM = 22.0
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Difference:
-    """Pairs are (fixed, moving). The maps lie on the fixed scan's coarse raster."""
+    """Two registered scans, their difference, and its noise limit.
+
+    Pairs are (fixed, moving). The maps lie on the fixed scan's coarse raster.
+    """
 
     scans: tuple[NormalisedScan, NormalisedScan]
     alignment: Alignment
@@ -63,6 +64,7 @@ class Difference:
 def subtract(
     fixed: NormalisedScan, moving: NormalisedScan, guess: Guess | None = None
 ) -> Difference:
+    """Registers two scans, matches their shading and sharpness, and subtracts them."""
     alignment, coarse = align(fixed, moving, guess), fixed.coarse
     pulled = Raster(alignment.pull(moving.fine, fixed.fine), fixed.fine.to_mm)
     # A slice that was filled in counts as not covered.

@@ -112,6 +112,7 @@ class Patch:
 
 
 def box_around(raster: Raster, points_mm: Floats, margin_mm: float) -> Box:
+    """Returns the box of a raster that holds the points with a margin."""
     at = apply(raster.to_index, np.atleast_2d(points_mm))
     margin = margin_mm / raster.spacing_mm + 1
     low = np.clip(np.round(at.min(axis=0) - margin).astype(int), 0, raster.values.shape)
@@ -131,7 +132,10 @@ def blurred(raster: Raster) -> Values:
 
 
 def grow(raster: Raster, seed_mm: Floats, *, background: float | None = None) -> Patch | None:
-    """What is over half as bright as the seed and joined to it by more than a thin bridge."""
+    """Grows a patch from a seed.
+
+    What is over half as bright as the seed and joined to it by more than a thin bridge.
+    """
     near = raster.crop(box_around(raster, seed_mm, 2.0))
     if not near.values.size:
         return None
@@ -163,8 +167,10 @@ def grow(raster: Raster, seed_mm: Floats, *, background: float | None = None) ->
 
 
 def is_compact(raster: Raster, points_mm: Floats, background: float) -> Flags:
-    """A quick test of many peaks at once, most of which are vessels and fluid: is each still half
-    as high 3 mm away, in every direction of its slice?"""
+    """Tells whether each peak is still half as high 3 mm away, in every direction of its slice.
+
+    It is a quick test of many peaks at once, most of which are vessels and fluid.
+    """
     star = sample(raster, _star(raster, points_mm, np.array([1.0, 3.2]))) - background
     # The peak may be off centre, so opposite directions are averaged.
     across = (star[:, : _RAYS // 2, 1] + star[:, _RAYS // 2 :, 1]) / 2
@@ -172,7 +178,7 @@ def is_compact(raster: Raster, points_mm: Floats, background: float) -> Flags:
 
 
 def is_ridge(smooth: Raster, points_mm: Floats, background: float) -> Flags:
-    """Another quick test: does each peak fall away steeply one way, and run on another?"""
+    """Tells whether each peak falls away steeply one way and runs on another."""
 
     def either_side(length_mm: float) -> Values:
         ends_mm = points_mm[:, None, None] + length_mm * np.stack([_AXES, -_AXES], axis=1)
@@ -199,6 +205,7 @@ def enclosure(scan: NormalisedScan, points_mm: Floats, radius_mm: float = 0.0) -
 
 
 def seems_in_bone(scan: NormalisedScan, patch: Patch) -> bool:
+    """Tells whether cortex or dark marrow encloses most of a patch."""
     share = enclosure(scan, patch.centre_mm[None], float(patch.extents_mm[1]) / 2)
     return bool(share[0] >= rule.MIN_ENCLOSURE)
 

@@ -1,7 +1,5 @@
 """The lesions that are known before any search: readers' marks, and the prior report's."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A lesion as one visit shows it, measured on that visit's own voxels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +18,8 @@ _SMALLEST_ML = 0.1
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Observation:
+    """A lesion as one visit shows it."""
+
     station: Station
     centre_mm: Floats
     place: Mask
@@ -57,6 +57,7 @@ def observe(station: Station, patch: Patch, *, outline: Mask | None = None) -> O
 
 
 def patch_of(mask: Mask) -> Patch:
+    """Converts a mask to a patch."""
     return Patch(mask.voxels, _to_mm(mask.grid.cropped(mask.box)))
 
 

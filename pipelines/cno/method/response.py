@@ -1,7 +1,5 @@
 """From two studies' stations to each lesion's change and the response that they add up to."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -20,7 +18,7 @@ from pipelines.imaging.grid import Mask
 
 
 class Change(StrEnum):
-    """In the order that a report lists them."""
+    """How a lesion changed, in the order that a report lists them."""
 
     NEW = "new"
     INCREASED = "larger or brighter"
@@ -31,6 +29,8 @@ class Change(StrEnum):
 
 
 class Response(StrEnum):
+    """The response to treatment over all lesions."""
+
     IMPROVED = "improved"
     STABLE = "stable"
     WORSE = "worse"
@@ -52,6 +52,8 @@ class Known:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FollowedLesion:
+    """A lesion in this study, and in the prior where that shows its place."""
+
     now: Observation
     before: Observation | None = None
     change: Change = Change.NOT_ASSESSED
@@ -73,6 +75,8 @@ class PairedLocation:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StudyComparison:
+    """The lesions and mimics that a comparison of two studies found."""
+
     stations: Sequence[Station]
     lesions: tuple[FollowedLesion, ...]
     mimics: tuple[tuple[Mimic, Station, Floats], ...] = ()
@@ -83,7 +87,7 @@ class StudyComparison:
 
 
 def response_of(lesions: Iterable[FollowedLesion]) -> Response:
-    """The definitions of Bhat et al. 2020: anything new or brighter outweighs any improvement."""
+    """Sums up the lesions as Bhat et al. 2020 do: a new or brighter one outweighs the rest."""
     changes = {lesion.change for lesion in lesions}
     if changes & {Change.NEW, Change.INCREASED}:
         return Response.WORSE
@@ -97,7 +101,10 @@ def compare(
     *,
     watch: Callable[[Pairing], None] | None = None,
 ) -> StudyComparison:
-    """With no stations `before` this is a baseline. `watch` sees each pairing as it is made."""
+    """Compares two studies' stations, lesion by lesion.
+
+    With no stations `before` this is a baseline. `watch` sees each pairing as it is made.
+    """
     lesions: list[FollowedLesion] = []
     mimics, middles = [], []
     for pairing in _ahead(pair_stations(now, before)):

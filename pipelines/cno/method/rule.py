@@ -45,4 +45,5 @@ MIN_ENCLOSURE = 0.6
 
 
 def ball_radius_mm(volume_ml: float) -> float:
+    """Returns the radius of a sphere of this volume."""
     return math.cbrt(volume_ml * 750 / math.pi)

@@ -1,7 +1,5 @@
 """One station made ready to compare: cropped to the body, flattened, and scaled so muscle is 1."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +23,8 @@ _SMALLEST_BODY_ML = 20.0
 
 @dataclass(frozen=True, eq=False)
 class NormalisedScan:
+    """A station without shading, scaled so that reference tissue is 1."""
+
     fine: Raster
     reference: Raster
     """The signal of reference tissue at each place, in the scanner's units."""
@@ -75,7 +75,10 @@ class NormalisedScan:
 
 
 def prepare(volume: Volume, gaps: Sequence[int] = ()) -> NormalisedScan | None:
-    """None if the station shows no body. Slices are missing after those at `gaps`."""
+    """Crops and normalises a station.
+
+    None if the station shows no body. Slices are missing after those at `gaps`.
+    """
     fine = Raster.of(volume, FINE_MM)
     coarse = fine.coarser(COARSE_MM)
     air = _air_limit(coarse.values)
@@ -131,6 +134,7 @@ def spread_over(field: Raster, like: Raster) -> Values:
 
 
 def sample(raster: Raster, points_mm: Floats, *, order: int = 1) -> Values:
+    """Interpolates a raster at points in the patient."""
     indices = np.moveaxis(apply(raster.to_index, points_mm), -1, 0)
     return np.asarray(ndimage.map_coordinates(raster.values, indices, order=order, mode="nearest"))
 
@@ -142,6 +146,7 @@ def window(raster: Raster, size_mm: float, *, through: bool = True) -> tuple[int
 
 
 def voxel_ml(raster: Raster) -> float:
+    """Returns the volume of one voxel."""
     return float(abs(np.linalg.det(raster.to_mm[:3, :3]))) / 1000
 
 

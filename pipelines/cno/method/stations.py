@@ -31,6 +31,8 @@ _MIN_NEW_SHARE = 0.03
 
 @dataclass(eq=False)
 class Station:
+    """One table position of a study, and how much of it has been compared."""
+
     name: str
     stack: Stack
     scan: NormalisedScan
@@ -87,7 +89,7 @@ class Station:
 
 
 def load_stations(stacks: Sequence[Stack]) -> list[Station]:
-    """Those that show a body, numbered in the order given."""
+    """Loads the stacks that show a body, as stations numbered in the order given."""
     scans: dict[Stack, NormalisedScan | None] = {}
     in_threads(lambda stack: scans.update({stack: prepare(stack.load(), stack.gaps)}), stacks)
     return [
@@ -107,6 +109,8 @@ class _Link:
 
 @dataclass(frozen=True, eq=False)
 class Pairing:
+    """Two stations, one from each visit, that registered."""
+
     stations: tuple[Station, Station]
     """Fixed, then moving."""
     difference: Difference

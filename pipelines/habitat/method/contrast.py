@@ -20,7 +20,7 @@ _BLOCK = 1, 3, 3
 
 @dataclass(frozen=True)
 class Brightening:
-    """Ratios of post- to pre-contrast signal over the whole field of view."""
+    """The ratios of post- to pre-contrast signal over the whole field of view."""
 
     least: float
     """Of the tissue that enhances least, which should be near 1."""

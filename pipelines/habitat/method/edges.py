@@ -7,8 +7,6 @@ the same blend of theirs, it takes the label of the nearer. A thin layer of a th
 such blend, and stays.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import product
 
@@ -34,7 +32,10 @@ _DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step >
 def settle_edges(
     labels: HabitatMap, signals: Sequence[Values], spacing_mm: ArrayLike, blur_mm: ArrayLike
 ) -> HabitatMap:
-    """The arrays reach `REACH` beyond the tumour, since its surroundings mix into it too."""
+    """Relabels each voxel that mixes two habitats as the one that fills most of it.
+
+    The arrays reach `REACH` beyond the tumour, since its surroundings mix into it too.
+    """
     reach = np.maximum(REACH * np.divide(blur_mm, spacing_mm), 1)
     units = _DIRECTIONS / np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
     steps = np.rint(units * reach).astype(np.int64)

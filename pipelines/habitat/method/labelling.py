@@ -20,6 +20,8 @@ _MAX_SWEEPS = 100
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
+    """The neighbours that the Markov random field weighs."""
+
     steps: Indices
     """(neighbours, 3), in voxels."""
     weights: Values
@@ -44,7 +46,7 @@ class Neighbourhood:
 
 
 def log_likelihoods(model: NaiveBayes, features: Values) -> Values:
-    """(classes, voxels) from (features, voxels). A feature that is NaN has no say."""
+    """Scores (features, voxels) as (classes, voxels). A feature that is NaN has no say."""
     scores = np.zeros((OUTSIDE, features.shape[1]), np.float32)
     features = np.require(features, np.float32, ["C", "W"])
     _score(features, model.means.astype(np.float32), model.sds.astype(np.float32), scores)

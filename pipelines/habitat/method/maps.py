@@ -1,7 +1,5 @@
 """The three maps, from signals on one grid. NaN marks a voxel with no signal to judge by."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,11 +24,12 @@ def fit_adc(signals: Sequence[Values], b_values: Sequence[float]) -> Values:
 
 
 def fat_fraction(water: Values, fat: Values) -> Values:
+    """Returns fat / (water + fat), from 0 to 1."""
     return _share(fat, water)
 
 
 def enhancement_fraction(pre: Values, post: Values) -> Values:
-    """(post - pre) / (post + pre), from -1 to 1: a doubling of the signal gives 1/3."""
+    """Returns (post - pre) / (post + pre), from -1 to 1: a doubling of the signal gives 1/3."""
     share = _share(post, pre)
     share *= 2
     share -= 1
@@ -46,6 +45,8 @@ def _share(part: Values, rest: Values) -> Values:
 
 @dataclass(frozen=True)
 class Maps:
+    """The ADC, fat fraction and enhancement fraction of the same voxels."""
+
     adc_mm2_s: Values
     fat_fraction: Values
     enhancement_fraction: Values

@@ -35,6 +35,8 @@ _WRONG_SHIFTS_MM = ((17, 17, 0), (-17, 17, 0), (0, -24, 0))
 
 @dataclass(frozen=True)
 class Motion:
+    """The rigid movement that was found between two series, and how far to trust it."""
+
     name: str
     found: Registration
     chance: float

@@ -59,6 +59,8 @@ class Scans:
 
 @dataclass(frozen=True)
 class Aligned:
+    """A study's series, placed where their anatomy lies in the reference."""
+
     scans: Scans
     volumes: tuple[Volume, ...]
     """`scans.measured`, each placed where its anatomy lies in the reference."""
@@ -82,6 +84,7 @@ class Aligned:
 
 
 def align(scans: Scans, around: Mask, *, correct_motion: bool = True) -> Aligned:
+    """Registers each series to the reference around a tumour."""
     if not correct_motion:
         return Aligned(scans, scans.measured)
     *diffusion, water, fat, pre, post = scans.measured

@@ -18,8 +18,11 @@ def train(
     momentum: float,
     random: np.random.Generator,
 ) -> tuple[Floats, Floats]:
-    """The two layers that minimise cross-entropy plus `decay / 2` times the squared weights,
-    both summed and then divided by the number of rows, as scikit-learn's `alpha` is."""
+    """Fits a perceptron with one hidden layer.
+
+    The two layers that minimise cross-entropy plus `decay / 2` times the squared weights,
+    both summed and then divided by the number of rows, as scikit-learn's `alpha` is.
+    """
     inputs = np.ascontiguousarray(np.vstack([rows.T, np.ones(len(rows))]), np.float32)
     shapes = (hidden_units, len(inputs)), (classes.shape[1], hidden_units + 1)
     hidden, output = (

@@ -23,6 +23,8 @@ _MAX_DRAWS = 1000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LabelledFeatures:
+    """The features, class and patient of each region."""
+
     values: Floats
     labels: Indices
     """Class numbers from 0, with none skipped."""
@@ -32,6 +34,8 @@ class LabelledFeatures:
 
 @dataclass(frozen=True, eq=False)
 class Round:
+    """What each architecture predicted for the test rows of one bootstrap round."""
+
     tested: Rows
     probabilities: Mapping[tuple[Architecture, Voting], Floats]
     used: Mapping[Architecture, Rows]
@@ -100,7 +104,10 @@ def run_rounds(
     seed: int = 0,
     progress: Progress = lambda stage, done, total: None,
 ) -> list[Round]:
-    """Drawn patients train. Of the others, `validation_share` tune and the rest are tested."""
+    """Fits and tests each architecture on resampled patients.
+
+    Drawn patients train. Of the others, `validation_share` tune and the rest are tested.
+    """
     work = partial(_round, sample, design, architectures, validation_share)
     seeds = np.random.SeedSequence(seed).generate_state(rounds).tolist()
     with threadpool_limits(1):

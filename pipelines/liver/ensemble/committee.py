@@ -17,6 +17,8 @@ _TIE_BREAK = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
+    """The centre and scale that standardise each feature."""
+
     centre: Floats
     scale: Floats
 
@@ -46,6 +48,8 @@ class Scaling:
 
 @dataclass(frozen=True, eq=False)
 class Seat:
+    """A member of the committee, and the features that it sees."""
+
     name: str
     columns: Indices
     member: Member
@@ -53,6 +57,8 @@ class Seat:
 
 @dataclass(frozen=True, eq=False)
 class Committee:
+    """A fitted ensemble, whose members vote with weights."""
+
     scaling: Scaling
     seats: tuple[Seat, ...]
     weights: Floats

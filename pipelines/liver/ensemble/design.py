@@ -1,7 +1,5 @@
 """The five architectures, and the settings of their parts."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
@@ -26,6 +24,8 @@ _Counts = tuple[Annotated[int, Field(ge=1, le=256)], ...]
 
 
 class EnsembleDesign(Options):
+    """The ensemble's architecture and hyperparameters."""
+
     architecture: Architecture = Field("mixed-fused", description=f"{', '.join(ARCHITECTURES)}.")
     voting: Voting = Field("weighted", description="plurality, or weighted by validation accuracy.")
     stretch: bool = Field(True, description="Scale each feature by how far it parts the classes.")

@@ -1,7 +1,5 @@
 """The genetic selector and the three classifiers, behind scikit-learn's estimator interface."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +18,7 @@ from pipelines.liver.ensemble.members import Member, Neighbours, Parzen, Percept
 def training_data(
     estimator: BaseEstimator, rows: ArrayLike, truth: ArrayLike, **checks: Any
 ) -> tuple[Floats, Indices]:
-    """Checked rows and class numbers. Sets the estimator's `classes_`."""
+    """Validates the rows and numbers their classes, and sets the estimator's `classes_`."""
     values, names = validate_data(estimator, rows, truth, dtype=float, **checks)
     check_classification_targets(names)
     estimator.classes_, labels = np.unique(names, return_inverse=True)
@@ -74,7 +72,10 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class MemberClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Features should be standardised first. The fitted `member_` needs no scikit-learn."""
+    """The base of the classifiers that fit one member of a committee.
+
+    Features should be standardised first. The fitted `member_` needs no scikit-learn.
+    """
 
     def member_for(self, rows: Floats, classes: Floats) -> Member:
         """`fit` without the checks, from (rows, classes) indicators, of which a column may be 0."""
@@ -95,6 +96,8 @@ class MemberClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class NetworkClassifier(MemberClassifier):
+    """Fits a perceptron with one hidden layer, by back-propagation."""
+
     def __init__(
         self,
         *,
@@ -121,7 +124,10 @@ class NetworkClassifier(MemberClassifier):
 
 
 class ParzenClassifier(MemberClassifier):
-    """The Gaussians' SD is `spread` times the root of the rows' total variance."""
+    """Fits a probabilistic neural network.
+
+    The Gaussians' SD is `spread` times the root of the rows' total variance.
+    """
 
     def __init__(self, *, spread: float = 0.3) -> None:
         self.spread = spread
@@ -133,6 +139,8 @@ class ParzenClassifier(MemberClassifier):
 
 
 class NeighboursClassifier(MemberClassifier):
+    """Fits a k-nearest-neighbours classifier."""
+
     def __init__(self, *, count: int = 5) -> None:
         self.count = count
 

@@ -1,7 +1,5 @@
 """A genetic search, with one bit for each feature, for the set that best parts the classes."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -36,7 +34,9 @@ def fitness(
     chosen: Indices,
     work: Floats,
 ) -> float:
-    """The mean of log(1 + D²/4) over pairs of classes, where D is their Mahalanobis distance,
+    """Scores how well a set of features parts the classes.
+
+    The mean of log(1 + D²/4) over pairs of classes, where D is their Mahalanobis distance,
     less a cost for each feature. The logarithm stops an easy pair from drowning out a hard one.
 
     `chosen` (features) and `work` (features + classes, features) are scratch space.

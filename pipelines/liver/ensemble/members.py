@@ -1,7 +1,5 @@
 """The three kinds of fitted classifier, as plain arrays that need no scikit-learn to apply."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -43,6 +41,8 @@ class Parzen:
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
+    """A k-nearest-neighbours classifier."""
+
     kind: ClassVar[str] = "neighbours"
     examples: Floats
     classes: Floats

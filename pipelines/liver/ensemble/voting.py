@@ -1,7 +1,5 @@
 """Either ensemble as one scikit-learn classifier, with its scaling, selection and tuning inside."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -40,7 +38,9 @@ class _Candidates:
 
 
 class VotingEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`families` names each feature family's columns; None makes one family of all.
+    """A scikit-learn classifier that selects features, tunes its members and lets them vote.
+
+    `families` names each feature family's columns; None makes one family of all.
 
     NaN marks a feature that a region was too small for.
     """

@@ -5,8 +5,6 @@ counts a sharp margin and homogeneous attenuation of 20 HU or less as benign. Th
 coread's, and each only makes the note rarer.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 
@@ -24,7 +22,10 @@ _EDGE_MM = 3
 
 
 def cyst_note(volume: Volume, core: Mask, lesion: Mask, liver_hu: float) -> str | None:
-    """`lesion` is all of it, since the wall or nodule of a complex cyst may lie on any slice."""
+    """Returns a note if the region meets the criteria for a simple cyst.
+
+    `lesion` is all of it, since the wall or nodule of a complex cyst may lie on any slice.
+    """
     values = values_in(volume, core)
     core_hu, spacing_mm = float(values.mean()), core.grid.spacing_mm[1:]
     if (

@@ -1,7 +1,5 @@
 """Whether the image shows intravenous contrast, whatever its headers say."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

@@ -18,16 +18,20 @@ _OTHER_PART = words(
 
 
 def names_liver(*texts: str) -> bool:
+    """Tells whether any of the texts names the liver."""
     return any(_LIVER.search(_plain(text)) for text in texts)
 
 
 def names_other_organ(label: str) -> bool:
-    """A label such as "colon metastasis in liver" is still about the liver."""
+    """Tells whether a label names only another organ. "Colon metastasis in liver" does not."""
     return bool(_OTHER_ORGAN.search(_plain(label))) and not names_liver(label)
 
 
 def is_other_body_part(stack: Stack) -> bool:
-    """Body Part Examined names one region of a longer scan, so the description may overrule it."""
+    """Tells whether the headers place a stack away from the liver.
+
+    Body Part Examined names one region of a longer scan, so the description may overrule it.
+    """
     may_hold_liver = _HOLDS_LIVER.search(_plain(f"{stack.body_part} {stack.description}"))
     is_short = stack.grid.thicknesses_mm.sum() < 350 or stack.body_part.upper() != "PELVIS"
     return bool(_OTHER_PART.search(_plain(stack.body_part)) and is_short and not may_hold_liver)

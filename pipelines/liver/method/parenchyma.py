@@ -1,7 +1,5 @@
 """Finds the liver well enough to tell whether a region lies in it, and what lies beside it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Which pixels stand for a region: its whole, and the core of its largest slice."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 
@@ -38,6 +36,7 @@ def depths_in(pixels: Flags, spacing_mm: tuple[float, ...]) -> Floats:
 
 
 def values_in(volume: Volume, mask: Mask) -> Floats:
+    """Returns the values of a mask's voxels."""
     return volume.values[mask.box][mask.voxels].astype(float)
 
 

@@ -20,7 +20,7 @@ _REACH_MM = 100
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Columns run to the patient's left, and rows to the back."""
+    """A coarse axial copy of a CT. Columns run to the patient's left, and rows to the back."""
 
     hu: Values
     grid: Grid

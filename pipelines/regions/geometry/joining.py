@@ -1,7 +1,5 @@
 """Which of an outline's contours belong together, and so stand for the slices between them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +18,7 @@ _MIN_SPARSE_PLANES = 3
 
 
 def parts_of(outline: Planes, grid: Grid, drawn_on: Grid | None) -> list[Planes]:
-    """Planes that state no spacing, as parts that do.
+    """Splits an outline that states no slice spacing into parts that do.
 
     Each run of contours that lie over one another and skip slices is one continuous part.
     Every other contour fills only its own slice of `drawn_on`, the images that it was drawn on.

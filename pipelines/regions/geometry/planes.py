@@ -23,6 +23,8 @@ _ON_PIXEL = 0.05
 
 @dataclass(frozen=True)
 class FilledPlane:
+    """The pixels that an outline fills in one plane."""
+
     origin_mm: Floats
     pixels: Flags
     corner: tuple[int, int]
@@ -39,6 +41,8 @@ class FilledPlane:
 
 @dataclass(frozen=True)
 class Planes:
+    """An outline as parallel filled planes, which belong to no grid."""
+
     planes: tuple[FilledPlane, ...]
     row_step_mm: Floats
     column_step_mm: Floats
@@ -80,6 +84,7 @@ class Layers:
 
 
 def layers_of(outline: Planes) -> Layers:
+    """Stacks the filled planes of an outline in one array."""
     filled = [plane for plane in outline.planes if plane.pixels.any()]
     steps = outline.steps_mm
     origins = np.array([plane.origin_mm for plane in filled])
@@ -126,7 +131,7 @@ def planes_of_contours(contours: Sequence[Floats], grid: Grid, *, xor: bool = Fa
 
 
 def onto(outline: Planes, grid: Grid) -> Mask:
-    """Exact where the planes are the grid's own slices, and interpolated otherwise."""
+    """Returns an outline as a mask: exact on the grid's own slices, and interpolated otherwise."""
     if not any(plane.pixels.any() for plane in outline.planes):
         return Mask.of(np.zeros((1, 1, 1)), grid)
     exact = _on_own_slices(outline, grid)

@@ -1,7 +1,5 @@
 """Plane geometry. Points are (row, column), and whole numbers are pixel centres."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,7 +36,7 @@ def fill_polygon(points: Floats, shape: Sequence[int]) -> tuple[Flags, tuple[int
 
 
 def fill_contours(contours: Sequence[Floats], shape: Sequence[int], *, xor: bool) -> Flags:
-    """One slice of a structure. A contour inside another is a hole; ones that overlap unite.
+    """Fills one slice of a structure. A contour inside another is a hole; ones that overlap unite.
 
     With `xor` (CLOSEDPLANAR_XOR, PS3.3 C.8.8.6.3) every overlap is a hole.
     """

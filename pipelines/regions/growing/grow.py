@@ -1,7 +1,5 @@
 """Grows a mark on one slice into a lesion's 3D outline, and says when that went wrong."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,12 +27,15 @@ _FAR_PIXELS = np.hypot(COARSE[:, None], COARSE) > 0.68
 
 @dataclass(frozen=True)
 class Growth:
+    """The mask that grew from a mark, and what went wrong, if anything."""
+
     mask: Mask
     """On the volume's grid. Where nothing grew it is the mark itself."""
     problem: str | None = None
 
 
 def grow(mark: Mark, volume: Volume) -> Growth:
+    """Grows a mark into a 3D mask, and checks the result for leaks and misses."""
     grid = volume.grid
     sized = caliper_at(mark, volume) if mark.shape is Shape.POINT else mark
     if sized is None:

@@ -1,7 +1,5 @@
 """Finds how large the lesion at a point is, as the caliper that its author did not draw."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 
@@ -18,7 +16,7 @@ _MIN_ENCLOSED = 0.5
 
 
 def caliper_at(point: Mark, volume: Volume) -> Mark | None:
-    """None where no border encloses the point."""
+    """Estimates the longest diameter of the lesion at a point; None if no border encloses it."""
     grid = volume.grid
     index, *centre = grid.to_index(point.centre_mm)
     index = int(np.clip(round(index), 0, grid.shape[0] - 1))

@@ -86,6 +86,8 @@ class View:
 
 @dataclass(frozen=True)
 class GrownRegion:
+    """The lesion as the random walk found it on the lattice."""
+
     inside: Values
     """On `View.coarse`: above 0.5 in the lesion."""
     stands_out: bool

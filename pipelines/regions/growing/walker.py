@@ -5,8 +5,6 @@ that border them and falls back on the ellipsoid where there are none. Where the
 texture does set it apart, that takes over. Lengths are in units of the mark's length.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np
@@ -35,6 +33,7 @@ _TELLING_LOG_ODDS = 2.5
 
 
 def estimate(view: View, volume: Volume) -> GrownRegion:
+    """Segments the lesion in a view by a random walk from its mark."""
     blocks = view.sample(volume).reshape(len(DEPTHS), len(COARSE), 2, len(COARSE), 2)
     image = np.einsum("kjaib->kji", blocks) / np.float32(4)
     reach = _reach(_USUAL)

@@ -1,7 +1,5 @@
 """Reads the headers of a study's annotations, each file once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -29,7 +27,7 @@ _READERS: dict[str, tuple[Callable[[Instance, Dataset], Annotation], int]] = {
 
 
 def read_annotations(study: Study) -> dict[Instance, Annotation]:
-    """A damaged file gives an annotation that holds only its `problem`."""
+    """Reads each annotation of a study. A damaged file gives one that holds only its `problem`."""
     known = (item for item in study.annotations if item.sop_class_uid in _READERS)
     files = {instance: instance.path.stat() for instance in known}
     return {item: _read(item, file.st_size, file.st_mtime_ns) for item, file in files.items()}

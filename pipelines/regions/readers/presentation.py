@@ -1,7 +1,5 @@
 """Reads the marks of a presentation state of any class (PS3.3 C.10.5, C.11.28)."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
@@ -55,6 +53,7 @@ class _Canvas:
 
 
 def read_presentation_state(instance: Instance, header: Dataset) -> Annotation:
+    """Reads the marks and labels of a presentation state."""
     shown = _shown_series(header)
     series = series_of_images(shown, "ReferencedImageSequence")
     every_image = _images([one for item in shown for one in items(item, "ReferencedImageSequence")])

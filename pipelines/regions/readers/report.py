@@ -1,7 +1,5 @@
 """Reads the marks of a measurement report (TID 1500), as OHIF, DWV and highdicom write it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -42,7 +40,7 @@ _Place = tuple[str, int | None, str]
 
 
 def may_hold_marks(instance: Instance) -> bool:
-    """A glance at the bytes, since a report of thousands of numbers takes seconds to parse."""
+    """Tells from its bytes whether a report is worth parsing, since a long one takes seconds."""
     # Past the file meta information, where the spool notes a called title such as COREAD_SKIN.
     with opened(instance.path, ParsedHeader()) as (data, start):
         if data.find(b"SCOORD", start) >= 0:
@@ -52,6 +50,7 @@ def may_hold_marks(instance: Instance) -> bool:
 
 
 def read_report(instance: Instance, header: Dataset) -> Annotation:
+    """Reads the marks and labels of a measurement report."""
     evidence = items(header, "CurrentRequestedProcedureEvidenceSequence") + items(
         header, "PertinentOtherEvidenceSequence"
     )

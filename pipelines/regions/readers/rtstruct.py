@@ -1,7 +1,5 @@
 """Reads an RT Structure Set (PS3.3 A.19)."""
 
-from __future__ import annotations
-
 import numpy as np
 from pydicom import Dataset
 
@@ -28,6 +26,7 @@ _CLOSED = ("CLOSED_PLANAR", _XOR)
 
 
 def read_structure_set(instance: Instance, header: Dataset) -> Annotation:
+    """Lists the structures that have closed contours, without filling them."""
     studies = items(header, "ReferencedFrameOfReferenceSequence", "RTReferencedStudySequence")
     series = series_of_images(
         [item for study in studies for item in items(study, "RTReferencedSeriesSequence")],
@@ -81,6 +80,7 @@ def read_structure_set(instance: Instance, header: Dataset) -> Annotation:
 
 
 def structure_planes(outline: Outline, dataset: Dataset, grid: Grid) -> Planes:
+    """Fills the contours of one structure."""
     drawn = {int(item.ReferencedROINumber): item for item in dataset.ROIContourSequence}
     contours = _contours(drawn[outline.number])
     xor = any(contour.ContourGeometricType == _XOR for contour in contours)

@@ -1,7 +1,5 @@
 """Reads a Segmentation (PS3.3 A.51): binary, fractional or label map, on any grid."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
@@ -41,6 +39,7 @@ class _Frame:
 
 
 def read_segmentation(instance: Instance, header: Dataset) -> Annotation:
+    """Lists the segments that have frames, without decoding any."""
     frames = _frames(header)
     series = series_of_images(
         items(header, "ReferencedSeriesSequence"), "ReferencedInstanceSequence"
@@ -100,6 +99,7 @@ def read_segmentation(instance: Instance, header: Dataset) -> Annotation:
 
 
 def segment_planes(outline: Outline, dataset: Dataset) -> Planes:
+    """Decodes the frames of one segment."""
     frames = {
         frame.index: frame for frame in _frames(dataset) if frame.segment in (None, outline.number)
     }

@@ -1,7 +1,5 @@
 """A segmentation's frames, decoded only if its Pixel Data is what its header describes."""
 
-from __future__ import annotations
-
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
@@ -21,7 +19,7 @@ _MISFIT = "A segmentation is damaged: its pixel data does not fit its rows, colu
 
 
 def decode_segment_frames(dataset: Dataset, indices: Sequence[int]) -> Iterator[NDArray[Any]]:
-    """One frame at a time, so that memory follows the lesion and not the file."""
+    """Decodes frames one at a time, so that memory follows the lesion and not the file."""
     syntax = str(dataset.file_meta.get("TransferSyntaxUID") or IMPLICIT)
     native = syntax in (IMPLICIT, EXPLICIT, DEFLATED, BIG_ENDIAN)
     if dataset["PixelData"].is_undefined_length == native:

@@ -27,6 +27,8 @@ _DOT_PIXELS = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Stroke:
+    """One graphic on an image, which may be a mark or only part of one."""
+
     shape: Shape
     points: Floats
     label: str = ""

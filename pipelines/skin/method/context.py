@@ -1,7 +1,5 @@
 """How a lesion compares with the same patient's others. No other patient takes part."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pipelines.arrays import Flags, Floats, Pixels
@@ -22,6 +20,7 @@ _RING_EDGES_PX = (8, 16, 28, 44)
 
 
 def has_context(lesions: Lesions, among: Flags) -> Flags:
+    """Tells which lesions belong to a capture with enough others to compare them with."""
     enough = np.zeros(len(lesions), dtype=bool)
     for rows in lesions.rows_by_capture(among):
         enough[rows] = len(rows) >= MIN_LESIONS
@@ -38,6 +37,7 @@ def within_patient(lesions: Lesions, values: Floats, among: Flags) -> Floats:
 
 
 def context_columns(lesions: Lesions) -> Columns:
+    """Computes the features that set each lesion against the others of its capture."""
     measured, compared = lesions.is_measured, _compared(lesions)
     scores = within_patient(lesions, compared, measured)
     count = np.full(len(lesions), np.nan)
@@ -51,7 +51,7 @@ def context_columns(lesions: Lesions) -> Columns:
 
 
 def ugly_duckling_ranks(lesions: Lesions, tile_colours: Floats) -> Floats:
-    """1 for the lesion least like the patient's others; NaN where it cannot be said.
+    """Ranks lesions from 1, the least like the patient's others; NaN where it cannot be said.
 
     A capture is compared by its measurements, or by its tiles if more of its lesions have those.
     """

@@ -4,8 +4,6 @@ Left out on purpose: the hospital; the lighting, which nearly names the hospital
 colour, which says more about the camera and the patient than about the lesion.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +64,7 @@ def appearance(lesions: Lesions) -> Columns:
 
 
 def demographics(lesions: Lesions, *, with_size: bool) -> Columns:
+    """Computes the features of age, sex and body site."""
     sites = [place.site for place in lesions.places]
     columns = {"age_years": lesions.age_years, "is_male": lesions.is_male}
     columns |= {name: np.array([s == code for s in sites], float) for name, code in SITES.items()}

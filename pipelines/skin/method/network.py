@@ -1,7 +1,5 @@
 """Runs the tile network with ONNX Runtime."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

@@ -25,6 +25,8 @@ _BLOCK_ROWS = 2048
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Standardiser:
+    """Centres, scales and bounds the named features."""
+
     names: NDArray[Any]
     centre: Floats
     """The median, which also stands in for a missing value."""

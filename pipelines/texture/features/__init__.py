@@ -1,0 +1,3 @@
+"""PyRadiomics' feature classes, as compiled kernels over a region's `discretisation`."""
+
+__all__ = ["discretisation", "first_order", "glcm", "glrlm_glszm_gldm", "shape"]

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pipelines.arrays import Flags, Floats, Indices
+from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
 
 FlatIndices = NDArray[np.uint32]
@@ -23,6 +23,8 @@ MAX_LEVELS = 8192
 
 @dataclass(frozen=True, eq=False)
 class PaddedRegion:
+    """A region's voxels inside an empty margin, addressed by flat index."""
+
     inside: Flags
     """Three-dimensional; a flat region has one slice."""
     reach: tuple[int, int, int] = (1, 1, 1)
@@ -64,14 +66,17 @@ class PaddedRegion:
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Only the levels that occur are numbered, so an outlier does not swell the matrices."""
+    """A region's discretised grey levels.
+
+    Only the levels that occur are numbered, so an outlier does not swell the matrices.
+    """
 
     region: PaddedRegion
     ranks: Ranks
     """Flat, like `region.padded`: 0 outside, and inside one more than the index into `greys`."""
     greys: Floats
     """The levels that occur, ascending."""
-    counts: Indices
+    counts: NDArray[np.intp]
     """How many voxels have each of `greys`."""
 
     @classmethod

@@ -3,17 +3,21 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pipelines.arrays import Floats, Indices
+from pipelines.arrays import Floats
 from pipelines.compiled import kernel
 
 _PERCENTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 
 
 def first_order_features(
-    values: Floats, counts: Indices, *, voxel_mm3: float = 1.0, shift: float = 0.0
+    values: Floats, counts: NDArray[np.intp], *, voxel_mm3: float = 1.0, shift: float = 0.0
 ) -> dict[str, float]:
-    """`counts` is the histogram with no empty bin; `shift` is added for the energies and RMS."""
+    """Computes the first-order features of a region's values.
+
+    `counts` is the histogram with no empty bin; `shift` is added for the energies and RMS.
+    """
     ordered = np.sort(values)
     place = _PERCENTILES * (len(ordered) - 1)
     below, above = ordered[place.astype(int)], ordered[np.ceil(place).astype(int)]

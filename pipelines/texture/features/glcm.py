@@ -24,7 +24,7 @@ def cooccurrence_matrix(levels: Levels, offset: ArrayLike) -> Counts:
 
 
 def cooccurrence_features(levels: Levels, offsets: ArrayLike, *, min_pairs: int = 1) -> Floats:
-    """A row of `COOCCURRENCE` for each (slice, row, column) offset; NaN with too few pairs."""
+    """Computes `COOCCURRENCE` for each (slice, row, column) offset; NaN with too few pairs."""
     steps = levels.region.steps(offsets)
     table = np.full((len(steps), len(COOCCURRENCE)), np.nan)
     greys = levels.greys.astype(np.uint32)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.arrays import Floats, Indices
+from pipelines.arrays import Floats
 from pipelines.compiled import kernel
 from pipelines.texture.features.discretisation import FlatIndices, Levels, Ranks
 from pipelines.texture.names import GLRLM_GLSZM_GLDM
@@ -19,17 +19,18 @@ Counts = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class Matrices:
-    """Each has a row for every size and a column for every grey level that occurs."""
+    """The GLRLM, GLSZM and GLDM: a row for each size, and a column for each level that occurs."""
 
     runs: Counts
     """One matrix for each direction; lengths go from 1."""
     zones: Counts
-    zone_sizes: Indices
+    zone_sizes: NDArray[np.intp]
     dependence: Counts
     """From 1, for a voxel with no neighbour like it."""
 
 
 def size_matrices(levels: Levels) -> Matrices:
+    """Counts the runs, zones and dependences of a discretised region."""
     ranks, voxels, directions = levels.ranks, levels.region.voxels, levels.region.directions
     greys = len(levels.greys)
     at_least = np.zeros((len(directions), max(levels.region.inside.shape) + 1, greys), np.int64)
@@ -144,7 +145,9 @@ def _tally_voxels(
 
 
 @kernel
-def _describe(matrix: Counts, sizes: Indices, greys: Floats, by_grey: Floats, sums: Floats) -> None:
+def _describe(
+    matrix: Counts, sizes: NDArray[np.intp], greys: Floats, by_grey: Floats, sums: Floats
+) -> None:
     total = voxels = small = large = size_squares = information = 0.0
     small_low = small_high = large_low = large_high = 0.0
     for row in range(len(sizes)):

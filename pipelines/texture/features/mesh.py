@@ -20,7 +20,7 @@ _PIVOT = (2, 2, 0)
 
 
 def mesh_area_and_volume(padded: Flags, spacing_mm: Floats) -> tuple[float, float]:
-    """In mm² and mm³. The array must have an empty margin of one voxel."""
+    """Measures the mesh in mm² and mm³. The array must have an empty margin of one voxel."""
     cases: NDArray[np.integer] = padded.view(np.uint8)
     cases = cases[:, :, :-1] | cases[:, :, 1:] << 1
     cases = cases[:, :-1] | cases[:, 1:] << 2

@@ -10,7 +10,7 @@ from pipelines.texture.features.mesh import mesh_area_and_volume
 
 
 def shape_features(inside: Flags, spacing_mm: tuple[float, ...]) -> dict[str, float]:
-    """`inside` is the region's bounding box; lengths are in mm."""
+    """Computes the shape features, in mm, of a region that is given as its bounding box."""
     spacing = np.array(spacing_mm, dtype=float)
     padded = np.pad(inside, 1)
     area, volume = mesh_area_and_volume(padded, spacing)

@@ -1,1 +1,3 @@
-"""Texture features of a region on one slice."""
+"""Texture features of a region on one slice; start at `features.planar_features`."""
+
+__all__ = ["features", "settings"]

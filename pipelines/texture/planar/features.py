@@ -1,11 +1,9 @@
 """Five families of 2D texture features, at a standard pixel size."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.arrays import Flags, Floats, Indices
+from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.texture import names
@@ -27,7 +25,10 @@ def planar_features(volume: Volume, mask: Mask, settings: PlanarSettings) -> Flo
 
 
 def at_pixel_size(volume: Volume, mask: Mask, pixel_mm: float) -> tuple[Floats, Flags]:
-    """The mask's box by cubic spline, and the mask by nearest pixel, from the box's first pixel."""
+    """Resamples a region on one slice, and the image around it, to pixels of `pixel_mm`.
+
+    The mask's box by cubic spline, and the mask by nearest pixel, from the box's first pixel.
+    """
     if len(mask.voxels) != 1:
         raise InputError("2D texture needs a region on exactly one slice")
     index, *corner = mask.corner
@@ -77,7 +78,7 @@ def warm() -> None:
     features_of(np.eye(8), np.ones((8, 8), bool), PlanarSettings())
 
 
-def _first_order(values: Floats, counts: Indices, floor_hu: float) -> Floats:
+def _first_order(values: Floats, counts: NDArray[np.intp], floor_hu: float) -> Floats:
     """Variation is taken from the window's floor, since a cyst's mean in HU is about zero."""
     mean, _, variance, third, fourth = moments(np.sort(values))
     sd, shares = variance**0.5, counts / len(values)

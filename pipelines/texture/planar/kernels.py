@@ -30,8 +30,11 @@ LAWS_VECTORS = {
 def difference_features(
     greys: NDArray[np.int16], pixels: FlatIndices, steps: NDArray[np.int64], table: Floats
 ) -> None:
-    """For each step, the contrast, mean, entropy, inverse difference moment and angular second
-    moment of its pairs' absolute differences. `greys` is flat, and `OUTSIDE` beyond the region."""
+    """Fills `table` with the grey-level difference statistics.
+
+    For each step, the contrast, mean, entropy, inverse difference moment and angular second
+    moment of its pairs' absolute differences. `greys` is flat, and `OUTSIDE` beyond the region.
+    """
     levels = greys.max() + 1
     counts = np.empty(levels - OUTSIDE, np.uint32)
     for row in range(len(steps)):
@@ -57,7 +60,9 @@ def difference_features(
 def laws_energies(
     image: Floats, inside: Flags, masks: Floats, highest: float, bin_width: float, table: Floats
 ) -> None:
-    """For each (down, along) pair of vectors in `masks`, a row of `table`: the response's mean
+    """Fills `table` with Laws' texture energies.
+
+    For each (down, along) pair of vectors in `masks`, a row of `table`: the response's mean
     magnitude and mean square, and the entropy of its magnitude in bins of `bin_width`.
 
     Masks are scaled to unit norm, so that each answers white noise alike. Values lie between
@@ -129,8 +134,11 @@ def _filter(
 
 @kernel
 def hurst_exponents(image: Floats, inside: Flags, exponents: Floats) -> None:
-    """The slope of log mean absolute difference on log distance, over 1 to 3 pixels along rows
-    and columns; each further exponent is that of the means of 2 x 2 blocks. Dimension is 3 - H."""
+    """Fills `exponents` with the Hurst exponent at each resolution.
+
+    The slope of log mean absolute difference on log distance, over 1 to 3 pixels along rows
+    and columns; each further exponent is that of the means of 2 x 2 blocks. Dimension is 3 - H.
+    """
     log_distances = np.log(np.arange(1.0, 4.0))
     centred = log_distances - log_distances.mean()
     for resolution in range(len(exponents)):

@@ -1,7 +1,5 @@
 """How the 2D features are taken, and their names. Importing this loads no compiled code."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -28,7 +26,10 @@ _LawsMask = Annotated[str, Field(pattern=r"^([LESRW]5[ESRW]5|[ESRW]5L5)$")]
 
 
 class PlanarSettings(BaseModel):
-    """The defaults give 89 features. Distances are in pixels of `pixel_mm`."""
+    """How the 2D features are taken.
+
+    The defaults give 89 features. Distances are in pixels of `pixel_mm`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

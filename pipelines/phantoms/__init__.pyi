@@ -1,0 +1,14 @@
+from .anatomy import bias_field as bias_field
+from .anatomy import ellipsoid as ellipsoid
+from .anatomy import paint as paint
+from .anatomy import positions_mm as positions_mm
+from .anatomy import smooth_noise as smooth_noise
+from .anatomy import with_rician_noise as with_rician_noise
+from .annotations import write_measurement_report as write_measurement_report
+from .annotations import write_presentation_state as write_presentation_state
+from .annotations import write_rtstruct as write_rtstruct
+from .annotations import write_seg as write_seg
+from .encoding import PhantomStudy as PhantomStudy
+from .series import Image as Image
+from .series import Series as Series
+from .series import Vendor as Vendor

@@ -1,0 +1,17 @@
+from .annotation import Outline as Outline
+from .labels import DEFAULT_NAMES as DEFAULT_NAMES
+from .labels import LesionNames as LesionNames
+from .lesions import LesionSources as LesionSources
+from .lesions import all_outlines as all_outlines
+from .lesions import find_lesions as find_lesions
+from .lesions import is_drawn_on as is_drawn_on
+from .marks import Mark as Mark
+from .marks import Shape as Shape
+from .marks import caliper_across as caliper_across
+from .outlining import Lesion as Lesion
+from .outlining import Outlined as Outlined
+from .outlining import outline_lesions as outline_lesions
+from .outlining import outline_masks as outline_masks
+from .outlining import regrown as regrown
+from .selection import MarkedStack as MarkedStack
+from .selection import WantedSeries as WantedSeries
