@@ -17,9 +17,9 @@ from node.collect.pseudonyms import Pseudonymiser
 from node.collect.source import Fetched, StudyRetriever
 from node.errors import NeverWorksError, TryAgainError
 from node.net.query_retrieve import FoundStudy
-from node.processes import Map
 from node.spool.files import write_durably
 from pipelines.errors import InputError
+from pipelines.parallel import Map
 from pipelines.tables import Table, normal_word, write_table
 
 ACCESSION_COLUMNS = ("accession_number", "accession", "accession no", "acc", "accession #")

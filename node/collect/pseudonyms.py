@@ -26,12 +26,12 @@ from pydicom.values import convert_SQ
 from node.collect import allowed
 from node.collect.keys import Key
 from node.net.transfer import DECODING_ERRORS
-from node.processes import Map
 from node.spool.files import write_durably
-from pipelines.dicom.parser import ParsedHeader, scan_file
+from pipelines.dicom.parser import ParsedHeader, parse_file
 from pipelines.dicom.tags import CREATOR, LIFTED, PRIVATE, USUAL, with_creator
 from pipelines.identity import IMPLEMENTATION_CLASS_UID, PRODUCT, is_result_uid
 from pipelines.imaging.study import Patient
+from pipelines.parallel import Map
 
 _DATES_AND_IDS = r"\d{6,}|\d{1,4}[-./]\d{1,2}[-./]\d{2,4}"
 _IDENTIFIERS = ("PatientID", "OtherPatientIDs", "AccessionNumber")
@@ -102,7 +102,7 @@ class Pseudonymiser:
     @_values_unlogged()
     def _export_file(self, path: Path, folder: Path) -> str | None:
         try:
-            scan_file(path, ParsedHeader())  # proves it whole and within the limits
+            parse_file(path, ParsedHeader())  # proves it whole and within the limits
             source = dcmread(path)
             if is_result_uid(source.SOPInstanceUID):
                 return "one of our own results"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from pipelines.dicom.attributes import Attributes
-from pipelines.dicom.parser import ParsedHeader, scan_file
+from pipelines.dicom.parser import ParsedHeader, parse_file
 from pipelines.errors import InputError
 
 LARGEST_META_BYTES = 64 * 1024
@@ -30,7 +30,7 @@ class DicomFile:
         """Unless it must be `whole`, damage after the UIDs is for the receiver to judge."""
         scan = ParsedHeader()
         with contextlib.suppress(*() if whole else (InputError,)):
-            scan_file(path, scan)
+            parse_file(path, scan)
         if not scan.syntax:
             raise NotAnObjectError("Not a DICOM file")
         header = Attributes(scan.raw)

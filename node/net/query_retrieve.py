@@ -13,7 +13,7 @@ from node.errors import NeverWorksError, TryAgainError
 from node.net.files import is_usable_uid
 from node.net.transfer import Sink, StoreRequest
 from pipelines.dicom.attributes import Attributes
-from pipelines.imaging.identity import read_visit
+from pipelines.imaging.identity import read_identity
 from pipelines.imaging.study import Patient
 
 MAX_MATCHES = 100_000
@@ -136,7 +136,7 @@ class Archive(ABC):
         return usable
 
     def _study(self, found: Attributes) -> FoundStudy:
-        visit = read_visit(dict(found.raw))
+        visit = read_identity(dict(found.raw))
         issuer = visit.patient.issuer or self.peer.patient_domain
         return FoundStudy(
             uid=found.code("StudyInstanceUID"),

@@ -11,7 +11,7 @@ from node.ledger.database import Ledger
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
 from node.spool.incoming import IncomingInstance
-from pipelines.dicom.fingerprints import drawing_digest
+from pipelines.imaging.fingerprints import drawing_digest
 
 _EDITABLE = frozenset({"SEG", "SR", "PR", "KO", "RTSTRUCT"})
 

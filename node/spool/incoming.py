@@ -10,10 +10,10 @@ from typing import IO, Self
 
 from node.net.files import LARGEST_META_BYTES, is_usable_uid
 from pipelines.dicom.attributes import Attributes
-from pipelines.dicom.parser import DEFLATED, LimitError, ParsedHeader, scan_bytes, scan_file
+from pipelines.dicom.parser import DEFLATED, LimitError, ParsedHeader, parse_bytes, parse_file
 from pipelines.errors import InputError
 from pipelines.identity import IMPLEMENTATION_CLASS_UID, PRODUCT, is_result_uid
-from pipelines.imaging.identity import StudyIdentity, read_visit
+from pipelines.imaging.identity import StudyIdentity, read_identity
 
 _REQUIRED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 _PRIORITIES = ("RequestedProcedurePriority", "Request.RequestedProcedurePriority")
@@ -103,9 +103,9 @@ class IncomingInstance:
         try:
             with _INFLATING if envelope.transfer_syntax == DEFLATED else nullcontext():
                 if content:
-                    scan_bytes(content, scan)
+                    parse_bytes(content, scan)
                 else:
-                    scan_file(path, scan)
+                    parse_file(path, scan)
         except LimitError:
             raise
         except MemoryError:
@@ -131,7 +131,7 @@ class IncomingInstance:
             series_uid=uids["SeriesInstanceUID"],
             sop_uid=uids["SOPInstanceUID"],
             modality=modality if modality.isalnum() and len(modality) <= 16 else "",
-            visit=read_visit(scan.raw),
+            visit=read_identity(scan.raw),
             urgent=envelope.urgent
             or any(header.code(name).upper() in ("STAT", "HIGH") for name in _PRIORITIES),
             problem=problem or next(missing, None),

@@ -1,4 +1,4 @@
-"""Turns scanned bytes into values. An absent or malformed attribute reads as None or empty."""
+"""Turns a header's bytes into values. An absent or malformed attribute reads as None or empty."""
 
 from __future__ import annotations
 
@@ -9,24 +9,27 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 
+from pydicom.charset import convert_encodings, decode_bytes
+from pydicom.valuerep import TEXT_VR_DELIMS
+
 _LONGEST_TEXT = 1024
 _TIME = re.compile(rb"\s*(\d\d)(?::?(\d\d)(?::?(\d\d(?:\.\d*)?))?)?")
 _DATE = re.compile(rb"\s*([12]\d{3})[-./]?(\d\d)[-./]?(\d\d)")
 
 
-Values = tuple[bytes | None, ...]
+RawValues = tuple[bytes | None, ...]
 
 
 class AttributeKey:
-    """Some attributes' bytes as a cache key, so that what files share is parsed once."""
+    """A set of attributes whose bytes are a cache key, so that what files share is parsed once."""
 
     def __init__(self, names: str) -> None:
         self.names = names.split()
 
-    def values(self, raw: Mapping[str, bytes]) -> Values:
+    def values(self, raw: Mapping[str, bytes]) -> RawValues:
         return tuple(map(raw.get, self.names))
 
-    def attributes(self, values: Values, order: str = "<") -> Attributes:
+    def attributes(self, values: RawValues, order: str = "<") -> Attributes:
         pairs = zip(self.names, values, strict=True)
         return Attributes({name: value for name, value in pairs if value}, order)
 
@@ -112,9 +115,6 @@ def _moment(value: bytes, day: date | None) -> datetime | None:
 
 @lru_cache(maxsize=256)
 def _decoded(value: bytes, terms: tuple[str, ...]) -> str:
-    from pydicom.charset import convert_encodings, decode_bytes
-    from pydicom.valuerep import TEXT_VR_DELIMS
-
     try:
         return decode_bytes(value, convert_encodings(list(terms)), TEXT_VR_DELIMS).strip()
     except (LookupError, ValueError):

@@ -1,10 +1,12 @@
-"""Compressed and colour pixel data."""
+"""Reads stored pixel values: native grey ones from their offset, and the rest through a codec."""
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import imagecodecs
@@ -14,7 +16,8 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels.decoders.base import get_decoder
 
-from pipelines.dicom.pixels import PixelFormat, low_bits
+from pipelines.dicom.parser import DEFLATED, ParsedHeader, opened, stamp_of
+from pipelines.dicom.pixels import PixelFormat, StoredPixels
 from pipelines.errors import InputError
 
 _DAMAGED = "An image's pixel data is damaged and cannot be decoded"
@@ -24,7 +27,35 @@ _JPEG_FRAME_MARKERS = frozenset({0xC0, 0xC1, 0xC2, 0xC3, 0xF7})
 _EXACT = frozenset({uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless})
 
 
-def decode_frames(data: bytes, form: PixelFormat, indices: Sequence[int]) -> Iterator[NDArray[Any]]:
+def read_frames(path: Path, pixels: StoredPixels, indices: Sequence[int]) -> Iterator[NDArray[Any]]:
+    """Stored values of the frames at `indices`, from 0. Colour comes as RGB."""
+    form = pixels.format
+    with path.open("rb", buffering=0) as file:
+        if stamp_of(file.fileno()) != pixels.stamp:
+            raise OSError("An image was replaced after its header was read; try again")
+        if form.is_grey and not form.is_compressed and form.syntax != DEFLATED:
+            for index in indices:
+                at = pixels.start + index * form.frame_bytes
+                data = os.pread(file.fileno(), form.frame_bytes, at)
+                values = np.frombuffer(data, form.dtype).reshape(form.rows, form.columns)
+                yield _low_bits(values, form.bits_stored)
+            return
+    with opened(path, ParsedHeader()) as (whole, _):
+        data = whole[pixels.start : pixels.end]
+    yield from _decoded(data, form, indices)
+
+
+def _low_bits(values: NDArray[Any], bits: int) -> NDArray[Any]:
+    """Bits above the stored ones may hold an overlay or anything else (PS3.5 8.1.1)."""
+    unused = values.dtype.itemsize * 8 - bits
+    if not unused or values.dtype.kind == "f":
+        return values
+    return np.asarray(
+        values & (2**bits - 1) if values.dtype.kind == "u" else (values << unused) >> unused
+    )
+
+
+def _decoded(data: bytes, form: PixelFormat, indices: Sequence[int]) -> Iterator[NDArray[Any]]:
     try:
         if uid.UID(form.syntax).is_encapsulated:
             streams = list(generate_frames(data, number_of_frames=form.frames))
@@ -72,7 +103,7 @@ def _grey(stream: bytes, form: PixelFormat, precision: int) -> NDArray[Any]:
     stored = np.asarray(values).astype(form.dtype, copy=False).reshape(form.rows, form.columns)
     # Only JPEG 2000 can store a sign, and many encoders do not use it.
     if values.dtype.kind != form.dtype.kind or form.syntax in _EXACT:
-        return low_bits(stored, min(precision, form.bits_stored))
+        return _low_bits(stored, min(precision, form.bits_stored))
     return stored
 
 

@@ -15,8 +15,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from struct import Struct
 
-from pipelines.dicom import limits
-from pipelines.dicom.tags import CREATOR, LIFTED, PER_FRAME, PIXELS, USUAL, with_creator
+from pipelines.dicom import limits, tags
+from pipelines.dicom.attributes import Attributes
+from pipelines.dicom.tags import CREATOR, LIFTED, PER_FRAME, PIXELS, USUAL, Vocabulary
 from pipelines.errors import InputError
 
 Buffer = bytes | mmap.mmap
@@ -42,7 +43,7 @@ _CUT_SHORT = "The file is cut short or damaged"
 
 
 class LimitError(InputError):
-    """The file may be sound, but it is past one of `limits`."""
+    """The error for a file that may be sound, but is past one of `limits`."""
 
 
 @dataclass
@@ -61,48 +62,68 @@ class ParsedHeader:
     """Where the pixel data starts and ends in what `opened` gives."""
     encapsulated: bool = False
 
-
-def scan_file(path: Path, scan: ParsedHeader) -> None:
-    """Fill `scan`, or raise InputError."""
-    with opened(path, scan) as (data, start):
-        _scan_dataset(data, start, scan)
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes(self.raw, ">" if self.syntax == BIG_ENDIAN else "<")
 
 
-def scan_bytes(content: bytes, scan: ParsedHeader) -> None:
-    """The same for a file that is in memory."""
-    scan.stamp = len(content), 0
+class ParsedItem(dict[str, bytes]):
+    """A dataset or one item of a sequence: its values' bytes by keyword, and its own sequences."""
+
+    __slots__ = ("sequences",)
+
+    def __init__(self) -> None:
+        self.sequences: dict[str, list[ParsedItem]] = {}
+
+    def sequence(self, keyword: str) -> list[ParsedItem]:
+        return self.sequences.get(keyword, [])
+
+
+def parse_file(path: Path, parsed: ParsedHeader) -> None:
+    """Parses a file's header into `parsed`, or raises InputError."""
+    with opened(path, parsed) as (data, start):
+        _Walk(data, parsed, USUAL).fill(parsed.raw, start)
+
+
+def parse_bytes(content: bytes, parsed: ParsedHeader) -> None:
+    """Parses the header of a file that is in memory into `parsed`, or raises InputError."""
+    parsed.stamp = len(content), 0
     if len(content) < 8:
         raise InputError("Not a DICOM file")
-    _scan_dataset(*_dataset_of(content, scan), scan)
+    data, start = _dataset_of(content, parsed)
+    _Walk(data, parsed, USUAL).fill(parsed.raw, start)
 
 
-def _scan_dataset(data: Buffer, start: int, scan: ParsedHeader) -> None:
-    # Some writers name one syntax and use the other.
-    explicit = data[start + 4 : start + 6] in _VRS
-    order = ">" if scan.syntax == BIG_ENDIAN else "<"
-    scan.syntax = scan.syntax or (EXPLICIT if explicit else IMPLICIT)
-    _Walk(data, scan).dataset(start, len(data), explicit, order, scan.raw, "", 0)
+def parse_tree(path: Path, keywords: str) -> tuple[ParsedItem, str]:
+    """Reads the named attributes of a file at every depth, and gives `struct`'s byte order.
+
+    It is for reports of thousands of numbers, over which pydicom takes seconds.
+    """
+    parsed, root = ParsedHeader(), ParsedItem()
+    with opened(path, parsed) as (data, start):
+        _Walk(data, parsed, Vocabulary(tags.by_tag(keywords) | tags.PIXEL_TAGS)).fill(root, start)
+    return root, parsed.attributes.order
 
 
-def _dataset_of(data: Buffer, scan: ParsedHeader) -> tuple[Buffer, int]:
-    start = scan.dataset_start = read_meta(data, scan)
-    return (_inflated(data, start), 0) if scan.syntax == DEFLATED else (data, start)
+def _dataset_of(data: Buffer, parsed: ParsedHeader) -> tuple[Buffer, int]:
+    start = parsed.dataset_start = read_meta(data, parsed)
+    return (_inflated(data, start), 0) if parsed.syntax == DEFLATED else (data, start)
 
 
 @contextmanager
-def opened(path: Path, scan: ParsedHeader) -> Iterator[tuple[Buffer, int]]:
+def opened(path: Path, parsed: ParsedHeader) -> Iterator[tuple[Buffer, int]]:
     """The file's bytes, inflated if need be, and where its dataset starts."""
     # Without O_NONBLOCK, opening a named pipe would wait for ever.
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        scan.stamp = stamp_of(descriptor)
-        if scan.stamp[0] < 8:
-            raise InputError("Not a DICOM file" if scan.stamp[0] else "The file is empty")
-        source = _content(descriptor, scan.stamp[0])
+        parsed.stamp = stamp_of(descriptor)
+        if parsed.stamp[0] < 8:
+            raise InputError("Not a DICOM file" if parsed.stamp[0] else "The file is empty")
+        source = _content(descriptor, parsed.stamp[0])
     finally:
         os.close(descriptor)
     with source as data:
-        yield _dataset_of(data, scan)
+        yield _dataset_of(data, parsed)
 
 
 def _content(descriptor: int, size: int) -> AbstractContextManager[Buffer]:
@@ -112,13 +133,13 @@ def _content(descriptor: int, size: int) -> AbstractContextManager[Buffer]:
 
 
 def stamp_of(descriptor: int) -> tuple[int, int]:
-    """Size and modification time, which tell whether offsets into a file still hold."""
+    """A file's size and modification time, which tell whether offsets into it still hold."""
     status = os.fstat(descriptor)
     return status.st_size, status.st_mtime_ns
 
 
-def read_meta(data: Buffer, scan: ParsedHeader) -> int:
-    """Read the file meta group, if there is one, and return where the dataset starts."""
+def read_meta(data: Buffer, parsed: ParsedHeader) -> int:
+    """Reads the file meta group, if there is one, and returns where the dataset starts."""
     at = 132 if data[128:132] == b"DICM" else 0
     if not at and (data[:2] not in (b"\2\0", b"\x08\0") or data[3] or data[2] > 0x18):
         raise InputError("Not a DICOM file")
@@ -128,14 +149,14 @@ def read_meta(data: Buffer, scan: ParsedHeader) -> int:
             break
         group, element, vr, length = _EXPLICIT_HEAD["<"](data, at)
         if group != 2:
-            syntax = scan.raw.get("TransferSyntaxUID", b"")
-            scan.syntax = syntax.strip(b" \0").decode("ascii", "replace")
+            syntax = parsed.raw.get("TransferSyntaxUID", b"")
+            parsed.syntax = syntax.strip(b" \0").decode("ascii", "replace")
             return at
         at += 12 if vr in _LONG_VRS else 8
         if vr not in _SHORT_VRS:
             (length,) = _LENGTH["<"](data, at - 4)
         if name := USUAL.names.get(0x20000 | element):
-            scan.raw[name] = data[at : at + min(length, 64)]
+            parsed.raw[name] = data[at : at + min(length, 64)]
         at += length
     raise InputError(_CUT_SHORT)
 
@@ -156,14 +177,21 @@ def _inflated(data: Buffer, start: int) -> bytes:
 
 
 class _Walk:
-    def __init__(self, data: Buffer, scan: ParsedHeader) -> None:
-        self.data, self.scan, self.budget = data, scan, limits.MAX_ELEMENTS
+    def __init__(self, data: Buffer, parsed: ParsedHeader, vocabulary: Vocabulary) -> None:
+        self.data, self.parsed, self.vocabulary = data, parsed, vocabulary
+        self.budget = limits.MAX_ELEMENTS
+
+    def fill(self, out: Raw, start: int) -> None:
+        # Some writers name one syntax and use the other.
+        explicit = self.data[start + 4 : start + 6] in _VRS
+        self.parsed.syntax = self.parsed.syntax or (EXPLICIT if explicit else IMPLICIT)
+        self.dataset(start, len(self.data), explicit, self.parsed.attributes.order, out, "", 0)
 
     def dataset(
         self, at: int, end: int, explicit: bool, order: str, out: Raw | None, key: str, depth: int
     ) -> int:
         """Walk to `end` or an item's delimiter. The first value of each name goes in `out`."""
-        data, vocabulary, names = self.data, USUAL, USUAL.names
+        data, vocabulary, names = self.data, self.vocabulary, self.vocabulary.names
         explicit_head, implicit_head = _EXPLICIT_HEAD[order], _IMPLICIT_HEAD[order]
         count, budget, vr, previous = 0, self.budget, b"", -1
         while at + 8 <= end:
@@ -202,8 +230,8 @@ class _Walk:
             if name is PIXELS:
                 after = self._fragments(at, end, order) if length == _UNDEFINED else after
                 if not depth:
-                    self.scan.pixel_tag, self.scan.pixel_span = tag, (at, after)
-                    self.scan.encapsulated = length == _UNDEFINED
+                    self.parsed.pixel_tag, self.parsed.pixel_span = tag, (at, after)
+                    self.parsed.encapsulated = length == _UNDEFINED
                     return after
             elif vr not in _SHORT_VRS and (
                 length == _UNDEFINED
@@ -212,7 +240,7 @@ class _Walk:
             ):
                 after = self._sequence(at, length, end, vr, order, name, out, key, depth + 1)
             elif name is CREATOR:
-                vocabulary = with_creator(vocabulary, tag, data[at : min(after, at + 64)])
+                vocabulary = tags.with_creator(vocabulary, tag, data[at : min(after, at + 64)])
                 names = vocabulary.names
             elif name and out is not None and 0 < length <= _LONGEST_VALUE:
                 out.setdefault(key + name, data[at:after])
@@ -242,6 +270,7 @@ class _Walk:
         order = order if explicit else "<"
         end = end if open_ended else at + length
         per_frame = name is PER_FRAME and depth == 1
+        items = out.sequences.setdefault(name, []) if name and isinstance(out, ParsedItem) else None
         out, key = (out, key + LIFTED[name]) if name in LIFTED else (None, "")
         try:
             while at + 8 <= end:
@@ -251,7 +280,10 @@ class _Walk:
                     return at if open_ended else end
                 if tag != _ITEM or (size != _UNDEFINED and at + size > end):
                     raise InputError(_CUT_SHORT)
-                if per_frame:
+                if items is not None:
+                    out, key = ParsedItem(), ""
+                    items.append(out)
+                elif per_frame:
                     out = self._new_frame()
                 stop = end if size == _UNDEFINED else at + size
                 inner = explicit or (bool(vr) and self.data[at + 4 : at + 6] in _SHORT_VRS)
@@ -267,10 +299,10 @@ class _Walk:
         return end
 
     def _new_frame(self) -> Raw:
-        if len(self.scan.frames) >= limits.MAX_FRAMES:
+        if len(self.parsed.frames) >= limits.MAX_FRAMES:
             raise LimitError(f"The object has more than {limits.MAX_FRAMES:,} frames")
-        self.scan.frames.append({})
-        return self.scan.frames[-1]
+        self.parsed.frames.append({})
+        return self.parsed.frames[-1]
 
     def _fragments(self, at: int, end: int, order: str) -> int:
         while at + 8 <= end:

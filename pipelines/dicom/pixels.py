@@ -1,49 +1,24 @@
-"""Stored pixel values. Native data is read from its offset; the rest goes to `decoding`."""
+"""Where a file's pixel data lies and what form it has, from the header alone."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from pydicom import uid
 
 from pipelines.dicom import limits
-from pipelines.dicom.attributes import AttributeKey, Values
-from pipelines.dicom.parser import (
-    BIG_ENDIAN,
-    DEFLATED,
-    EXPLICIT,
-    IMPLICIT,
-    ParsedHeader,
-    opened,
-    stamp_of,
-)
+from pipelines.dicom.attributes import AttributeKey, RawValues
+from pipelines.dicom.parser import BIG_ENDIAN, ParsedHeader
 from pipelines.errors import InputError
 
 _MAX_PADDING = 128
-_NATIVE = frozenset({IMPLICIT, EXPLICIT, DEFLATED, BIG_ENDIAN})
-_COMPRESSED = frozenset(
-    f"1.2.840.10008.1.2.{end}"
-    for end in [
-        "5",
-        "4.50",
-        "4.51",
-        "4.57",
-        "4.70",
-        "4.80",
-        "4.81",
-        "4.90",
-        "4.91",
-        "4.201",
-        "4.202",
-        "4.203",
-    ]
-)
+_NATIVE = frozenset(uid.UncompressedTransferSyntaxes)
+_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
+_JPEG_2000 = set(uid.JPEG2000TransferSyntaxes) - {uid.JPEG2000MCLossless, uid.JPEG2000MC}
+_COMPRESSED = frozenset({uid.RLELossless, *_JPEG, *uid.JPEGLSTransferSyntaxes, *_JPEG_2000})
 _READ = AttributeKey("""
     Rows Columns SamplesPerPixel NumberOfFrames BitsAllocated BitsStored PixelRepresentation
     PhotometricInterpretation PlanarConfiguration
@@ -52,6 +27,8 @@ _READ = AttributeKey("""
 
 @dataclass(frozen=True, slots=True)
 class PixelFormat:
+    """How an object's pixels are stored: transfer syntax, size, type and colour model."""
+
     syntax: str
     rows: int
     columns: int
@@ -86,23 +63,23 @@ class StoredPixels:
     stamp: tuple[int, int]
 
 
-def locate_pixels(scan: ParsedHeader) -> StoredPixels:
-    """Raises InputError unless the pixel data is all there, decodable and within limits."""
-    if scan.pixel_span is None:
+def locate_pixels(parsed: ParsedHeader) -> StoredPixels:
+    """Finds the pixel data. Raises InputError unless it is whole, decodable and within limits."""
+    if parsed.pixel_span is None:
         raise InputError("The image has no pixel data; the file may be cut short")
-    form = _format(scan.syntax, scan.pixel_tag, _READ.values(scan.raw))
-    start, end = scan.pixel_span
-    if scan.encapsulated != form.is_compressed:
+    form = _format(parsed.syntax, parsed.pixel_tag, _READ.values(parsed.raw))
+    start, end = parsed.pixel_span
+    if parsed.encapsulated != form.is_compressed:
         raise InputError("The pixel data is not in the transfer syntax that the file names")
     # A little padding is harmless. More means that the stated size is wrong.
     spare = end - start - form.frames * form.frame_bytes
-    if not scan.encapsulated and not 0 <= spare <= _MAX_PADDING:
+    if not parsed.encapsulated and not 0 <= spare <= _MAX_PADDING:
         raise InputError("The pixel data does not fit the image's rows, columns and frames")
-    return StoredPixels(form, start, end, scan.stamp)
+    return StoredPixels(form, start, end, parsed.stamp)
 
 
 @lru_cache(maxsize=256)
-def _format(syntax: str, tag: int, values: Values) -> PixelFormat:
+def _format(syntax: str, tag: int, values: RawValues) -> PixelFormat:
     if syntax not in _NATIVE | _COMPRESSED:
         raise InputError(f"No decoder is installed for transfer syntax {syntax!r}")
     order = ">" if syntax == BIG_ENDIAN else "<"
@@ -135,34 +112,4 @@ def _format(syntax: str, tag: int, values: Values) -> PixelFormat:
         stored or allocated,
         header.code("PhotometricInterpretation").upper() or "MONOCHROME2",
         bool(planar),
-    )
-
-
-def read_frames(path: Path, pixels: StoredPixels, indices: Sequence[int]) -> Iterator[NDArray[Any]]:
-    """Stored values of the frames at `indices`, from 0. Colour comes as RGB."""
-    form = pixels.format
-    with path.open("rb", buffering=0) as file:
-        if stamp_of(file.fileno()) != pixels.stamp:
-            raise OSError("An image was replaced after its header was read; try again")
-        if form.syntax in _NATIVE - {DEFLATED} and form.is_grey:
-            for index in indices:
-                at = pixels.start + index * form.frame_bytes
-                data = os.pread(file.fileno(), form.frame_bytes, at)
-                values = np.frombuffer(data, form.dtype).reshape(form.rows, form.columns)
-                yield low_bits(values, form.bits_stored)
-            return
-    from pipelines.dicom.decoding import decode_frames
-
-    with opened(path, ParsedHeader()) as (whole, _):
-        data = whole[pixels.start : pixels.end]
-    yield from decode_frames(data, form, indices)
-
-
-def low_bits(values: NDArray[Any], bits: int) -> NDArray[Any]:
-    """Bits above the stored ones may hold an overlay or anything else (PS3.5 8.1.1)."""
-    unused = values.dtype.itemsize * 8 - bits
-    if not unused or values.dtype.kind == "f":
-        return values
-    return np.asarray(
-        values & (2**bits - 1) if values.dtype.kind == "u" else (values << unused) >> unused
     )

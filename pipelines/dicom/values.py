@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.dicom.attributes import AttributeKey, Attributes, Values
+from pipelines.arrays import Values
+from pipelines.dicom.attributes import AttributeKey, Attributes, RawValues
 from pipelines.errors import InputError
 
 _READ = AttributeKey("""
@@ -33,7 +34,7 @@ _CREDIBLE_MM2_S = (0.05e-3, 20e-3)
 
 @dataclass(frozen=True, slots=True)
 class ValueTransform:
-    """Gives the value that a viewer displays, or the real-world value where one is mapped."""
+    """A map from stored numbers to displayed values, or to real-world ones where it has those."""
 
     slope: float = 1.0
     intercept: float = 0.0
@@ -44,7 +45,7 @@ class ValueTransform:
     """Undoes the scaling that Philips chooses anew for each scan."""
     unit: str = ""
 
-    def apply(self, stored: NDArray[Any], out: NDArray[np.float32], *, signal: bool) -> None:
+    def apply(self, stored: NDArray[Any], out: Values, *, signal: bool) -> None:
         factor = self.to_signal if signal else 1.0
         slope, intercept = self.slope * factor, self.intercept * factor
         if self.table:
@@ -58,6 +59,7 @@ class ValueTransform:
 
 
 def read_scale(header: Attributes) -> ValueTransform:
+    """Reads an image's or a frame's `ValueTransform`, or raises InputError if it is unsound."""
     scale = _scale(_READ.values(header.raw), header.order)
     if not max(abs(scale.slope), abs(scale.intercept), scale.to_signal) < _LARGEST_FACTOR:
         raise InputError("The image's rescaling is out of all proportion")
@@ -65,7 +67,7 @@ def read_scale(header: Attributes) -> ValueTransform:
 
 
 @lru_cache(maxsize=256)
-def _scale(values: Values, order: str) -> ValueTransform:
+def _scale(values: RawValues, order: str) -> ValueTransform:
     header = _READ.attributes(values, order)
     for name in ("RescaleSlope", "RescaleIntercept"):
         if header.code(name) and header.number(name) is None:
@@ -118,6 +120,7 @@ def _table(data: bytes, layout: str) -> bytes:
 
 
 def names_adc_unit(text: str) -> bool:
+    """Whether `text` names a unit of area over time."""
     return bool(_AREA_RATE.search(text))
 
 
@@ -131,7 +134,7 @@ def stated_adc_unit(text: str) -> float | None:
     return unit / 10.0 ** int(power[1]) if power else unit
 
 
-def adc_unit_mm2_s(values: NDArray[np.float32], unit: str, description: str) -> float:
+def adc_unit_mm2_s(values: Values, unit: str, description: str) -> float:
     """What 1 stands for in an ADC map: as declared, if the values bear that out."""
     sample = values.reshape(-1)[:: values.size // 200_000 | 1]
     sample = np.sort(sample[sample > 0]).astype(float)

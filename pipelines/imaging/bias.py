@@ -6,9 +6,12 @@ changed. On a regular sample of voxels the fit separates by axis, which is what 
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
+from skimage.filters import threshold_otsu
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats, Volume
+from pipelines.imaging.grid import Volume
 from pipelines.imaging.processing.separable import cubic_bspline, mix
 
 # N4's defaults in ITK.
@@ -36,7 +39,7 @@ def correct_bias(volume: Volume) -> Volume:
     _, rows, columns = volume.values.shape
     depths_mm = volume.grid.origins_mm @ volume.grid.normal
     places = [_unit(depths_mm), _unit(np.arange(rows)), _unit(np.arange(columns))]
-    box = _box(tissue)
+    (box,) = ndimage.find_objects(tissue.view(np.uint8))
     sampled = [place[pick[span]] for place, pick, span in zip(places, picks, box, strict=True)]
     lattice = _fit_log_field(np.log(sample[tissue]), tissue[box], sampled)
 
@@ -48,7 +51,7 @@ def correct_bias(volume: Volume) -> Volume:
     return Volume(corrected, volume.grid)
 
 
-def _sample(shape: tuple[int, ...]) -> list[NDArray[np.intp]]:
+def _sample(shape: tuple[int, ...]) -> list[Indices]:
     """Evenly spread indices along each axis; a short axis leaves its share to the others."""
     counts, budget = {}, float(_SAMPLES)
     for done, axis in enumerate(np.argsort(shape)):
@@ -60,30 +63,20 @@ def _sample(shape: tuple[int, ...]) -> list[NDArray[np.intp]]:
     ]
 
 
-def _tissue(sample: Floats) -> NDArray[np.bool_]:
+def _tissue(sample: Floats) -> Flags:
     """The whole body, without the specks of noise around it.
 
     In a T1 image of a limb Otsu's threshold parts fat from muscle, or cuts through shaded muscle,
     and a field fitted to fat alone is poor. So the threshold is a fraction of Otsu's.
     """
     usable = np.isfinite(sample)
-    counts, edges = np.histogram(sample[usable], _BINS)
-    below, sums = np.cumsum(counts), np.cumsum(counts * np.arange(_BINS))
-    between = (sums[-1] * below - sums * float(below[-1])) ** 2
-    threshold = edges[1 + np.argmax(between / np.maximum(below * (below[-1] - below), 1))]
+    if not usable.any():
+        return usable
+    # scikit-image gives the middle of the last dark bin.
+    threshold = threshold_otsu(sample[usable], _BINS) + np.ptp(sample[usable]) / _BINS / 2
     bright = usable & (sample > max(_SHARE_OF_OTSU * threshold, 0))
-    return _with_neighbours(np.logical_or, _with_neighbours(np.logical_and, bright))
-
-
-def _with_neighbours(combine: np.ufunc, inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Erode or dilate within each slice."""
-    rim = np.pad(inside, [(0, 0), (1, 1), (1, 1)], mode="edge")
-    sides = rim[:, :-2, 1:-1], rim[:, 2:, 1:-1], rim[:, 1:-1, :-2], rim[:, 1:-1, 2:]
-    return np.asarray(combine.reduce([inside, *sides]))
-
-
-def _box(inside: NDArray[np.bool_]) -> tuple[slice, ...]:
-    return tuple(slice(at.min(), at.max() + 1) for at in np.nonzero(inside))
+    in_slice = ndimage.generate_binary_structure(2, 1)[None]
+    return np.asarray(ndimage.grey_opening(bright, footprint=in_slice, mode="nearest"))
 
 
 def _unit(places: NDArray[np.number]) -> Floats:
@@ -101,7 +94,7 @@ def _apply(matrices: list[Floats], block: Floats, axes: tuple[int, ...]) -> Floa
     return block
 
 
-def _fit_log_field(logs: Floats, tissue: NDArray[np.bool_], places: list[Floats]) -> Floats:
+def _fit_log_field(logs: Floats, tissue: Flags, places: list[Floats]) -> Floats:
     """The control points of the log field, by multilevel B-spline approximation."""
     where = np.flatnonzero(tissue)
     residual = np.zeros(tissue.shape)
@@ -168,7 +161,7 @@ def _subtract_expected(
     lowest: float,
     bins_per_unit: float,
     expected: Floats,
-    where: NDArray[np.intp],
+    where: Indices,
     residual: Floats,
 ) -> None:
     for index in range(len(logs)):

@@ -19,7 +19,7 @@ def meets_gap(mask: Mask, stack: Stack) -> bool:
 
 
 def require_no_gap(mask: Mask, stack: Stack, what: str = "The region") -> None:
-    """Any measurement across a gap would count tissue that nobody has seen."""
+    """Raises InputError if the mask meets a gap, where it would count tissue that nobody saw."""
     if meets_gap(mask, stack):
         series = "its series" if stack.series_number is None else f"series {stack.series_number}"
         raise InputError(f"{what} meets missing slices in {series}; send the whole series again")

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from pipelines.arrays import Flags, Floats, Values
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Parallel slices, each with its own origin, so tilt and uneven spacing are exact."""
+    """Where a stack's voxels lie. Each slice has its origin, so tilt and uneven steps are exact."""
 
     origins_mm: Floats
     """(slices, 3): the centre of each slice's first pixel, ascending along `normal`."""
@@ -138,7 +138,9 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    values: NDArray[np.float32]
+    """A value for each voxel of a grid."""
+
+    values: Values
     grid: Grid
 
     def cropped(self, box: tuple[slice, ...]) -> Volume:
@@ -149,7 +151,7 @@ class Volume:
 class Mask:
     """A set of voxels, stored as its bounding box so that many lesions cost little memory."""
 
-    voxels: NDArray[np.bool_]
+    voxels: Flags
     grid: Grid
     corner: tuple[int, int, int] = (0, 0, 0)
     """The grid index of `voxels[0, 0, 0]`."""
@@ -194,7 +196,7 @@ class Mask:
         """The grid's index of the first slice with the most voxels. The mask is not empty."""
         return self.corner[0] + int(np.count_nonzero(self.voxels, axis=(1, 2)).argmax())
 
-    def full(self) -> NDArray[np.bool_]:
+    def full(self) -> Flags:
         whole = np.zeros(self.grid.shape, dtype=bool)
         whole[self.box] = self.voxels
         return whole

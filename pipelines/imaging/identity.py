@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, time
 from functools import lru_cache
 
-from pipelines.dicom.attributes import AttributeKey, Values
+from pipelines.dicom.attributes import AttributeKey, RawValues
 from pipelines.dicom.parser import Raw
 from pipelines.imaging.study import Patient
 
@@ -20,19 +20,21 @@ _READ = AttributeKey("""
 
 @dataclass(frozen=True)
 class StudyIdentity:
+    """The patient, time, description and accession number that one object states."""
+
     patient: Patient
     started: datetime | None
     description: str
     accession_number: str
 
 
-def read_visit(raw: Raw) -> StudyIdentity:
-    """From a scanned file. A bad value reads as empty."""
-    return _visit(_READ.values(raw))
+def read_identity(raw: Raw) -> StudyIdentity:
+    """Reads a parsed header's `StudyIdentity`. A bad value reads as empty."""
+    return _identity(_READ.values(raw))
 
 
 @lru_cache(maxsize=64)
-def _visit(values: Values) -> StudyIdentity:
+def _identity(values: RawValues) -> StudyIdentity:
     header = _READ.attributes(values)
     day = header.day("StudyDate")
     patient = Patient(
@@ -51,7 +53,10 @@ def _visit(values: Values) -> StudyIdentity:
 def mixed_patients(
     of_all: Collection[StudyIdentity], of_images: Collection[StudyIdentity]
 ) -> str | None:
-    """Viewers garble names and dates, so only the id is compared on their objects."""
+    """Says how a study's objects disagree about the patient; None if they agree.
+
+    Viewers garble names and dates, so only the id is compared on their objects.
+    """
     comparisons: tuple[tuple[str, Collection[StudyIdentity], Callable[[Patient], object]], ...] = (
         ("Patient IDs", of_all, lambda patient: patient.id),
         ("issuers of the Patient ID", of_images, lambda patient: patient.issuer.casefold()),

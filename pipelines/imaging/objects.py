@@ -10,11 +10,11 @@ from enum import Enum, auto
 from pathlib import Path
 
 from pipelines.dicom.attributes import Attributes
-from pipelines.dicom.parser import BIG_ENDIAN, ParsedHeader, scan_file
+from pipelines.dicom.parser import ParsedHeader, parse_file
 from pipelines.dicom.pixels import locate_pixels
 from pipelines.errors import InputError
 from pipelines.identity import derived_uid, is_result_uid
-from pipelines.imaging.identity import StudyIdentity, read_visit
+from pipelines.imaging.identity import StudyIdentity, read_identity
 from pipelines.imaging.stacks.slices import Slice, read_slices
 from pipelines.imaging.study import Instance
 
@@ -32,6 +32,8 @@ _UID = re.compile(r"[0-9A-Za-z._-]{1,128}")
 
 
 class ObjectRole(Enum):
+    """What an object is to an analysis."""
+
     IMAGE = auto()
     ANNOTATION = auto()
     PHOTOGRAPH = auto()
@@ -41,6 +43,8 @@ class ObjectRole(Enum):
 
 @dataclass(slots=True)
 class DicomObject:
+    """What reading one file's header found."""
+
     path: Path
     study_uid: str = ""
     series_uid: str = ""
@@ -57,11 +61,11 @@ class DicomObject:
 
 
 def read_object(path: Path) -> DicomObject:
-    """Never raises for what a file holds; the object then has a `reason`."""
-    found, scan = DicomObject(path), ParsedHeader()
+    """Reads one file's header. If the content is of no use, the object has a `reason`."""
+    found, parsed = DicomObject(path), ParsedHeader()
     try:
-        scan_file(path, scan)
-        _interpret(found, scan)
+        parse_file(path, parsed)
+        _interpret(found, parsed)
     except InputError as error:
         found.reason = str(error)
     except OSError as error:
@@ -70,37 +74,37 @@ def read_object(path: Path) -> DicomObject:
             raise
         found.reason = f"The file cannot be read: {error.strerror}"
     if found.instance is None:
-        header = Attributes(scan.raw)
+        header = parsed.attributes
         found.study_uid = found.study_uid or header.code("StudyInstanceUID")
         found.series_uid = found.series_uid or header.code("SeriesInstanceUID")
     return found
 
 
-def _interpret(found: DicomObject, scan: ParsedHeader) -> None:
-    header = Attributes(scan.raw, ">" if scan.syntax == BIG_ENDIAN else "<")
+def _interpret(found: DicomObject, parsed: ParsedHeader) -> None:
+    header = parsed.attributes
     sop_class = sys.intern(header.code("SOPClassUID") or header.code("MediaStorageSOPClassUID"))
     modality = sys.intern(header.code("Modality").upper())
     if sop_class == _DIRECTORY:
         raise InputError("A DICOMDIR index, which is not needed")
     if not _UID.fullmatch(sop_class):
         raise InputError(f"The SOP Class UID is {'malformed' if sop_class else 'missing'}")
-    found.visit = read_visit(scan.raw)
+    found.visit = read_identity(parsed.raw)
     uids, stand_ins = _uids(header, found.path, found.visit)
     found.study_uid, found.series_uid, sop_uid = uids
     if is_result_uid(sop_uid):
         found.role = ObjectRole.RESULT
         raise InputError("One of coread's own results")
-    found.is_phantom = PHANTOM_MARKER.encode() in scan.raw.get("SoftwareVersions", b"")
-    found.is_lossy = scan.syntax in _LOSSY or header.code("LossyImageCompression") == "01"
+    found.is_phantom = PHANTOM_MARKER.encode() in parsed.raw.get("SoftwareVersions", b"")
+    found.is_lossy = parsed.syntax in _LOSSY or header.code("LossyImageCompression") == "01"
 
     if _ANNOTATIONS.fullmatch(sop_class):
         found.role = ObjectRole.ANNOTATION
-    elif sop_class in _PHOTOGRAPHS or (modality in ("XC", "DMS") and scan.pixel_span):
+    elif sop_class in _PHOTOGRAPHS or (modality in ("XC", "DMS") and parsed.pixel_span):
         found.role = ObjectRole.PHOTOGRAPH
-    elif scan.pixel_span or "BitsAllocated" in scan.raw or _is_scanner_image(sop_class):
+    elif parsed.pixel_span or "BitsAllocated" in parsed.raw or _is_scanner_image(sop_class):
         found.role = ObjectRole.IMAGE
     pixels = (
-        locate_pixels(scan) if found.role in (ObjectRole.IMAGE, ObjectRole.PHOTOGRAPH) else None
+        locate_pixels(parsed) if found.role in (ObjectRole.IMAGE, ObjectRole.PHOTOGRAPH) else None
     )
     found.instance = Instance(
         found.path, sop_uid, sop_class, found.series_uid, modality, pixels, stand_ins
@@ -110,7 +114,7 @@ def _interpret(found: DicomObject, scan: ParsedHeader) -> None:
     if pixels and found.role is ObjectRole.IMAGE:
         if modality == "RTDOSE":
             raise InputError("A dose distribution")
-        found.slices = tuple(read_slices(found.instance, pixels.format, header, scan.frames))
+        found.slices = tuple(read_slices(found.instance, pixels.format, header, parsed.frames))
 
 
 def _is_scanner_image(sop_class: str) -> bool:

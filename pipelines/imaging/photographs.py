@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
+from pydicom.pixels.processing import apply_color_lut
 
-from pipelines.dicom.pixels import read_frames
+from pipelines.arrays import Pixels
+from pipelines.dicom.decoding import read_frames
 from pipelines.errors import InputError
 from pipelines.imaging.study import Instance
 
 
-def read_rgb(instance: Instance) -> NDArray[np.uint8]:
-    """(rows, columns, 3), whatever the photometric interpretation; the first frame of several."""
+def read_rgb(instance: Instance) -> Pixels:
+    """Reads a photograph's first frame as RGB, of shape (rows, columns, 3)."""
     if instance.pixels is None:
         raise InputError("The object is not an image")
     form = instance.pixels.format
     (values,) = read_frames(instance.path, instance.pixels, [0])
     bits = form.bits_stored
     if form.photometric == "PALETTE COLOR":
-        from pydicom.pixels.processing import apply_color_lut
-
         try:
             values = apply_color_lut(values, instance.header())[..., :3]
         except (ValueError, AttributeError, TypeError, LookupError) as error:

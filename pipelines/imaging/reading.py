@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 from pipelines.errors import InputError
 from pipelines.imaging.classify.contrast import with_contrast
+from pipelines.imaging.copies import COPY, LOSSY_COPY, without_copies
 from pipelines.imaging.identity import mixed_patients
 from pipelines.imaging.objects import DicomObject, ObjectRole, read_object
 from pipelines.imaging.refiling import OTHER_PATIENT, refile_outlines
-from pipelines.imaging.stacks.lossy_copies import LOSSY_COPY, without_lossy_copies
 from pipelines.imaging.stacks.splitting import grouped
 from pipelines.imaging.stacks.stacking import SeriesStacker
 from pipelines.imaging.study import Instance, Skipped, Study
@@ -26,12 +26,13 @@ if TYPE_CHECKING:
 
 Paths = Iterable[str | os.PathLike[str]]
 
-_COPY = "A copy of another file, with the same SOP Instance UID"
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 
 
 @dataclass(frozen=True)
 class Reading:
+    """The studies found in some files, and the files that belong to none."""
+
     studies: list[Study]
     """Oldest first."""
     strays: tuple[Skipped, ...]
@@ -41,7 +42,7 @@ class Reading:
 
 
 def read_files(paths: Paths, *, overrides: Sequence[KindOverride] = ()) -> Reading:
-    """Everything in files and folders, searched recursively. Every file is accounted for."""
+    """Reads files and folders, searched recursively, and accounts for every file."""
     objects = [read_object(path) for path in find_files(paths)]
     refile_outlines(objects)
     return _reading(objects, overrides)
@@ -119,7 +120,7 @@ def find_files(paths: Paths) -> Iterator[Path]:
 def _study(objects: list[DicomObject], overrides: Sequence[KindOverride]) -> Study:
     readable = [item for item in objects if item.instance]
     images = [item for item in readable if item.role in (ObjectRole.IMAGE, ObjectRole.PHOTOGRAPH)]
-    kept = without_lossy_copies(_without_copies(readable))
+    kept = without_copies(readable)
     skipped, stacks = list(_skipped(objects)), []
     for series in grouped((item for item in kept if item.slices), lambda item: item.series_uid):
         slices = [one for item in series for one in item.slices]
@@ -152,20 +153,6 @@ def _study(objects: list[DicomObject], overrides: Sequence[KindOverride]) -> Stu
     )
 
 
-def _without_copies(objects: list[DicomObject]) -> list[DicomObject]:
-    """One object for each SOP Instance UID: a usable one, and of those the first."""
-    kept = []
-    for copies in grouped(objects, lambda item: item.instance and item.instance.sop_uid):
-        first, *others = sorted(copies, key=lambda item: bool(item.reason))
-        kept.append(first)
-        for other in others:
-            places = ([one.position_mm for one in item.slices] for item in (first, other))
-            same = first.series_uid == other.series_uid and next(places) == next(places)
-            reason = _COPY if same else "A different object, but with the same SOP Instance UID"
-            other.reason = other.reason or reason
-    return kept
-
-
 def _skipped(objects: Iterable[DicomObject]) -> Iterator[Skipped]:
     useless = (item for item in objects if item.reason)
     for same in grouped(useless, lambda item: (item.series_uid, item.reason)):
@@ -181,5 +168,5 @@ def _is_loss(item: DicomObject) -> bool:
         item.role is ObjectRole.IMAGE
         and item.instance.modality in ("CT", "MR")
         and not item.instance.sop_class_uid.startswith(_SECONDARY_CAPTURE)
-        and item.reason not in (_COPY, LOSSY_COPY)
+        and item.reason not in (COPY, LOSSY_COPY)
     )

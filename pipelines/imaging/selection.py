@@ -10,7 +10,7 @@ from pipelines.imaging.study import Choice, Contrast, Kind, Stack
 
 @dataclass(frozen=True)
 class Require:
-    """A stack that fails `test` is out."""
+    """A criterion that rules out each stack that fails `test`."""
 
     test: Callable[[Stack], bool]
     otherwise: str | Callable[[Stack], str]
@@ -19,7 +19,7 @@ class Require:
 
 @dataclass(frozen=True)
 class Prefer:
-    """Of the stacks still in, those with the highest score stay."""
+    """A criterion that keeps, of the stacks still in, those with the highest score."""
 
     score: Callable[[Stack], float]
     otherwise: str
@@ -27,6 +27,7 @@ class Prefer:
 
 
 def of_kind(*kinds: Kind) -> Require:
+    """Requires a stack to be of one of `kinds`."""
     wanted = " or ".join(kinds)
     return Require(
         lambda stack: stack.kind in kinds,
@@ -35,6 +36,7 @@ def of_kind(*kinds: Kind) -> Require:
 
 
 def in_plane(plane: str) -> Prefer:
+    """Prefers stacks in `plane`: axial, coronal or sagittal."""
     return Prefer(lambda stack: stack.grid.plane == plane, f"it is not {plane}")
 
 
@@ -50,7 +52,7 @@ LATEST = Prefer(lambda stack: stack.series_number or 0, "a later series repeats 
 def choose(
     stacks: Iterable[Stack], *criteria: Require | Prefer, purpose: str = ""
 ) -> tuple[Stack | None, tuple[Choice, ...]]:
-    """Applies every `Require`, then each `Prefer` in order. Then the latest series wins.
+    """Chooses one stack: by every `Require`, each `Prefer` in order, and then the latest series.
 
     `purpose`, such as "T1", begins each reason, for pipelines that choose several stacks.
     """

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pydicom import Dataset
+from pydicom import Dataset, dcmread
 
-    from pipelines.dicom.pixels import StoredPixels
-    from pipelines.dicom.values import ValueTransform
-    from pipelines.imaging.grid import Grid, Volume
+from pipelines.dicom.loading import StoredFrame, load_frames, trace_image
+from pipelines.dicom.parser import ParsedHeader, parse_file
+from pipelines.dicom.pixels import StoredPixels
+from pipelines.dicom.values import ValueTransform, adc_unit_mm2_s
+from pipelines.errors import InputError
+from pipelines.imaging.grid import Grid, Volume
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +37,6 @@ class Instance:
         return self._read(stop_before_pixels=False)
 
     def _read(self, *, stop_before_pixels: bool) -> Dataset:
-        from pydicom import dcmread
-
         dataset = dcmread(self.path, stop_before_pixels=stop_before_pixels, force=True)
         for keyword, uid in self.stand_ins:
             setattr(dataset, keyword, uid)
@@ -53,10 +52,17 @@ class Frame:
     instance: Instance
     number: int | None = None
     """From 1 in a multi-frame object; None in a classic one."""
-    scale: ValueTransform | None = field(default=None, compare=False, repr=False)
+    scale: ValueTransform = field(default=ValueTransform(), compare=False, repr=False)
+
+    def stored(self) -> StoredFrame:
+        if not (pixels := self.instance.pixels):
+            raise InputError("An image of the stack has no pixel data")
+        return StoredFrame(self.instance.path, pixels, (self.number or 1) - 1, self.scale)
 
 
 class Kind(StrEnum):
+    """What a stack shows: an MR weighting, a derived map or CT."""
+
     T1 = "t1"
     T2 = "t2"
     PD = "pd"
@@ -71,6 +77,8 @@ class Kind(StrEnum):
 
 
 class Contrast(StrEnum):
+    """Whether a stack was acquired after a contrast agent was given."""
+
     YES = "yes"
     NO = "no"
     UNKNOWN = "unknown"
@@ -151,22 +159,29 @@ class Stack:
 
     def image_name(self, index: int) -> str:
         """By the scanner's number, which viewers show. It often runs against the stack's order."""
-        from pipelines.encoding.source import read_only
-
         frame = self.frames[index]
         if frame.number is not None:
             return f"frame {frame.number}"
-        number = read_only(frame.instance.path, "InstanceNumber").get("InstanceNumber")
-        return f"image {number}" if isinstance(number, int) else "unnumbered image"
+        parse_file(frame.instance.path, parsed := ParsedHeader())
+        number = parsed.attributes.number("InstanceNumber")
+        return "unnumbered image" if number is None or number % 1 else f"image {number:.0f}"
 
     def load(self) -> Volume:
         """Real values: HU for CT, mm²/s for ADC, and for other MR what compares across scans.
 
         With `repeats` it is their trace image. Raises InputError if pixels or units are unsound.
         """
-        from pipelines.imaging.loading import load_stack
-
-        return load_stack(self)
+        signal = self.modality == "MR" and self.kind is not Kind.ADC
+        runs = [[frame.stored() for frame in run] for run in self.all_frames]
+        loaded = (load_frames(run, self.grid.shape, signal=signal) for run in runs)
+        if self.repeats:
+            values = trace_image(loaded, len(runs), is_weighted=bool(self.b_value))
+        else:
+            values = next(loaded)
+        if self.kind is Kind.ADC:
+            unit = self.frames[0].scale.unit
+            values *= self.adc_unit_mm2_s or adc_unit_mm2_s(values, unit, self.description)
+        return Volume(values, self.grid)
 
 
 @dataclass(frozen=True)
@@ -192,6 +207,8 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Patient:
+    """The patient, as a study's images name them."""
+
     id: str
     issuer: str
     name: str
@@ -201,6 +218,8 @@ class Patient:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Study:
+    """One study, read from its headers. Pixels are read only when a stack is loaded."""
+
     uid: str
     patient: Patient
     started: datetime | None

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from pipelines.codes import Code
-from pipelines.dicom.attributes import Attributes
+from pipelines.dicom.attributes import AttributeKey, Attributes, RawValues
+from pipelines.dicom.parser import ParsedItem, parse_tree
 from pipelines.encoding import concepts
 from pipelines.errors import InputError
 from pipelines.imaging.study import Instance, Study
 from pipelines.skin.lesions import Lesions
-from pipelines.skin.tree import Node, read_tree
 from pipelines.skin.vocabulary import (
     LOCATION,
     MAX_CAPTURE_LESIONS,
@@ -38,7 +38,13 @@ _COLUMNS = {measure.concept: column for column, measure in enumerate(MEASURES)}
 _SIDES: dict[object, Side] = {"L": "left", "R": "right"}
 _SIDES |= {concepts.SIDES[side]: side for side in _SIDES.values()}
 _YEARS_IN = {"Y": 1, "M": 1 / 12, "W": 1 / 52, "D": 1 / 365}
-_NO_CODE = Code("", "", "")
+_CODE = AttributeKey("CodeValue LongCodeValue CodingSchemeDesignator CodeMeaning")
+_KEYWORDS = """
+    SpecificCharacterSet ImageType PatientAge InstanceNumber ImageLaterality ImageComments
+    PixelSpacing AnatomicRegionSequence ContentSequence ConceptNameCodeSequence ConceptCodeSequence
+    MeasuredValueSequence MeasurementUnitsCodeSequence NumericValue FloatingPointValue TextValue UID
+    ReferencedSOPSequence ReferencedSOPInstanceUID
+""" + " ".join(_CODE.names)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +150,7 @@ def _stamp(instance: Instance) -> tuple[int, int]:
 def _photograph(instance: Instance) -> _File:
     if instance.sop_class_uid != _VL_PHOTOGRAPHIC:
         return _File()
-    root, _ = read_tree(instance.path)
+    root, _ = parse_tree(instance.path, _KEYWORDS)
     header = Attributes(root)
     if TILE_TYPE not in header.codes("ImageType"):
         return _File()
@@ -171,7 +177,7 @@ def _photograph(instance: Instance) -> _File:
 def _report(path: Path, stamp: tuple[int, int]) -> _File:
     if stamp[0] > _MAX_REPORT_BYTES:
         raise InputError(f"A report is over the limit of {_MAX_REPORT_BYTES >> 20} MiB")
-    root, order = read_tree(path)
+    root, order = parse_tree(path, _KEYWORDS)
     groups = (
         group
         for heading in _children(root, concepts.IMAGING_MEASUREMENTS)
@@ -183,12 +189,12 @@ def _report(path: Path, stamp: tuple[int, int]) -> _File:
     return _File(tuple(entries), _age_years(Attributes(root)))
 
 
-def _entry(group: Node, number: int, root: Node, order: str) -> CapturedLesion:
-    measures, others = [math.nan] * len(MEASURES), dict[Code, Node]()
+def _entry(group: ParsedItem, number: int, root: ParsedItem, order: str) -> CapturedLesion:
+    measures, others = [math.nan] * len(MEASURES), dict[Code, ParsedItem]()
     tile_uid = problem = ""
-    for item in group.get("ContentSequence", ()):
+    for item in group.sequence("ContentSequence"):
         concept = _code(item, "ConceptNameCodeSequence")
-        for measured in item.get("MeasuredValueSequence", ())[:1]:
+        for measured in item.sequence("MeasuredValueSequence")[:1]:
             if (column := _COLUMNS.get(concept)) is not None:
                 measure, values = MEASURES[column], Attributes(measured, order)
                 value = values.binary("FloatingPointValue", "d") or values.number("NumericValue")
@@ -198,15 +204,15 @@ def _entry(group: Node, number: int, root: Node, order: str) -> CapturedLesion:
                     problem = f"{concept.meaning} is outside {measure.low} to {measure.high}"
                 else:
                     measures[column] = value
-        for image in item.get("ReferencedSOPSequence", ()):
+        for image in item.sequence("ReferencedSOPSequence"):
             tile_uid = Attributes(image).code("ReferencedSOPInstanceUID")
         others[concept] = item
 
     def words(concept: Code) -> str:
         character_set = {"SpecificCharacterSet": root.get("SpecificCharacterSet", b"")}
-        return Attributes(others.get(concept, {}) | character_set).text("TextValue")[:64]
+        return Attributes({**others.get(concept, {}), **character_set}).text("TextValue")[:64]
 
-    site_item = others.get(concepts.FINDING_SITE, {})
+    site_item = others.get(concepts.FINDING_SITE, ParsedItem())
     site = _code(site_item, "ConceptCodeSequence")
     sides = (_code(i, "ConceptCodeSequence") for i in _children(site_item, concepts.LATERALITY))
     return CapturedLesion(
@@ -221,24 +227,20 @@ def _entry(group: Node, number: int, root: Node, order: str) -> CapturedLesion:
     )
 
 
-def _children(parent: Node, concept: Code) -> Iterator[Node]:
-    items = parent.get("ContentSequence", ())
+def _children(parent: ParsedItem, concept: Code) -> Iterator[ParsedItem]:
+    items = parent.sequence("ContentSequence")
     return (item for item in items if _code(item, "ConceptNameCodeSequence") == concept)
 
 
-def _code(item: Node, sequence: str) -> Code:
-    if not item.get(sequence):
-        return _NO_CODE
-    # Equal codes share one node, so each is converted once.
-    node = item[sequence][0]
-    if "code" not in node:
-        values = Attributes(node)
-        value = values.code("CodeValue") or values.code("LongCodeValue")
-        node["code"] = Code(
-            value, values.code("CodingSchemeDesignator"), values.text("CodeMeaning")
-        )
-    code: Code = node["code"]
-    return code
+def _code(item: ParsedItem, sequence: str) -> Code:
+    return _code_of(_CODE.values(next(iter(item.sequence(sequence)), {})))
+
+
+@lru_cache(maxsize=256)  # The same few codes are most of a report.
+def _code_of(values: RawValues) -> Code:
+    code = _CODE.attributes(values)
+    value = code.code("CodeValue") or code.code("LongCodeValue")
+    return Code(value, code.code("CodingSchemeDesignator"), code.text("CodeMeaning"))
 
 
 def _age_years(header: Attributes) -> float | None:

@@ -218,4 +218,4 @@ def test_reading_imports_nothing_heavy(tmp_path):
         "read_study(sys.argv[1:]).stacks[0].load(); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split()
-    assert not {"numba", "SimpleITK", "highdicom", "scipy", "pydicom"} & set(modules)
+    assert not {"numba", "SimpleITK", "highdicom", "scipy"} & set(modules)

@@ -1,7 +1,7 @@
 import pytest
 from pydicom import dcmread
 
-from pipelines.dicom.fingerprints import read_fingerprint
+from pipelines.imaging.fingerprints import read_fingerprint
 from pipelines.imaging.reading import find_files
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.annotations import write_presentation_state, write_seg

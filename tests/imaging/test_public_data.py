@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from pipelines.dicom.pixels import read_frames
+from pipelines.dicom.decoding import read_frames
 from pipelines.imaging.objects import read_object
 from pipelines.imaging.reading import read_files, read_study
 from pipelines.imaging.study import Contrast, Kind

@@ -23,7 +23,7 @@ from node.receive.receiver import store_object
 from node.spool.files import Spool
 from node.spool.incoming import InstanceOrigin
 from pipelines.alt.pipeline import Alt
-from pipelines.dicom.fingerprints import read_fingerprint
+from pipelines.imaging.fingerprints import read_fingerprint
 from testbed.recorder import Recorder
 from tests.support.copies import add_private_tag, converted, edited
 from tests.support.parts import rows

@@ -18,7 +18,7 @@ from node.ledger.schema.studies import InstanceRow
 from node.ledger.studies.copies import copies_of, delete_spare_files, restore_originals
 from node.logs import log
 from node.spool.files import Spool
-from pipelines.dicom.fingerprints import Fingerprint, read_fingerprint
+from pipelines.imaging.fingerprints import Fingerprint, read_fingerprint
 
 
 def recognise_copies(ledger: Ledger, study_id: int, *, every_object: bool = False) -> None:

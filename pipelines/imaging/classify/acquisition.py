@@ -7,7 +7,7 @@ import struct
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pipelines.dicom.attributes import AttributeKey, Attributes, Values
+from pipelines.dicom.attributes import AttributeKey, Attributes, RawValues
 from pipelines.imaging.study import Acquisition
 
 _READ = AttributeKey("""
@@ -62,12 +62,13 @@ class AcquisitionAttributes:
         return self.vendor in (vendor, "")
 
 
-def read_traits(header: Attributes) -> AcquisitionAttributes:
-    return _traits(_READ.values(header.raw), header.order)
+def read_attributes(header: Attributes) -> AcquisitionAttributes:
+    """Reads a slice's acquisition attributes. Slices that agree on them share one object."""
+    return _attributes(_READ.values(header.raw), header.order)
 
 
 @lru_cache(maxsize=1024)
-def _traits(values: Values, order: str) -> AcquisitionAttributes:
+def _attributes(values: RawValues, order: str) -> AcquisitionAttributes:
     header = _READ.attributes(values, order)
     manufacturer = header.text("Manufacturer")
     vendor = next((name for name in _VENDORS if manufacturer.upper().startswith(name)), "")
@@ -157,26 +158,26 @@ def _acquisition(header: Attributes) -> Acquisition:
     )
 
 
-def read_b_value(header: Attributes, traits: AcquisitionAttributes) -> float | None:
-    """In s/mm², wherever the vendor put it. Philips and GE write 0 on every MR image."""
-    if traits.modality != "MR":
+def read_b_value(header: Attributes, attributes: AcquisitionAttributes) -> float | None:
+    """The b-value in s/mm², wherever the vendor put it. Philips and GE write 0 on all MR."""
+    if attributes.modality != "MR":
         return None
     found = [header.binary("DiffusionBValue", "d")]
-    if traits.may_be("SIEMENS"):
-        named = _SEQUENCE_B.search(traits.sequence_name)
+    if attributes.may_be("SIEMENS"):
+        named = _SEQUENCE_B.search(attributes.sequence_name)
         found += [header.number("SiemensBValue"), header.number("SiemensXABValue")]
         found.append(_csa_b_value(header.raw.get("SiemensImageHeader", b"")))
         found.append(float(named[1]) if named else None)
     # On GE's other sequences this attribute holds something else.
-    if traits.may_be("GE") and (
-        "EP" in traits.technique
-        or not traits.technique
-        or _DIFFUSION.search(f"{traits.description} {traits.sequence_name}")
+    if attributes.may_be("GE") and (
+        "EP" in attributes.technique
+        or not attributes.technique
+        or _DIFFUSION.search(f"{attributes.description} {attributes.sequence_name}")
     ):
         found += [value % 1e9 for value in header.numbers("GEBValue")[:1]]
-    if traits.may_be("PHILIPS"):
+    if attributes.may_be("PHILIPS"):
         found.append(header.binary("PhilipsBValue", "f"))
-    if traits.vendor in ("CANON", "TOSHIBA"):
+    if attributes.vendor in ("CANON", "TOSHIBA"):
         commented = _COMMENT_B.search(header.raw.get("ImageComments", b""))
         found.append(float(commented[1]) if commented else None)
     # GE too can add 1e9 in the standard attribute, and Philips writes huge values on maps.

@@ -21,12 +21,12 @@ class _Product:
     types: str
     described: str
 
-    def is_typed(self, traits: AcquisitionAttributes) -> bool:
-        return any(re.fullmatch(self.types, value) for value in traits.image_type)
+    def is_typed(self, attributes: AcquisitionAttributes) -> bool:
+        return any(re.fullmatch(self.types, value) for value in attributes.image_type)
 
-    def is_described(self, traits: AcquisitionAttributes, text: str) -> bool:
+    def is_described(self, attributes: AcquisitionAttributes, text: str) -> bool:
         # On an original image, "sub" is more likely "subclavian" than "subtraction".
-        return "ORIGINAL" not in traits.image_type and bool(words(self.described).search(text))
+        return "ORIGINAL" not in attributes.image_type and bool(words(self.described).search(text))
 
 
 _ANY_PRODUCTS = (
@@ -79,6 +79,8 @@ _NO_FAT_WORDS = words("(no|non|without|wo|w/o|ohne|sans) ?(f/?s|fat[a-z]*|spa?ir
 
 @dataclass(frozen=True)
 class ImageClassification:
+    """What kind of image a slice is, and the reason for saying so."""
+
     kind: Kind
     reason: str
     weighting: Kind = Kind.OTHER
@@ -88,81 +90,89 @@ class ImageClassification:
     """What sort of OTHER it is, so that a series' maps do not mix."""
 
 
-def is_localiser(traits: AcquisitionAttributes) -> bool:
-    return "LOCALIZER" in traits.image_type or "SCOUT" in traits.image_type
+def is_localiser(attributes: AcquisitionAttributes) -> bool:
+    """Whether Image Type calls the image a localiser."""
+    return "LOCALIZER" in attributes.image_type or "SCOUT" in attributes.image_type
 
 
-def is_described_as_localiser(traits: AcquisitionAttributes) -> bool:
-    return bool(_LOCALISER.search(wording(traits)))
+def is_described_as_localiser(attributes: AcquisitionAttributes) -> bool:
+    """Whether the description calls the series a localiser."""
+    return bool(_LOCALISER.search(wording(attributes)))
 
 
-def is_reformatted(traits: AcquisitionAttributes) -> bool:
-    return not _REFORMATTED.isdisjoint(traits.image_type)
+def is_reformatted(attributes: AcquisitionAttributes) -> bool:
+    """Whether Image Type calls the image a reformat of others."""
+    return not _REFORMATTED.isdisjoint(attributes.image_type)
 
 
 @lru_cache(maxsize=1024)
 def classify(
-    traits: AcquisitionAttributes, *, has_b_values: bool, has_several_b_values: bool
+    attributes: AcquisitionAttributes, *, has_b_values: bool, has_several_b_values: bool
 ) -> ImageClassification:
-    """The options speak of the whole series; a b-value of 0 alone does not count."""
-    types, text = traits.image_type, wording(traits)
-    if traits.modality == "CT":
-        return _ct(traits, text)
-    if names_adc_unit(traits.unit) and "EADC" not in types:
-        return ImageClassification(Kind.ADC, f"its values are in {traits.unit}")
-    if traits.modality != "MR":
-        return ImageClassification(Kind.OTHER, f"its modality is {traits.modality or 'not given'}")
-    if product := next((p.name for p in _MR_PRODUCTS if p.is_typed(traits)), None):
+    """Decides what kind of image a slice is.
+
+    The options speak of the whole series; a b-value of 0 alone does not count.
+    """
+    types, text = attributes.image_type, wording(attributes)
+    if attributes.modality == "CT":
+        return _ct(attributes, text)
+    if names_adc_unit(attributes.unit) and "EADC" not in types:
+        return ImageClassification(Kind.ADC, f"its values are in {attributes.unit}")
+    if attributes.modality != "MR":
+        return ImageClassification(
+            Kind.OTHER, f"its modality is {attributes.modality or 'not given'}"
+        )
+    if product := next((p.name for p in _MR_PRODUCTS if p.is_typed(attributes)), None):
         return ImageClassification(Kind.OTHER, f"Image Type marks {product}", product=product)
     if any(value in ("ADC", "DADC") or value.startswith("ADC_") for value in types):
         return ImageClassification(Kind.ADC, "Image Type says ADC")
-    if product := next((p.name for p in _MR_PRODUCTS if p.is_described(traits, text)), None):
+    if product := next((p.name for p in _MR_PRODUCTS if p.is_described(attributes, text)), None):
         return ImageClassification(Kind.OTHER, f"the description names {product}", product=product)
     # A protocol named "DWI with ADC" lends that name to its source images too.
     is_source = "TRACEW" in types or ("DERIVED" not in types and has_several_b_values)
     if _ADC.search(text) and not is_source:
         return ImageClassification(Kind.ADC, "the description says ADC")
 
-    suppressed = _is_fat_suppressed(traits, text)
-    if reason := _why_diffusion(traits, text, has_b_values):
+    suppressed = _is_fat_suppressed(attributes, text)
+    if reason := _why_diffusion(attributes, text, has_b_values):
         computed = "CALC_BVALUE" in types or bool(_COMPUTED.search(text))
         return ImageClassification(Kind.DWI, reason, fat_suppressed=suppressed, computed=computed)
-    kind, reason = find_weighting(traits, text)
+    kind, reason = find_weighting(attributes, text)
     weighting = {Kind.STIR: Kind.T2, Kind.FLAIR: Kind.T2}.get(kind, kind)
-    if dixon := _dixon(traits, text):
+    if dixon := _dixon(attributes, text):
         return ImageClassification(*dixon, weighting, fat_suppressed=dixon[0] is Kind.WATER)
-    if not _IN_PHASE.isdisjoint({*types, *traits.options}):
+    if not _IN_PHASE.isdisjoint({*types, *attributes.options}):
         suppressed = False
-    elif _is_opposed(traits, text):
+    elif _is_opposed(attributes, text):
         return ImageClassification(Kind.OTHER, f"it is {_OPPOSED}", product=_OPPOSED)
     return ImageClassification(
         kind, reason, weighting, fat_suppressed=suppressed or kind is Kind.STIR
     )
 
 
-def _ct(traits: AcquisitionAttributes, text: str) -> ImageClassification:
+def _ct(attributes: AcquisitionAttributes, text: str) -> ImageClassification:
     for product in _ANY_PRODUCTS:
-        if product.is_typed(traits) or product.is_described(traits, text):
+        if product.is_typed(attributes) or product.is_described(attributes, text):
             return ImageClassification(Kind.OTHER, f"it is {product.name}", product=product.name)
-    if any(map(_SPECTRAL.fullmatch, traits.image_type)) or _SPECTRAL_WORDS.search(text):
+    if any(map(_SPECTRAL.fullmatch, attributes.image_type)) or _SPECTRAL_WORDS.search(text):
         return ImageClassification(Kind.OTHER, "it is a spectral map, not measured attenuation")
-    if not re.match(r"$|HU$|US$|HOUNSFIELD|\[HNSF", traits.unit.upper()):
-        return ImageClassification(Kind.OTHER, f"its values are in {traits.unit}, not HU")
+    if not re.match(r"$|HU$|US$|HOUNSFIELD|\[HNSF", attributes.unit.upper()):
+        return ImageClassification(Kind.OTHER, f"its values are in {attributes.unit}, not HU")
     return ImageClassification(Kind.CT, "its modality is CT")
 
 
-def _why_diffusion(traits: AcquisitionAttributes, text: str, has_b_values: bool) -> str | None:
+def _why_diffusion(attributes: AcquisitionAttributes, text: str, has_b_values: bool) -> str | None:
     if has_b_values:
         return "the series has b-values"
-    if {"DIFFUSION", "TRACEW"} & {*traits.image_type, traits.stated_weighting}:
+    if {"DIFFUSION", "TRACEW"} & {*attributes.image_type, attributes.stated_weighting}:
         return "Image Type says diffusion"
-    if re.search(r"ep_b\d", traits.sequence_name):
+    if re.search(r"ep_b\d", attributes.sequence_name):
         return "the sequence name says diffusion"
     return "the description says diffusion" if _DIFFUSION.search(text) else None
 
 
-def _dixon(traits: AcquisitionAttributes, text: str) -> tuple[Kind, str] | None:
-    marks = {*traits.image_type, *traits.options}
+def _dixon(attributes: AcquisitionAttributes, text: str) -> tuple[Kind, str] | None:
+    marks = {*attributes.image_type, *attributes.options}
     for kind, terms in ((Kind.WATER, {"W", "WATER", "DIXW"}), (Kind.FAT, {"F", "FAT", "DIXF"})):
         if marks & terms:
             return kind, f"Image Type or Scan Options says Dixon {kind}"
@@ -176,15 +186,15 @@ def _dixon(traits: AcquisitionAttributes, text: str) -> tuple[Kind, str] | None:
             re.search(rf"^{kind}\b(?! ?(exc|sat|sup))|\b{kind} only", text)
             or ((may_be or kind is Kind.WATER) and re.search(rf"(?<!no )\b{kind}$", text))
             or (is_dixon and re.search(rf" {letter}( comp[a-z]*| mpr.*| reg)?$", text))
-            or (may_be and traits.description.endswith(f"_{letter.upper()}"))
+            or (may_be and attributes.description.endswith(f"_{letter.upper()}"))
         ):
             return kind, f"the description says Dixon {kind}"
     return None
 
 
-def _is_opposed(traits: AcquisitionAttributes, text: str) -> bool:
+def _is_opposed(attributes: AcquisitionAttributes, text: str) -> bool:
     """Of a dual echo, the one at which fat is about half a cycle from water."""
-    scan = traits.acquisition
+    scan = attributes.acquisition
     if _SAYS_DUAL_ECHO.search(text) and not re.search("(?<!in) opp$", text):
         if not (scan.echo_time_ms and scan.field_strength_t and scan.echo_time_ms < 8):
             return False
@@ -192,8 +202,8 @@ def _is_opposed(traits: AcquisitionAttributes, text: str) -> bool:
     return bool(_SAYS_OPPOSED.search(text))
 
 
-def _is_fat_suppressed(traits: AcquisitionAttributes, text: str) -> bool:
-    if traits.options & FAT_OPTIONS:
+def _is_fat_suppressed(attributes: AcquisitionAttributes, text: str) -> bool:
+    if attributes.options & FAT_OPTIONS:
         return True
     # LAVA-Flex and its like make in-phase images too, and only their water image lacks fat.
     return bool(_FAT_WORDS.search(text) and not (_NO_FAT_WORDS.search(text) or _DIXON.search(text)))

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from pipelines.imaging.classify.acquisition import AcquisitionAttributes
 from pipelines.imaging.study import Contrast, Kind
-
-if TYPE_CHECKING:
-    from pipelines.imaging.classify.acquisition import AcquisitionAttributes
 
 _CONDITIONS = ("description", "protocol", "manufacturer", "model", "image_type")
 _VERDICTS = ("kind", "fat_suppressed", "contrast", "b_value", "adc_unit_mm2_s")
 
 
 class KindOverride(BaseModel):
-    """Conditions, all of which must hold, and what to believe of a series that meets them.
+    """A site's rule: conditions that must all hold, and what to believe of a series then.
 
     A condition is a regular expression, sought anywhere in the attribute, in any letter case.
     """
@@ -65,12 +63,12 @@ class KindOverride(BaseModel):
     def verdicts(self) -> dict[str, Any]:
         return self.model_dump(include=set(_VERDICTS), exclude_none=True)
 
-    def matches(self, traits: AcquisitionAttributes) -> bool:
+    def matches(self, attributes: AcquisitionAttributes) -> bool:
         pairs = (
-            (self.description, traits.description),
-            (self.protocol, traits.protocol),
-            (self.manufacturer, traits.acquisition.manufacturer),
-            (self.model, traits.acquisition.model),
-            (self.image_type, "\\".join(traits.image_type)),
+            (self.description, attributes.description),
+            (self.protocol, attributes.protocol),
+            (self.manufacturer, attributes.acquisition.manufacturer),
+            (self.model, attributes.acquisition.model),
+            (self.image_type, "\\".join(attributes.image_type)),
         )
         return all(re.search(pattern, text, re.IGNORECASE) for pattern, text in pairs if pattern)

@@ -28,29 +28,30 @@ _STATED = {
 }
 
 
-def find_weighting(traits: AcquisitionAttributes, text: str) -> tuple[Kind, str]:
+def find_weighting(attributes: AcquisitionAttributes, text: str) -> tuple[Kind, str]:
+    """Decides an MR image's weighting, and gives the reason."""
     described = next((kind for kind, pattern in _DESCRIBED if pattern.search(text)), None)
-    stated = _STATED.get(traits.stated_weighting)
-    scan = traits.acquisition
+    stated = _STATED.get(attributes.stated_weighting)
+    scan = attributes.acquisition
     timings = {"TR": scan.repetition_time_ms, "TE": scan.echo_time_ms, "TI": scan.inversion_time_ms}
     physics = ", ".join(f"{name} {value:.4g} ms" for name, value in timings.items() if value)
-    possible = _possible_weightings(traits, text)
+    possible = _possible_weightings(attributes, text)
     if possible:
         return next(
             (kind for kind in (stated, described) if kind in possible), possible[0]
         ), physics
     if stated and described not in (Kind.STIR, Kind.FLAIR):
-        return stated, f"Acquisition Contrast says {traits.stated_weighting}"
+        return stated, f"Acquisition Contrast says {attributes.stated_weighting}"
     if described:
         return described, f"the description says {described.upper()}"
     return Kind.OTHER, "neither timings nor description tell its weighting"
 
 
-def _possible_weightings(traits: AcquisitionAttributes, text: str) -> tuple[Kind, ...]:
+def _possible_weightings(attributes: AcquisitionAttributes, text: str) -> tuple[Kind, ...]:
     """What the timings allow, likeliest first. Where they allow several, words may choose."""
-    scan, technique = traits.acquisition, traits.technique
+    scan, technique = attributes.acquisition, attributes.technique
     tr, te, ti = scan.repetition_time_ms, scan.echo_time_ms, scan.inversion_time_ms
-    name = traits.sequence_name.lower()
+    name = attributes.sequence_name.lower()
     is_gradient = "SE" not in technique and (
         "GR" in technique or bool(tr and tr < 100) or (scan.flip_angle_deg or 90) < 50
     )
@@ -65,7 +66,7 @@ def _possible_weightings(traits: AcquisitionAttributes, text: str) -> tuple[Kind
     if ti and (tr or 2000) > 1000 and ti > 60:
         if ti <= (300 if (scan.field_strength_t or 3) > 2 else 220):
             # SPAIR has as short an inversion time, but inverts fat alone.
-            spectral = traits.options & FAT_OPTIONS and "IR" not in technique
+            spectral = attributes.options & FAT_OPTIONS and "IR" not in technique
             if not (spectral or re.search("spair|spir|aspir", text)):
                 return (Kind.STIR,)
         elif "EP" not in technique:

@@ -7,11 +7,11 @@ from pipelines.imaging.classify.acquisition import AcquisitionAttributes
 _SEPARATORS = re.compile(r"[\s_\-.,:;()\[\]<>^]+")
 
 
-def wording(traits: AcquisitionAttributes) -> str:
+def wording(attributes: AcquisitionAttributes) -> str:
     """The description in lower case, with spaces for separators."""
-    return _SEPARATORS.sub(" ", traits.description or traits.protocol).lower().strip()
+    return _SEPARATORS.sub(" ", attributes.description or attributes.protocol).lower().strip()
 
 
 def words(pattern: str) -> re.Pattern[str]:
-    """Matches in `wording`, but not inside a longer word. Digits may touch it."""
+    """A pattern that matches in `wording`, but not inside a longer word. Digits may touch it."""
     return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])")

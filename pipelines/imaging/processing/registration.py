@@ -12,16 +12,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
-from pipelines.imaging.grid import Floats, Volume
-from pipelines.imaging.processing.raster import (
-    Raster,
-    Values,
-    apply,
-    binning,
-    block_covariances,
-    translation,
-)
+from pipelines.arrays import Flags, Floats, Values
+from pipelines.compiled import kernel
+from pipelines.imaging.grid import Volume
+from pipelines.imaging.processing.raster import Raster, apply, binning, translation
 
 _BLOCK_VOXELS = 6
 _FLAT_SHARE = 0.03
@@ -30,6 +26,8 @@ _FLAT_SHARE = 0.03
 
 @dataclass(frozen=True, eq=False)
 class Registration:
+    """A rigid transform between two series, and how much better they agree with it."""
+
     transform: Floats
     similarity_before: float
     """The mean squared local correlation, 0 to 1, with the positions in the headers."""
@@ -69,11 +67,10 @@ def register_rigid(fixed: Volume, moving: Volume, *, finest_mm: float = 2.0) -> 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BlockCorrelation:
-    """How each block with structure agrees, and the equation `curvature @ step = pull` for the
-    step in mm that would make it agree better."""
+    """Two images' correlation in each block, with its gradient and Hessian by a step in mm."""
 
     block: NDArray[np.int64]
-    used: NDArray[np.bool_]
+    used: Flags
     """Which blocks of the fixed image the other arrays list."""
     centres_mm: Floats
     weights: Floats
@@ -84,7 +81,7 @@ class BlockCorrelation:
     @classmethod
     def of(cls, fixed: Raster, warped: Values, *, same_contrast: bool = False) -> BlockCorrelation:
         block = block_size(fixed)
-        counts, covariances = block_covariances(fixed.values, warped, block)
+        counts, covariances = _block_covariances(fixed.values, warped, block)
         variances = covariances[..., [0, 1], [0, 1]]
         enough = counts >= max(np.minimum(block, warped.shape).prod() / 4, 8)
         flat = _FLAT_SHARE**2 * (variances[enough].mean(axis=0) if enough.any() else np.ones(2))
@@ -117,7 +114,7 @@ class BlockCorrelation:
 
 
 def block_size(raster: Raster) -> NDArray[np.int64]:
-    """Blocks that are about cubes."""
+    """The voxels along each axis of a block, chosen to make it about a cube."""
     edge_mm = _BLOCK_VOXELS * np.median(raster.spacing_mm)
     return np.maximum(np.round(edge_mm / raster.spacing_mm).astype(np.int64), 2)
 
@@ -162,7 +159,7 @@ def _step(match: BlockCorrelation, *, scale: bool, longest_mm: float) -> tuple[F
     largest_mm = float(np.linalg.norm(jacobian @ solution, axis=1).max())
     solution *= min(1.0, longest_mm / max(largest_mm, 1e-9))
     linear = np.eye(4)
-    turn = _rotation(solution[3:6] / radius_mm)
+    turn = Rotation.from_rotvec(solution[3:6] / radius_mm).as_matrix()
     linear[:3, :3] = turn * (1 + solution[6:].sum() / radius_mm)
     return translation(centre_mm + solution[:3]) @ linear @ translation(-centre_mm), largest_mm
 
@@ -171,8 +168,49 @@ _MODES = np.array([*(np.cross(axis, np.eye(3)).T for axis in np.eye(3)), np.eye(
 """Three rotations, then a change of size. Free stretches would slide along a limb unchecked."""
 
 
-def _rotation(vector: Floats) -> Floats:
-    """Rodrigues' formula. Importing SciPy's would take longer than a registration."""
-    cross, half_turns = np.cross(np.eye(3), vector), np.linalg.norm(vector) / np.pi
-    sine, versine = np.sinc(half_turns), np.sinc(half_turns / 2) ** 2 / 2
-    return np.asarray(np.eye(3) + sine * cross + versine * cross @ cross)
+@kernel
+def _block_covariances(
+    fixed: Values, moving: Values, block: NDArray[np.int64]
+) -> tuple[Floats, Floats]:
+    """For each block, its count of usable voxels and the 5×5 covariance over them.
+
+    The five are `fixed`, `moving` and the gradient of `moving` along each axis, per voxel.
+    """
+    depth, rows, columns = fixed.shape
+    shape = (-(-depth // block[0]), -(-rows // block[1]), -(-columns // block[2]))
+    counts, sums, products = np.zeros(shape), np.zeros((*shape, 5)), np.zeros((*shape, 5, 5))
+    for z in range(depth):
+        above, below, bz = max(z - 1, 0), min(z + 1, depth - 1), z // block[0]
+        for y in range(1, rows - 1):
+            by = y // block[1]
+            for bx in range(shape[2]):
+                for x in range(max(bx * block[2], 1), min((bx + 1) * block[2], columns - 1)):
+                    here = moving[z, y, x]
+                    if np.isnan(here + fixed[z, y, x]):
+                        continue
+                    # Stacks can be only a few slices deep, so their end slices must count.
+                    before, after = moving[above, y, x], moving[below, y, x]
+                    slope = (after - before) / max(below - above, 1)
+                    if np.isnan(slope):
+                        slope = after - here if np.isnan(before) else here - before
+                    terms = (
+                        np.float64(fixed[z, y, x]),
+                        np.float64(here),
+                        np.float64(slope),
+                        np.float64(moving[z, y + 1, x] - moving[z, y - 1, x]) / 2,
+                        np.float64(moving[z, y, x + 1] - moving[z, y, x - 1]) / 2,
+                    )
+                    if np.isnan(terms[2] + terms[3] + terms[4]):
+                        continue
+                    counts[bz, by, bx] += 1
+                    for a in range(5):
+                        sums[bz, by, bx, a] += terms[a]
+                        for b in range(5):
+                            products[bz, by, bx, a, b] += terms[a] * terms[b]
+    for bz, by, bx in np.ndindex(shape):
+        count, total = max(counts[bz, by, bx], 1.0), sums[bz, by, bx]
+        for a in range(5):
+            for b in range(5):
+                products[bz, by, bx, a, b] -= total[a] * total[b] / count
+                products[bz, by, bx, a, b] /= count
+    return counts, products

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.compiled import kernel
+from pipelines.arrays import Flags, Values
 from pipelines.dicom import limits
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats, Grid, Mask, Volume
+from pipelines.imaging.grid import Grid, Mask, Volume
+from pipelines.imaging.processing.interpolation import sample_slices
 from pipelines.parallel import in_threads, thread_count
 
 _TOLERANCE_MM = 0.02
@@ -53,7 +54,7 @@ def resample_mask(mask: Mask, grid: Grid) -> Mask:
     return Mask.of(_fullest(share, grid, box), grid, tuple(part.start for part in box))
 
 
-def _fullest(share: NDArray[np.float32], grid: Grid, box: tuple[slice, ...]) -> NDArray[np.bool_]:
+def _fullest(share: Values, grid: Grid, box: tuple[slice, ...]) -> Flags:
     """A fixed cut at one half would gain or lose whole slices where the two grids are parallel."""
     inside = share > 1 - _SURELY
     doubtful = np.argwhere((share >= _SURELY) & ~inside)
@@ -94,10 +95,12 @@ def even_grid(grid: Grid, spacing_mm: tuple[float, float, float] | None = None) 
 
 
 def evened(volume: Volume, *, outside: float = 0.0) -> Volume:
+    """The volume resampled onto its `even_grid`."""
     return resample(volume, even_grid(volume.grid), outside=outside)
 
 
 def warm() -> None:
+    """Loads the resampling kernel, so that the first analysis need not wait for it."""
     values, grid = np.zeros((1, 1, 1), np.float32), Grid.axial((1, 1, 1), (1, 1, 1))
     _sampled(values, grid, grid, False, 0.0)
 
@@ -123,7 +126,7 @@ def _box_over(mask: Mask, grid: Grid) -> tuple[slice, ...]:
 
 def _sampled(
     values: NDArray[Any], source: Grid, target: Grid, nearest: bool, outside: float
-) -> NDArray[np.float32]:
+) -> Values:
     _check_size(float(np.prod(target.shape, dtype=float)))
     # Both grids are put in terms of depth along the source's normal, its rows and its columns.
     basis = np.linalg.inv(np.stack([source.normal, source.row_step_mm, source.column_step_mm]))
@@ -134,7 +137,7 @@ def _sampled(
     origins = target.origins_mm @ basis
 
     def fill(slab: slice) -> None:
-        _fill(values, knots, origins[slab], steps, nearest, float(outside), out[slab])
+        sample_slices(values, knots, origins[slab], steps, nearest, float(outside), out[slab])
 
     if out.size < _WORTH_THREADS:
         fill(slice(None))
@@ -142,66 +145,3 @@ def _sampled(
         depth = -(-len(out) // (4 * thread_count()))
         in_threads(fill, (slice(at, at + depth) for at in range(0, len(out), depth)))
     return out
-
-
-@kernel
-def _fill(
-    values: NDArray[np.float32],
-    knots: Floats,
-    origins: Floats,
-    steps: Floats,
-    nearest: bool,
-    outside: float,
-    out: NDArray[np.float32],
-) -> None:
-    slices, rows, columns = values.shape
-    below = 0
-    for k in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            start_z = origins[k, 0] + j * steps[0, 0]
-            start_y = origins[k, 1] + j * steps[0, 1]
-            start_x = origins[k, 2] + j * steps[0, 2]
-            low, high = np.inf, -np.inf
-            per_mm = low_y = low_x = drift_y = drift_x = 0.0
-            for i in range(out.shape[2]):
-                depth = start_z + i * steps[1, 0]
-                if not low <= depth <= high:
-                    while below > 0 and depth < knots[below, 0]:
-                        below -= 1
-                    while below < len(knots) - 2 and depth > knots[below + 1, 0]:
-                        below += 1
-                    low, high = knots[below, 0], knots[below + 1, 0]
-                    low_y, low_x = knots[below, 1], knots[below, 2]
-                    drift_y, drift_x = knots[below + 1, 1] - low_y, knots[below + 1, 2] - low_x
-                    per_mm = 1 / (high - low)
-                along = (depth - low) * per_mm
-                z = below + along
-                y = start_y + i * steps[1, 1] - low_y - along * drift_y
-                x = start_x + i * steps[1, 2] - low_x - along * drift_x
-                if not (
-                    -0.5 <= z <= slices - 0.5
-                    and -0.5 <= y <= rows - 0.5
-                    and -0.5 <= x <= columns - 0.5
-                ):
-                    out[k, j, i] = outside
-                    continue
-                z0, z1, dz = _neighbours(z, slices, nearest)
-                y0, y1, dy = _neighbours(y, rows, nearest)
-                x0, x1, dx = _neighbours(x, columns, nearest)
-                a = values[z0, y0, x0] + dx * (values[z0, y0, x1] - values[z0, y0, x0])
-                b = values[z0, y1, x0] + dx * (values[z0, y1, x1] - values[z0, y1, x0])
-                c = values[z1, y0, x0] + dx * (values[z1, y0, x1] - values[z1, y0, x0])
-                d = values[z1, y1, x0] + dx * (values[z1, y1, x1] - values[z1, y1, x0])
-                near, far = a + dy * (b - a), c + dy * (d - c)
-                out[k, j, i] = near + dz * (far - near)
-
-
-@kernel
-def _neighbours(at: float, size: int, nearest: bool) -> tuple[np.uint64, np.uint64, np.float32]:
-    """Unsigned indices spare Numba its check for negative ones."""
-    at = min(max(at, 0.0), size - 1.0)
-    if nearest:
-        index = np.uint64(int(at + 0.5))
-        return index, index, np.float32(0)
-    first = int(at)
-    return np.uint64(first), np.uint64(min(first + 1, size - 1)), np.float32(at - first)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats, Indices
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Floats
 
 _TILE = 512
 
 
 def cubic_bspline(distance: Floats) -> Floats:
+    """The cubic B-spline's weight at a distance from its knot."""
     away = np.abs(distance)
     return np.asarray((np.maximum(2 - away, 0) ** 3 - 4 * np.maximum(1 - away, 0) ** 3) / 6)
 
@@ -40,9 +41,7 @@ def mix(weights: Floats, block: NDArray[Any], axis: int) -> Floats:
 
 
 @kernel
-def _add_product(
-    weights: Floats, lines: NDArray[Any], taps: NDArray[np.intp], mixed: Floats
-) -> None:
+def _add_product(weights: Floats, lines: NDArray[Any], taps: Indices, mixed: Floats) -> None:
     """`taps` is scratch space. Taking three at a time saves most of the loads and stores."""
     for start in range(0, lines.shape[1], _TILE):
         end = start + _TILE

@@ -6,12 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pipelines.imaging.grid import Floats
+from pipelines.arrays import Floats, Indices
 from pipelines.imaging.stacks.slices import Slice
-
-_Indices = NDArray[np.intp]
 
 _MIN_SLICES = 3
 _TIGHT = 0.75
@@ -26,8 +23,8 @@ def interleaved_passes(slices: Sequence[Slice], depths_mm: Floats) -> list[list[
     if len(slices) <= _MIN_SLICES:
         return []
     steps = np.diff(depths_mm)
-    traits = slices[0].traits
-    thickness_mm = traits.thickness_mm or (np.inf if traits.modality == "CT" else 0)
+    attributes = slices[0].attributes
+    thickness_mm = attributes.thickness_mm or (np.inf if attributes.modality == "CT" else 0)
     overlap = steps.min() < _TIGHT * thickness_mm
     candidates = [
         _in_turn([item.acquisition_number for item in slices], steps),
@@ -43,7 +40,7 @@ def interleaved_passes(slices: Sequence[Slice], depths_mm: Floats) -> list[list[
     return []
 
 
-def _in_turn(stamps: list[Any], steps: Floats) -> list[_Indices]:
+def _in_turn(stamps: list[Any], steps: Floats) -> list[Indices]:
     """A new pass begins when a later acquisition returns to where the table has just been."""
     if None in stamps:
         return []
@@ -68,7 +65,7 @@ def _in_turn(stamps: list[Any], steps: Floats) -> list[_Indices]:
     return [] if is_jitter else found
 
 
-def _two_lattices(depths_mm: Floats) -> list[_Indices]:
+def _two_lattices(depths_mm: Floats) -> list[Indices]:
     """With no header to go by: steps that are short and long by turns."""
     steps = np.diff(depths_mm)
     short = np.flatnonzero(steps < 1.1 * steps.min())

@@ -18,18 +18,20 @@ _DAY_MS = 86_400_000
 
 
 def earliest(moments: Iterable[datetime | None]) -> datetime | None:
+    """The earliest of the moments that are known."""
     return min(filter(None, moments), default=None)
 
 
 def in_time(run: Run) -> tuple[object, ...]:
+    """A key that sorts runs by when they were acquired."""
     first = min(run, key=in_order_made)
     started = earliest(item.acquired for item in run) or datetime.min
     return first.temporal_position or 0, started, first.trigger_time_ms or 0, in_order_made(first)
 
 
 def with_phases(runs: Mapping[Stack, Run]) -> Iterator[tuple[Stack, AcquisitionAttributes]]:
-    """`runs` is already `in_time`."""
-    for same in grouped(runs, lambda stack: _protocol(runs[stack][0].traits)):
+    """Gives each stack its phase. `runs` is already sorted by `in_time`."""
+    for same in grouped(runs, lambda stack: _protocol(runs[stack][0].attributes)):
         for station in _by_station(same):
             moments = _moments([runs[stack] for stack in station])
             for phase, stack in enumerate(station):
@@ -38,18 +40,18 @@ def with_phases(runs: Mapping[Stack, Run]) -> Iterator[tuple[Stack, AcquisitionA
                 else:  # One time for all phases cannot be set against the injection's.
                     scan = replace(stack.acquisition, contrast_started=None)
                 phased = replace(stack, phase=phase, phases=len(station), acquisition=scan)
-                yield phased, runs[stack][0].traits
+                yield phased, runs[stack][0].attributes
 
 
-def _protocol(traits: AcquisitionAttributes) -> tuple[object, ...]:
-    scan = traits.acquisition
+def _protocol(attributes: AcquisitionAttributes) -> tuple[object, ...]:
+    scan = attributes.acquisition
     return (
         round(scan.echo_time_ms or 0, 1),
-        traits.echo_number,
+        attributes.echo_number,
         scan.inversion_time_ms,
         scan.flip_angle_deg,
-        traits.thickness_mm,
-        frozenset(traits.image_type) - _INCIDENTAL,
+        attributes.thickness_mm,
+        frozenset(attributes.image_type) - _INCIDENTAL,
     )
 
 

@@ -13,7 +13,11 @@ from pipelines.dicom.parser import Raw
 from pipelines.dicom.pixels import PixelFormat
 from pipelines.dicom.values import read_scale
 from pipelines.errors import InputError
-from pipelines.imaging.classify.acquisition import AcquisitionAttributes, read_b_value, read_traits
+from pipelines.imaging.classify.acquisition import (
+    AcquisitionAttributes,
+    read_attributes,
+    read_b_value,
+)
 from pipelines.imaging.study import Frame, Instance
 
 _NO_DATE = date(1900, 1, 1)
@@ -35,8 +39,10 @@ class SliceGeometry:
 
 @dataclass(slots=True, eq=False)
 class Slice:
+    """One image or frame, with what decides the stack that it belongs to."""
+
     frame: Frame
-    traits: AcquisitionAttributes
+    attributes: AcquisitionAttributes
     plane: SliceGeometry
     position_mm: tuple[float, ...]
     b_value: float | None
@@ -55,7 +61,7 @@ class Slice:
 def read_slices(
     instance: Instance, form: PixelFormat, header: Attributes, frames: list[Raw]
 ) -> Iterator[Slice]:
-    """Raises InputError if the image is of a sort that makes no stack."""
+    """Reads an image's slices. Raises InputError if it is of a sort that makes no stack."""
     if not form.is_grey:
         raise InputError("A colour image, such as a screenshot or a fused view")
     if form.frames > 1 and not frames:
@@ -70,8 +76,8 @@ def read_slices(
 
 
 def _slice(frame: Frame, form: PixelFormat, header: Attributes) -> Slice:
-    traits, raw = read_traits(header), header.raw
-    if "MOSAIC" in traits.image_type:
+    attributes, raw = read_attributes(header), header.raw
+    if "MOSAIC" in attributes.image_type:
         raise InputError("A Siemens mosaic; export the series as single or enhanced images")
     position_mm = header.numbers("ImagePositionPatient")
     if len(position_mm) != 3 or max(map(abs, position_mm)) > _FARTHEST_MM:
@@ -90,14 +96,14 @@ def _slice(frame: Frame, form: PixelFormat, header: Attributes) -> Slice:
         or header.date_time("AcquisitionDateTime")
     )
     # A derived image's other times say when it was computed, long after the scan.
-    if acquired is None and "DERIVED" not in traits.image_type:
+    if acquired is None and "DERIVED" not in attributes.image_type:
         acquired = created or header.moment("SeriesTime", day)
     return Slice(
         frame,
-        traits,
+        attributes,
         plane,
         position_mm,
-        read_b_value(header, traits),
+        read_b_value(header, attributes),
         raw.get("DiffusionGradientOrientation"),
         header.number("InstanceNumber"),
         header.binary("InStackPositionNumber", "I"),

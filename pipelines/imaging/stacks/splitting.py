@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pipelines.imaging.grid import Floats
+from pipelines.arrays import Floats
 from pipelines.imaging.stacks.passes import interleaved_passes
 from pipelines.imaging.stacks.slices import Slice, SliceGeometry
 
@@ -24,13 +24,13 @@ _MAX_SPLITS = 12
 
 # Each may tell apart slices in one place. None can be trusted alone: any may vary slice by slice.
 _DIMENSIONS: tuple[Callable[[Slice], Hashable], ...] = (
-    lambda item: item.traits.acquisition.echo_time_ms,
-    lambda item: item.traits.echo_number,
-    lambda item: item.traits.acquisition.inversion_time_ms,
-    lambda item: item.traits.acquisition.flip_angle_deg,
-    lambda item: item.traits.image_type,
-    lambda item: item.traits.description,
-    lambda item: item.traits.thickness_mm,
+    lambda item: item.attributes.acquisition.echo_time_ms,
+    lambda item: item.attributes.echo_number,
+    lambda item: item.attributes.acquisition.inversion_time_ms,
+    lambda item: item.attributes.acquisition.flip_angle_deg,
+    lambda item: item.attributes.image_type,
+    lambda item: item.attributes.description,
+    lambda item: item.attributes.thickness_mm,
     lambda item: item.temporal_position,
     lambda item: item.direction,
     lambda item: item.frame.instance if item.frame.number else None,
@@ -42,6 +42,7 @@ _DIMENSIONS: tuple[Callable[[Slice], Hashable], ...] = (
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Groups items that have the same key, in the order in which they first appear."""
     groups: defaultdict[Hashable, list[T]] = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -49,13 +50,14 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def in_order_made(item: Slice) -> tuple[float, int, datetime, str]:
+    """A key that sorts slices as the scanner numbered them."""
     frame = item.frame
     moment = item.acquired or datetime.min
     return item.number or 0, frame.number or 0, moment, frame.instance.sop_uid
 
 
 class Splitter:
-    """Works on slices that share one plane."""
+    """Splits slices that share one plane into `runs`."""
 
     def __init__(self, slices: Sequence[Slice], plane: SliceGeometry) -> None:
         along, down = np.array(plane.cosines[:3]), np.array(plane.cosines[3:])
@@ -64,7 +66,9 @@ class Splitter:
         coordinates = np.array([item.position_mm for item in slices]) @ axes
         self._coordinates = coordinates
         self._row = {item: row for row, item in enumerate(slices)}
-        tolerance_mm = float(np.clip((slices[0].traits.thickness_mm or 0) / 10, *_SAME_PLACE_MM))
+        tolerance_mm = float(
+            np.clip((slices[0].attributes.thickness_mm or 0) / 10, *_SAME_PLACE_MM)
+        )
         self.place = dict(zip(slices, _clusters(coordinates[:, 0], tolerance_mm), strict=True))
         """Numbers the distinct depths, ascending along the normal."""
         self.unplaced: Run = []
@@ -161,7 +165,7 @@ class Splitter:
             own = min(np.median(np.abs(np.diff(self.depths_mm(sweep)))) for sweep in sweeps)
             if steps.min() < 0.75 * own:
                 return sweeps
-        if slices[0].traits.modality != "MR":
+        if slices[0].attributes.modality != "MR":
             return [slices]
         stations = [[ordered[0]]]
         far = steps > 4 * usual
@@ -178,7 +182,9 @@ def find_gaps(run: Run, depths_mm: Floats) -> tuple[int, ...]:
     if not len(steps):
         return ()
     skips = _skips(run)
-    stated = np.array([max(s.traits.spacing_mm or 0, s.traits.thickness_mm or 0) for s in run])
+    stated = np.array(
+        [max(s.attributes.spacing_mm or 0, s.attributes.thickness_mm or 0) for s in run]
+    )
     stated = np.maximum(stated[:-1], stated[1:])
     usual = np.quantile(steps, 0.5, method="lower")
     padded = np.pad(steps, 2, constant_values=np.nan)
@@ -190,7 +196,7 @@ def find_gaps(run: Run, depths_mm: Floats) -> tuple[int, ...]:
 
     numbered = (skips > 1) & (steps > 1.5 * nearby)
     outlying = is_regular & (steps > 1.75 * usual) & (steps > 1.25 * stated) & ~in_stretch
-    has_spacing = run[0].traits.spacing_mm is not None
+    has_spacing = run[0].attributes.spacing_mm is not None
     unfilled = has_spacing & (steps > 1.9 * stated) & (_number_steps(run) != 1)
     return tuple(np.flatnonzero(numbered | outlying | unfilled).tolist())
 

@@ -46,15 +46,15 @@ class _Volume:
 
 
 class SeriesStacker:
-    """Gives `stacks`, each with its first slice's traits, and the `skipped` rest."""
+    """Sorts a series into `stacks`, each with its first slice's attributes, and `skipped` files."""
 
     def __init__(self, uid: str, slices: Run, overrides: Sequence[KindOverride]) -> None:
         self.uid, self.overrides = uid, overrides
         self.skipped: list[Skipped] = []
         self._skip(
-            [item for item in slices if is_localiser(item.traits)], "A localiser", is_loss=False
+            [item for item in slices if is_localiser(item.attributes)], "A localiser", is_loss=False
         )
-        slices = [item for item in slices if not is_localiser(item.traits)]
+        slices = [item for item in slices if not is_localiser(item.attributes)]
         self._has_b_values = any(item.b_value for item in slices)
         self._has_several_b_values = len(set(map(_b_value, slices))) > 1
         self._judge = cache(self._judged)
@@ -69,16 +69,18 @@ class SeriesStacker:
             paths = tuple(dict.fromkeys(item.frame.instance.path for item in slices))
             self.skipped.append(Skipped(paths, reason, self.uid, is_loss))
 
-    def _site_says(self, traits: AcquisitionAttributes) -> dict[str, Any]:
+    def _site_says(self, attributes: AcquisitionAttributes) -> dict[str, Any]:
         """Earlier overrides win."""
-        matching = [rule.verdicts for rule in reversed(self.overrides) if rule.matches(traits)]
+        matching = [rule.verdicts for rule in reversed(self.overrides) if rule.matches(attributes)]
         return {name: value for verdicts in matching for name, value in verdicts.items()}
 
-    def _judged(self, traits: AcquisitionAttributes) -> ImageClassification:
+    def _judged(self, attributes: AcquisitionAttributes) -> ImageClassification:
         verdict = classify(
-            traits, has_b_values=self._has_b_values, has_several_b_values=self._has_several_b_values
+            attributes,
+            has_b_values=self._has_b_values,
+            has_several_b_values=self._has_several_b_values,
         )
-        site = self._site_says(traits)
+        site = self._site_says(attributes)
         if kind := site.get("kind", Kind.DWI if "b_value" in site else None):
             weighting = kind if kind in (Kind.T1, Kind.T2, Kind.PD) else verdict.weighting
             suppressed = verdict.fat_suppressed and verdict.kind not in (Kind.STIR, Kind.WATER)
@@ -99,10 +101,10 @@ class SeriesStacker:
             else:
                 self._skip(slices, "The slices are not parallel, as in a rotating projection")
                 return []
-        if slices and is_described_as_localiser(slices[0].traits):
+        if slices and is_described_as_localiser(slices[0].attributes):
             small = len(planes) > 1 or len(slices) <= _MAX_LOCALISER_SLICES
-            weighted = re.search("t1|t2|stir", wording(slices[0].traits)) and len(planes) == 1
-            if small and not weighted and not self._site_says(slices[0].traits):
+            weighted = re.search("t1|t2|stir", wording(slices[0].attributes)) and len(planes) == 1
+            if small and not weighted and not self._site_says(slices[0].attributes):
                 self._skip(slices, "A localiser", is_loss=False)
                 return []
         if len(planes) > 1:
@@ -119,14 +121,14 @@ class SeriesStacker:
         self, plane: SliceGeometry, slices: Run
     ) -> Iterator[tuple[Stack, AcquisitionAttributes]]:
         for alike in grouped(slices, self._sort_of):
-            is_dwi = self._judge(alike[0].traits).kind is Kind.DWI
+            is_dwi = self._judge(alike[0].attributes).kind is Kind.DWI
             if not is_dwi and _has_no_depth(alike):
                 self._skip(alike, "Every image has the same position, so the slice spacing is zero")
                 continue
             for b_value, shell in self._shells(alike) if is_dwi else [(None, alike)]:
                 splitters = [Splitter(part, plane) for part in _by_stack_id(shell)]
                 if is_dwi and b_value is None and sum(len(s.runs) for s in splitters) == 1:
-                    b_value = _described_b_value(shell[0].traits)
+                    b_value = _described_b_value(shell[0].attributes)
                 volumes = []
                 for splitter in splitters:
                     self._skip(splitter.unplaced, "Some images of this slice are missing")
@@ -139,12 +141,17 @@ class SeriesStacker:
                 yield from self._phases(plane, volumes, b_value)
 
     def _sort_of(self, item: Slice) -> tuple[object, ...]:
-        verdict = self._judge(item.traits)
-        return verdict.kind, verdict.computed, verdict.product, item.traits.frame_of_reference_uid
+        verdict = self._judge(item.attributes)
+        return (
+            verdict.kind,
+            verdict.computed,
+            verdict.product,
+            item.attributes.frame_of_reference_uid,
+        )
 
     def _shells(self, slices: Run) -> list[tuple[float | None, Run]]:
         """By b-value. Siemens reports each direction's own, which strays a little."""
-        stated = self._site_says(slices[0].traits).get("b_value")
+        stated = self._site_says(slices[0].attributes).get("b_value")
         if not self._has_b_values:
             return [(slices[0].b_value if stated is None else stated, slices)]
         # Canon and some Siemens versions leave the attribute out at b = 0.
@@ -191,37 +198,37 @@ class SeriesStacker:
 
     def _make(self, plane: SliceGeometry, volume: _Volume, b_value: float | None) -> Stack:
         run = volume.runs[0]
-        traits = run[0].traits
-        verdict, site = self._judge(traits), self._site_says(traits)
+        attributes = run[0].attributes
+        verdict, site = self._judge(attributes), self._site_says(attributes)
         grid = Grid(
             np.array([item.position_mm for item in run]),
             np.array(plane.cosines[3:]) * plane.spacing_mm[0],
             np.array(plane.cosines[:3]) * plane.spacing_mm[1],
             plane.rows,
             plane.columns,
-            traits.thickness_mm or traits.spacing_mm or 1.0,
+            attributes.thickness_mm or attributes.spacing_mm or 1.0,
         )
         frames, *repeats = (tuple(item.frame for item in run) for run in volume.runs)
         return Stack(
             series_uid=self.uid,
-            series_number=traits.series_number,
-            description=traits.description or traits.protocol,
-            modality=traits.modality,
-            frame_of_reference_uid=traits.frame_of_reference_uid,
-            body_part=traits.body_part,
-            laterality=traits.laterality,
+            series_number=attributes.series_number,
+            description=attributes.description or attributes.protocol,
+            modality=attributes.modality,
+            frame_of_reference_uid=attributes.frame_of_reference_uid,
+            body_part=attributes.body_part,
+            laterality=attributes.laterality,
             kind=verdict.kind,
             kind_reason=verdict.reason,
             weighting=verdict.weighting,
             fat_suppressed=verdict.fat_suppressed,
             computed=verdict.computed,
-            reformatted=is_reformatted(traits),
+            reformatted=is_reformatted(attributes),
             contrast=site.get("contrast", Contrast.UNKNOWN),
             contrast_reason=_OVERRIDDEN if "contrast" in site else "",
             b_value=b_value,
             adc_unit_mm2_s=site.get("adc_unit_mm2_s"),
             acquisition=replace(
-                traits.acquisition,
+                attributes.acquisition,
                 acquired=earliest(item.acquired for item in run),
                 contrast_started=run[0].contrast_started,
             ),
@@ -241,7 +248,7 @@ def _alike(one: SliceGeometry, other: SliceGeometry) -> bool:
 def _has_no_depth(slices: Run) -> bool:
     """Many images in one place, with nothing to say that one slice was scanned again and again."""
     told = {
-        (s.position_mm, s.traits, s.acquisition_number, s.temporal_position, s.trigger_time_ms)
+        (s.position_mm, s.attributes, s.acquisition_number, s.temporal_position, s.trigger_time_ms)
         for s in slices
     }
     return len(slices) >= _MIN_PILED_SLICES and len(told) == 1
@@ -249,7 +256,7 @@ def _has_no_depth(slices: Run) -> bool:
 
 def _by_stack_id(slices: Run) -> list[Run]:
     """Some converters give every slice a stack of its own."""
-    parts = grouped(slices, lambda item: item.traits.stack_id)
+    parts = grouped(slices, lambda item: item.attributes.stack_id)
     return parts if len(slices) > len(parts) else [slices]
 
 
@@ -257,8 +264,8 @@ def _b_value(item: Slice) -> float:
     return item.b_value or 0.0
 
 
-def _described_b_value(traits: AcquisitionAttributes) -> float | None:
-    found = _DESCRIBED_B.findall(wording(traits))
+def _described_b_value(attributes: AcquisitionAttributes) -> float | None:
+    found = _DESCRIBED_B.findall(wording(attributes))
     return float(found[0]) if len(found) == 1 else None
 
 
@@ -274,4 +281,4 @@ def _repeats(splitter: Splitter, full: Run, run: Run) -> bool:
 
 
 def _echo_ms(run: Run) -> float:
-    return run[0].traits.acquisition.echo_time_ms or 0
+    return run[0].attributes.acquisition.echo_time_ms or 0

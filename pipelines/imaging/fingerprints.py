@@ -17,9 +17,10 @@ from pydicom.datadict import dictionary_has_tag, dictionary_VR
 from pydicom.pixels.utils import iter_pixels
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
+from pipelines.arrays import Floats
 from pipelines.dicom.attributes import Attributes
-from pipelines.dicom.parser import BIG_ENDIAN, ParsedHeader, scan_file
-from pipelines.dicom.pixels import read_frames
+from pipelines.dicom.decoding import read_frames
+from pipelines.dicom.parser import ParsedHeader, parse_file
 from pipelines.dicom.tags import STANDARD
 from pipelines.imaging.objects import ObjectRole, read_object
 from pipelines.imaging.study import Instance
@@ -110,13 +111,14 @@ class Fingerprint:
 
 
 def read_fingerprint(path: Path) -> Fingerprint:
-    """Raises what the readers and decoders do, if the file is damaged."""
-    found, scan = read_object(path), ParsedHeader()
-    scan_file(path, scan)
-    order = ">" if scan.syntax == BIG_ENDIAN else "<"
-    header = Attributes(scan.raw, order)
-    charset = {"SpecificCharacterSet": scan.raw.get("SpecificCharacterSet", b"")}
-    own, *frames = (_plain_header({**charset, **raw}, order) for raw in (scan.raw, *scan.frames))
+    """Computes a file's fingerprint. A damaged file raises what the readers and decoders do."""
+    found, parsed = read_object(path), ParsedHeader()
+    parse_file(path, parsed)
+    header, order = parsed.attributes, parsed.attributes.order
+    charset = {"SpecificCharacterSet": parsed.raw.get("SpecificCharacterSet", b"")}
+    own, *frames = (
+        _plain_header({**charset, **raw}, order) for raw in (parsed.raw, *parsed.frames)
+    )
     scale = [own.pop(name, None) for name in sorted(_CHANGED_BY_LOSSY_CODECS)]
     described = _digest([sorted(one.items()) for one in (own, *frames)])
     if found.instance is None:
@@ -132,7 +134,7 @@ def read_fingerprint(path: Path) -> Fingerprint:
 
 
 def drawing_digest(dataset: Dataset) -> str:
-    """Of what an annotation draws and says, whatever its UIDs and whoever's name it bears."""
+    """A digest of what an annotation draws and says, whatever its UIDs and its patient."""
     return _digest(list(_elements(dataset, _DRAWN, with_uids=False)), _segments(dataset))
 
 
@@ -209,7 +211,7 @@ def _pixels(instance: Instance, header: Attributes) -> tuple[str, str]:
     return digest.hexdigest(), sketch.tobytes().hex()
 
 
-def _block_means(frame: NDArray[Any]) -> NDArray[np.float64]:
+def _block_means(frame: NDArray[Any]) -> Floats:
     for axis in (0, 1):
         starts = np.arange(_SKETCH_SIDE) * frame.shape[axis] // _SKETCH_SIDE
         counts = np.maximum(np.diff(starts, append=frame.shape[axis]), 1)

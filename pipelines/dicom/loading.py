@@ -1,0 +1,61 @@
+"""Fills an array with the real values of frames, from whichever files hold them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from pipelines.arrays import Values
+from pipelines.dicom.decoding import read_frames
+from pipelines.dicom.pixels import StoredPixels
+from pipelines.dicom.values import ValueTransform
+from pipelines.parallel import in_threads
+
+
+@dataclass(frozen=True)
+class StoredFrame:
+    """One frame of a file, with what turns its stored numbers into real values."""
+
+    path: Path
+    pixels: StoredPixels
+    index: int
+    scale: ValueTransform
+
+
+def load_frames(frames: Sequence[StoredFrame], shape: tuple[int, ...], *, signal: bool) -> Values:
+    """Reads one slice for each frame. `signal` says that they hold MR signal, not HU or ADC."""
+    values = np.empty(shape, np.float32)
+    places: defaultdict[Path, list[int]] = defaultdict(list)
+    for place, frame in enumerate(frames):
+        places[frame.path].append(place)
+
+    def fill(path: Path) -> None:
+        pixels = frames[places[path][0]].pixels
+        form = pixels.format
+        # HU and ADC mean the same however they are drawn; plain signal means bright.
+        inverted = signal and form.photometric == "MONOCHROME1" and form.dtype.kind != "f"
+        arrays = read_frames(path, pixels, [frames[place].index for place in places[path]])
+        for place, stored in zip(places[path], arrays, strict=True):
+            if inverted:
+                stored = (-1 if form.dtype.kind == "i" else 2**form.bits_stored - 1) - stored
+            frames[place].scale.apply(stored, values[place], signal=signal)
+            if form.dtype.kind == "f":
+                # Float maps mark voxels that were not fitted as NaN, where integer ones have 0.
+                np.nan_to_num(values[place], copy=False, posinf=0, neginf=0)
+
+    if any(frame.pixels.format.is_compressed for frame in frames):
+        in_threads(fill, places)
+    else:
+        for path in places:
+            fill(path)
+    return values
+
+
+def trace_image(repeats: Iterable[Values], count: int, *, is_weighted: bool) -> Values:
+    """Averages the repeats of a b-value; geometrically above 0, as signal falls exponentially."""
+    if is_weighted:
+        return reduce(np.multiply, (np.maximum(one, 0) ** (1 / count) for one in repeats))
+    return reduce(np.add, (one * (1 / count) for one in repeats))
