@@ -11,6 +11,7 @@ _OURS = ("coread", "node", "pipelines")
 
 
 def configure_logging(role: str) -> None:
+    """Log to standard error under a process's role, without what libraries quote."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(f"%(asctime)s %(levelname)s {role}: %(message)s"))
     handler.addFilter(_without_quoted_data)
@@ -27,7 +28,7 @@ def log_failure(what: str, error: BaseException) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """For the ledger, which is as private as the images."""
+    """An error's text for the ledger, which is as private as the images."""
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
     return f"{kind}{error}"[:500]
 

@@ -32,6 +32,7 @@ _SHAREABLE = ("phantom", "train")
 
 
 def main() -> None:
+    """Run the subcommand that the command line names."""
     name, *arguments = sys.argv[1:] or ["--help"]
     if name == "--version":
         print(f"coread {VERSION}")

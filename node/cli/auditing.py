@@ -11,11 +11,12 @@ Note = Callable[[str, str], None]
 
 
 def shell_actor() -> str:
+    """The audit trail's name for whoever typed the command."""
     return f"shell:{os.environ.get('SUDO_USER') or os.environ.get('USER') or os.getuid()}"
 
 
 def open_trail(settings: Settings) -> Note:
-    """Call it before the change, so that a ledger that cannot be opened prevents it.
+    """Open the audit trail. Do so before a change, so that a faulty ledger prevents it.
 
     Until the service first runs there is no ledger, and nothing is noted.
     """

@@ -65,7 +65,10 @@ _OUTLINES = frozenset(
 
 
 def why_left_out(dataset: Dataset) -> str | None:
-    """Only scans and outlines are kept, since names hide in pictures and prose."""
+    """Why an object is not collected, if it is not.
+
+    Only scans and outlines are kept, since names hide in pictures and prose.
+    """
     sop_class = dataset.get("SOPClassUID")
     if sop_class in _OUTLINES:
         return None

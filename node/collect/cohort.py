@@ -47,6 +47,8 @@ class CollectedCase:
 
 @dataclass(frozen=True)
 class Summary:
+    """What a collection wrote, and what it could not."""
+
     studies: int
     problems: list[tuple[int, str]]
     """By line of the table."""
@@ -56,7 +58,7 @@ class Summary:
 
 @contextmanager
 def claimed_folder(out: Path, key: Key) -> Iterator[None]:
-    """One run at a time, and one key for all runs, or a patient would get two pseudonyms."""
+    """Lock a folder to one run at a time and to one key, so each patient has one pseudonym."""
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(out, os.O_RDONLY)
     try:
@@ -74,6 +76,8 @@ def claimed_folder(out: Path, key: Key) -> Iterator[None]:
 
 
 class Collection:
+    """Collects the studies of a table of accession numbers, and can resume."""
+
     def __init__(self, table: Table, column: str | None, out: Path, key: Key) -> None:
         self._table, self._out, self._key = table, out, key
         self._column = table.require(*([column] if column else ACCESSION_COLUMNS))

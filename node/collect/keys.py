@@ -19,7 +19,7 @@ KEY_NAME = "pseudonyms.key"
 
 @dataclass(frozen=True)
 class Key:
-    """The same key gives the same pseudonyms; without it they lead nowhere."""
+    """The secret behind the pseudonyms. The same key gives the same ones."""
 
     secret: bytes = field(repr=False)
 

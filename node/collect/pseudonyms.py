@@ -43,6 +43,8 @@ _OLDEST_YEARS = 89
 
 @dataclass(frozen=True)
 class Export:
+    """How many of a study's objects were written, and why others were not."""
+
     objects: int
     left_out: Counter[str]
     """How many files, by reason."""
@@ -62,7 +64,7 @@ def _values_unlogged() -> Iterator[None]:
 
 
 class Pseudonymiser:
-    """For one study. `patient` is as the archive or the ledger knows them, issuer included."""
+    """Pseudonymises one study. `patient` is as the archive or ledger has them, with the issuer."""
 
     def __init__(self, key: Key, patient: Patient, study_uid: str) -> None:
         self._key, self._patient = key, patient

@@ -40,6 +40,8 @@ class Fetched:
 
 
 class StudyRetriever:
+    """Fetches whole studies from the PACS into temporary folders."""
+
     def __init__(self, ledger: Ledger, archive: Archive) -> None:
         self._ledger, self.archive = ledger, archive
 
@@ -82,7 +84,7 @@ class StudyRetriever:
 def open_source(
     settings: Settings, pacs: Peer, scratch: Path, move_to: tuple[str, int] | None
 ) -> Iterator[StudyRetriever]:
-    """`move_to` is an AE title and port on which to take C-MOVE's objects."""
+    """Set up a scratch ledger to fetch into. `move_to` is an AE title and port for C-MOVE."""
     receive = settings.receive
     pacs = pacs.model_copy(update={"calling_ae": pacs.calling_ae or receive.ae_title})
     if move_to and not pacs.is_web:

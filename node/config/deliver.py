@@ -11,6 +11,8 @@ from node.results.kinds import DEFAULT_KINDS, ResultKind
 
 
 class Retrying(Section):
+    """How often, and for how long, a failed call is tried again."""
+
     first_retry_s: PositiveFloat = 1
     longest_retry_s: PositiveFloat = 60
     give_up_after_s: PositiveFloat = 7 * 24 * 3600
@@ -21,6 +23,8 @@ class Retrying(Section):
 
 
 class Destination(Peer, Retrying):
+    """A system that results are sent to, and the objects that it wants."""
+
     name: Annotated[str, Field(min_length=1)]
     objects: frozenset[ResultKind] = DEFAULT_KINDS | {ResultKind.REJECTION_NOTE}
     sr_class: Literal["comprehensive-3d", "comprehensive", "enhanced"] = "comprehensive-3d"
@@ -38,6 +42,8 @@ class Destination(Peer, Retrying):
 
 
 class WebhookSettings(Retrying):
+    """The URL that is told of finished jobs and of failures."""
+
     url: SecretStr
     """A secret, since chat services put their key in it."""
     token: SecretStr | None = None

@@ -10,6 +10,8 @@ from node.config.tls import ServerTls
 
 
 class MonitorSettings(Section):
+    """Where the monitor listens, and how its traffic is protected."""
+
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=1, le=65535)
     tls: ServerTls | None = None

@@ -13,6 +13,7 @@ from pipelines.errors import InputError
 
 
 def checked_ae_title(text: str) -> str:
+    """Strip an AE title, and refuse one that DICOM does not allow."""
     title = text.strip()
     if not re.fullmatch(r"[ -\[\]-~]{1,16}", title):
         raise InputError("an AE title has 1 to 16 ASCII characters and no backslash")
@@ -24,6 +25,8 @@ AeTitle = Annotated[str, AfterValidator(checked_ae_title)]
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The three parts of an `AET@HOST:PORT` address."""
+
     ae_title: str
     host: str
     port: int
@@ -37,10 +40,13 @@ class Endpoint:
 
 
 def is_url(address: str) -> bool:
+    """Whether an address is an HTTP or HTTPS URL."""
     return address.lower().startswith(("http://", "https://"))
 
 
 class Peer(Section):
+    """Another DICOM system, reached by DIMSE or DICOMweb."""
+
     address: str
     """`AET@HOST:PORT`, or the URL of a DICOMweb service."""
     patient_domain: str = ""

@@ -25,6 +25,8 @@ def _checked_address(text: str) -> str:
 
 
 class Sender(Section):
+    """A system that is allowed to send, known by its AE title and address."""
+
     ae_title: AeTitle
     address: Annotated[str, AfterValidator(_checked_address)]
     """An IP address, a network such as `10.1.0.0/16`, or a host name."""
@@ -35,6 +37,8 @@ class Sender(Section):
 
 
 class ReceiveSettings(Section):
+    """Where the receiver listens, who may send, and the limits on what they send."""
+
     ae_title: AeTitle = "COREAD"
     port: Annotated[int, Field(ge=1, le=65535)] = 11112
     host: str | None = None

@@ -35,6 +35,8 @@ class Rule(Section):
 
 
 class RoutingSettings(Section):
+    """How long a study settles, and how long its jobs wait for missing input."""
+
     settle_s: NonNegativeFloat = 10
     default_rules: bool = True
     """Whether a study that merely arrives with a lesion outline is measured."""

@@ -18,7 +18,7 @@ _ENTRY = re.compile(
 
 
 def read_secrets(path: Path) -> dict[str, str]:
-    """Its variables; none if there is no such file. A refusal never quotes it."""
+    """Read the variables of a secrets file, if there is one. A refusal never quotes it."""
     try:
         with path.open(encoding="utf-8-sig") as stream:
             text = stream.read(_LARGEST_CHARACTERS + 1)

@@ -32,12 +32,16 @@ LARGEST_FILE_BYTES = 1_000_000
 
 
 class Review(StrEnum):
+    """Whether a pipeline's results go out at once or wait for approval."""
+
     DELIVER = "deliver"
     HOLD = "hold"
     SILENT = "silent"
 
 
 class Settings(BaseSettings):
+    """The whole configuration."""
+
     model_config = SettingsConfigDict(
         frozen=True,
         extra="forbid",
@@ -111,7 +115,9 @@ class Settings(BaseSettings):
 
 
 def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
-    """Overrides beat the environment, then the secrets beside the file, then the file.
+    """Read and check the configuration.
+
+    Overrides beat the environment, then the secrets beside the file, then the file.
 
     An override of None is not given.
     """

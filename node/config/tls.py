@@ -8,6 +8,8 @@ from pipelines.errors import InputError
 
 
 class ServerTls(Section):
+    """The certificates for connections that we accept."""
+
     certificate: Path
     private_key: Path | None = None
     """None if it is in the certificate's file."""
@@ -22,6 +24,8 @@ class ServerTls(Section):
 
 
 class ClientTls(Section):
+    """The certificates for connections that we open."""
+
     certificate: Path | None = None
     private_key: Path | None = None
     trusted: Path | None = None

@@ -7,6 +7,8 @@ from pipelines.parallel import PROCESSES
 
 
 class WorkSettings(Section):
+    """The workers, their broker, and the limits on a job."""
+
     broker_url: SecretStr | None = None
     """`redis://...`; None uses the embedded broker in the data folder."""
     workers: PositiveInt = PROCESSES
@@ -19,6 +21,8 @@ class WorkSettings(Section):
 
 
 class RetentionSettings(Section):
+    """How long images and records are kept."""
+
     unwanted_days: PositiveFloat = 3
     """Images of studies that gave no result."""
     finished_days: PositiveFloat = 30

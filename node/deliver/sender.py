@@ -25,6 +25,8 @@ _REPORT_WAIT_S = 1
 
 
 class DestinationSender:
+    """Sends a destination its due objects, a batch to a connection."""
+
     def __init__(self, ledger: Ledger, to: Destination, stop: threading.Event) -> None:
         self._ledger, self._settings, self._to, self._stop = ledger, ledger.settings, to, stop
         self._attempts = DeliveryAttempts(ledger, to)
@@ -32,23 +34,23 @@ class DestinationSender:
 
     def deliver_due(self) -> bool:
         """One batch; False if nothing was due."""
-        self.in_hand = parcels = self._attempts.claim()
+        self.in_hand = deliveries = self._attempts.claim()
         try:
-            prepared = ((parcel, self._prepare(parcel)) for parcel in parcels)
-            waiting = deque((parcel, file) for parcel, file in prepared if file)
+            prepared = ((delivery, self._prepare(delivery)) for delivery in deliveries)
+            waiting = deque((delivery, file) for delivery, file in prepared if file)
             while waiting:
                 self._connect_and_send(waiting)
         finally:
             self.in_hand = ()
-        return bool(parcels)
+        return bool(deliveries)
 
-    def _prepare(self, parcel: LeasedDelivery) -> DicomFile | None:
+    def _prepare(self, delivery: LeasedDelivery) -> DicomFile | None:
         try:
-            file = DicomFile.read(self._settings.spool_dir / parcel.result.path, whole=True)
-            return None if self._attempts.convert_first(parcel) else file
+            file = DicomFile.read(self._settings.spool_dir / delivery.result.path, whole=True)
+            return None if self._attempts.convert_first(delivery) else file
         except (OSError, InputError) as error:
             why = error.strerror if isinstance(error, OSError) else error
-            self._attempts.record_error([parcel], f"Its file in the spool cannot be used: {why}.")
+            self._attempts.record_error([delivery], f"Its file in the spool cannot be used: {why}.")
             return None
 
     def _connect_and_send(self, waiting: deque[tuple[LeasedDelivery, DicomFile]]) -> None:
@@ -83,15 +85,15 @@ class DestinationSender:
                 waiting.clear()
 
     def _ask_commitment(
-        self, association: DirectAssociation, parcels: list[LeasedDelivery]
+        self, association: DirectAssociation, deliveries: list[LeasedDelivery]
     ) -> None:
         if not (association.usable and association.accepts(STORAGE_COMMITMENT)):
             raise NeverWorksError("It was stored, but storage commitment is not offered.")
-        items = tuple(Item(p.result.sop_class_uid, p.result.sop_uid) for p in parcels)
+        items = tuple(Item(p.result.sop_class_uid, p.result.sop_uid) for p in deliveries)
         request = Commitment(generate_uid(None), items)
         # Before asking, since the report may overtake the answer.
-        for parcel in parcels:
-            self._attempts.await_commitment(parcel, request.transaction_uid)
+        for delivery in deliveries:
+            self._attempts.await_commitment(delivery, request.transaction_uid)
         association.bind(evt.EVT_N_EVENT_REPORT, take_report, [self._ledger])
         answer, _ = association.send_n_action(
             request.encode(), REQUEST_ACTION, STORAGE_COMMITMENT, WELL_KNOWN_INSTANCE

@@ -49,11 +49,12 @@ class _Lane(threading.Thread):
 def run(
     settings: Settings, ledger: Ledger, stop: threading.Event, ready: Callable[[], None]
 ) -> None:
+    """Deliver results and webhook calls until told to stop."""
     for to in settings.destinations:
         if to.tls:
             to.tls.context()  # a missing certificate should stop the start
-    couriers = {to.name: DestinationSender(ledger, to, stop) for to in settings.destinations}
-    lanes = {("to", name): _Lane(courier.deliver_due, stop) for name, courier in couriers.items()}
+    senders = {to.name: DestinationSender(ledger, to, stop) for to in settings.destinations}
+    lanes = {("to", name): _Lane(sender.deliver_due, stop) for name, sender in senders.items()}
     if settings.webhook:
         lanes[_WEBHOOK] = _Lane(Webhook(ledger, settings.webhook).post_due, stop)
     ready()
@@ -68,7 +69,7 @@ def run(
                     lane.wake.set()
                 elif kind == "to":
                     outbox.fail_unconfigured(ledger, name)
-            in_hand = [parcel for courier in couriers.values() for parcel in courier.in_hand]
+            in_hand = [delivery for sender in senders.values() for delivery in sender.in_hand]
             if not in_hand:
                 renewed_at = time.monotonic()
             elif time.monotonic() > renewed_at + outbox.LEASE_S / 4:

@@ -16,6 +16,8 @@ _NAME = "The webhook"
 
 
 class Webhook:
+    """Posts queued notifications to the site's webhook."""
+
     def __init__(self, ledger: Ledger, settings: WebhookSettings) -> None:
         self._ledger, self._settings = ledger, settings
         self._url = settings.url.get_secret_value()

@@ -31,6 +31,8 @@ _PATIENCE_S = 900
 
 @dataclass(frozen=True)
 class DemoResult:
+    """What came back for one pipeline's phantom."""
+
     pipeline: str
     succeeded: bool
     summary: str
@@ -40,6 +42,8 @@ class DemoResult:
 
 @dataclass(frozen=True)
 class Demo:
+    """A running service to which phantoms can be pushed."""
+
     folder: Path
     settings: Settings
     service: subprocess.Popen[bytes]
@@ -99,6 +103,7 @@ class Demo:
 
 @contextmanager
 def running_demo(folder: Path) -> Iterator[Demo]:
+    """Run the service and a stand-in PACS in a folder, for as long as the block lasts."""
     # A site's own COREAD_ variables could point the demo at its real PACS or ledger.
     for name in [name for name in os.environ if name.upper().startswith("COREAD_")]:
         del os.environ[name]

@@ -14,7 +14,7 @@ AE_TITLE = "DEMO_PACS"
 
 @contextmanager
 def stand_in_pacs(folder: Path) -> Iterator[str]:
-    """Listens on loopback, and gives its `AET@HOST:PORT`."""
+    """Run a storage SCP on loopback, and give its `AET@HOST:PORT`."""
 
     def store(event: Event) -> int:
         uid = cast(C_STORE, event.request).AffectedSOPInstanceUID

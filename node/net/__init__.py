@@ -1,0 +1,7 @@
+"""Talks to other DICOM systems, by DIMSE or DICOMweb. It knows nothing of the ledger.
+
+`archive` opens a PACS to search and fetch from, `storing` a connection to send files on, and
+`sending` sends whole folders. They choose between the protocols in `dimse` and `web`.
+"""
+
+__all__ = ["archive", "commitment", "query_retrieve", "sending", "status", "storing", "transfer"]

@@ -6,6 +6,7 @@ from node.net.query_retrieve import Archive
 
 
 def archive_at(peer: Peer, own_ae_title: str) -> Archive:
+    """The archive at a peer, by the protocol that its address names."""
     if peer.is_web:
         from node.net.web.archive import WebArchive
 
@@ -16,5 +17,6 @@ def archive_at(peer: Peer, own_ae_title: str) -> Archive:
 
 
 def archive_for(settings: Settings) -> Archive | None:
+    """The configured PACS, or None if none may be queried."""
     pacs = settings.queried_pacs
     return archive_at(pacs, settings.receive.ae_title) if pacs else None

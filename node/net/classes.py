@@ -83,7 +83,10 @@ RETRIEVED_OTHERS = (
 
 
 def is_storage_class(sop_class_uid: str) -> bool:
-    """Future and private classes count, since a PACS that is refused one retries for ever."""
+    """Whether objects of a SOP class can be stored.
+
+    Future and private classes count, since a PACS that is refused one retries for ever.
+    """
     if sop_class_uid.startswith(_STORAGE_ARC):
         return sop_class_uid not in _QUERY_CLASSES
     return sop_class_uid in _OTHER_STORAGE or not sop_class_uid.startswith(_DICOM_ROOT)

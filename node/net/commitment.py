@@ -14,6 +14,8 @@ REQUEST_ACTION = 1
 
 @dataclass(frozen=True)
 class Item:
+    """One object in a storage commitment request or report."""
+
     sop_class_uid: str
     sop_uid: str
     failure: int = SUCCESS
@@ -21,7 +23,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Commitment:
-    """A request, or the report that answers it."""
+    """A storage commitment request, or the report that answers it."""
 
     transaction_uid: str
     items: tuple[Item, ...]

@@ -14,11 +14,13 @@ _DIRECTORY = "1.2.840.10008.1.3.10"
 
 
 class NotAnObjectError(InputError):
-    """The file was never meant to be sent."""
+    """The file is not a DICOM object, so it was never meant to be sent."""
 
 
 @dataclass(frozen=True, slots=True)
 class DicomFile:
+    """A file to send: its UIDs, and the offset at which its dataset begins."""
+
     path: Path
     sop_class_uid: str
     sop_uid: str
@@ -45,5 +47,5 @@ class DicomFile:
 
 
 def is_usable_uid(uid: str) -> bool:
-    """Looser than the standard, since de-identifiers write hashes."""
+    """Whether text can serve as a UID. It is looser than DICOM, as de-identifiers write hashes."""
     return 0 < len(uid) <= 64 and uid.isascii() and uid.isprintable()

@@ -33,6 +33,8 @@ SERIES_KEYS = ("Modality", "SeriesDescription", "NumberOfSeriesRelatedInstances"
 
 @dataclass(frozen=True, kw_only=True)
 class FoundStudy:
+    """A study as the PACS lists it."""
+
     uid: str
     patient: Patient
     started: datetime | None
@@ -44,6 +46,8 @@ class FoundStudy:
 
 @dataclass(frozen=True, kw_only=True)
 class FoundSeries:
+    """A series as the PACS lists it."""
+
     uid: str
     modality: str
     description: str
@@ -52,6 +56,8 @@ class FoundSeries:
 
 @dataclass(frozen=True)
 class Wanted:
+    """The objects of one series that a retrieval asks for."""
+
     study_uid: str
     series_uid: str
     sop_uids: tuple[str, ...] = ()
@@ -67,7 +73,10 @@ class CappedError(TryAgainError):
 
 
 class Archive(ABC):
-    """Methods raise TryAgainError or NeverWorksError; an empty list means that none exists."""
+    """A PACS that can be searched and fetched from.
+
+    Methods raise TryAgainError or NeverWorksError; an empty list means that none exists.
+    """
 
     def __init__(self, peer: Peer, own_ae_title: str) -> None:
         self.peer, self.own_ae_title = peer, own_ae_title
@@ -149,7 +158,7 @@ class Archive(ABC):
 
 
 def unique_keys(*uids: str) -> dict[str, str]:
-    """From the study down. A UID comes from a file, and must not widen a query or leave a path."""
+    """Turn UIDs, from the study down, into query keys. None may widen a query or leave a path."""
     for uid in uids:
         if not re.fullmatch(r"[0-9A-Za-z][0-9A-Za-z._-]{0,63}", uid):
             raise NeverWorksError("A malformed UID cannot be looked up in the PACS.")

@@ -16,6 +16,8 @@ from pipelines.imaging.reading import find_files
 
 @dataclass
 class SendReport:
+    """How many files were stored, and what became of the others."""
+
     sent: int = 0
     failed: int = 0
     problems: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
@@ -23,7 +25,10 @@ class SendReport:
 
 
 def send_files(paths: Iterable[Path], peer: Peer, own_ae_title: str = "COREAD_SEND") -> SendReport:
-    """Raises InputError if there is nothing to send, or if the peer cannot be reached."""
+    """Send the DICOM files in some files and folders to a peer.
+
+    Raises InputError if there is nothing to send, or if the peer cannot be reached.
+    """
     report = SendReport()
     files = list(_read(paths, report))
     if not files and not report.failed:

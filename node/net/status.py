@@ -20,6 +20,8 @@ SYNTAX_NOT_SUPPORTED = 0xC122
 
 @dataclass(frozen=True)
 class DimseStatus:
+    """The status with which a request was answered."""
+
     code: int
     comment: str = ""
     """Our own words. A peer's comment may name the patient, so it is never read."""

@@ -22,6 +22,8 @@ from node.net.transfer import DECODING_ERRORS, StoreRequest
 
 
 class Store(Protocol):
+    """An open connection on which files can be stored."""
+
     def store(self, file: DicomFile) -> DimseStatus:
         """Raises TryAgainError or NeverWorksError when the connection is of no further use."""
 
@@ -30,7 +32,7 @@ class Store(Protocol):
 def open_store(
     peer: Peer, own_ae_title: str, files: Sequence[DicomFile], *, also: Sequence[str] = ()
 ) -> Iterator[Store]:
-    """A connection for files from `batches`. `also` names further SOP classes to negotiate."""
+    """Connect to a peer for one of `batches`. `also` names further SOP classes to negotiate."""
     if peer.is_web:
         from node.net.web.client import dicomweb
         from node.net.web.store import WebStore
@@ -45,7 +47,7 @@ def open_store(
 
 
 def batches(files: Iterable[DicomFile]) -> Iterator[list[DicomFile]]:
-    """As few runs of files as the limit on an association's presentation contexts allows."""
+    """Split files into runs that each fit the presentation contexts of one association."""
     batch: list[DicomFile] = []
     offers: set[tuple[str, tuple[str, ...]]] = set()
     for file in files:
@@ -65,6 +67,8 @@ def _offers(files: Iterable[DicomFile]) -> list[tuple[str, tuple[str, ...]]]:
 
 
 class DimseStore:
+    """Stores files by C-STORE, converting those whose transfer syntax is refused."""
+
     def __init__(self, peer: Peer, association: DirectAssociation) -> None:
         self._peer, self.association = peer, association
         self._context_ids = {

@@ -29,6 +29,8 @@ class ProtocolError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class StoreRequest:
+    """What is known of an object before its dataset comes."""
+
     sop_class_uid: str
     sop_uid: str
     transfer_syntax: str

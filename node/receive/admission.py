@@ -22,7 +22,7 @@ SILENT_ENOUGH_TO_DROP_S = 5
 
 @dataclass(frozen=True)
 class AssociationRejection:
-    """PS3.8 9.3.4."""
+    """The codes of an A-ASSOCIATE-RJ (PS3.8 9.3.4), and the reason in words."""
 
     result: int
     source: int
@@ -38,6 +38,7 @@ TOO_MANY = AssociationRejection(2, 3, 2, "receive.max_associations has been reac
 
 
 def check_exposure(settings: Settings) -> None:
+    """Refuse to listen beyond loopback unless the senders are named."""
     receive = settings.receive
     if not receive.senders and not is_loopback(receive.listening_host):
         raise InputError(
@@ -46,11 +47,13 @@ def check_exposure(settings: Settings) -> None:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host resolves to loopback addresses only."""
     addresses = _addresses(host)
     return bool(addresses) and all(address.is_loopback for address in addresses)
 
 
 def called_titles(settings: Settings) -> frozenset[str]:
+    """Our AE titles: the plain one, and one for each pipeline."""
     titles = (settings.receive.ae_title.upper(), *map(settings.ae_title_of, pipeline_names()))
     return frozenset(titles)
 
@@ -58,6 +61,7 @@ def called_titles(settings: Settings) -> frozenset[str]:
 def admit(
     settings: Settings, calling_ae: str, called_ae: str, host: str
 ) -> InstanceOrigin | AssociationRejection:
+    """Decide whether a caller may open an association."""
     senders = settings.receive.senders
     named = (sender for sender in senders if sender.ae_title.upper() == calling_ae.upper())
     sender = next((sender for sender in named if _is_at(sender, host)), None)
@@ -71,7 +75,10 @@ def admit(
 def origin_of(
     settings: Settings, calling_ae: str, called_ae: str, sender: Sender | None = None
 ) -> InstanceOrigin:
-    """The patient domain is that of whichever configured system has the sender's AE title."""
+    """Describe where a sender's objects come from.
+
+    The patient domain is that of whichever configured system has the sender's AE title.
+    """
     senders = [sender] if sender else settings.receive.senders
     peers = (*senders, settings.archive, *settings.destinations)
     same = (peer for peer in peers if peer and (peer.ae_title or "").upper() == calling_ae.upper())
@@ -98,8 +105,8 @@ def _addresses(host: str) -> list[ipaddress.IPv4Address | ipaddress.IPv6Address]
 class Places:
     """Keeps silent connections from taking the places of those with something to send."""
 
-    def __init__(self, most_associations: int) -> None:
-        self._most_associations = most_associations
+    def __init__(self, max_associations: int) -> None:
+        self._max_associations = max_associations
         self._changed = threading.Condition()
         self._unnamed: dict[socket.socket, None] = {}
         self._seated: dict[socket.socket, DirectAssociation] = {}
@@ -114,7 +121,7 @@ class Places:
 
     def seat(self, connection: socket.socket, association: DirectAssociation) -> bool:
         with self._changed:
-            if len(self._seated) >= self._most_associations:
+            if len(self._seated) >= self._max_associations:
                 heard_at = {key: one.heard_at for key, one in self._seated.items()}
                 quietest = min(heard_at, key=heard_at.__getitem__)
                 if heard_at[quietest] > time.monotonic() - SILENT_ENOUGH_TO_DROP_S:

@@ -28,14 +28,16 @@ _REPORTS_UNDER_WAY = threading.BoundedSemaphore(64)
 
 
 class StorageCommitmentScp:
-    """Serves one association."""
+    """The Storage Commitment SCP of one association."""
 
-    def __init__(self, intake: Receiver, origin: InstanceOrigin, stopping: threading.Event) -> None:
-        self._intake, self._origin, self._stopping = intake, origin, stopping
+    def __init__(
+        self, receiver: Receiver, origin: InstanceOrigin, stopping: threading.Event
+    ) -> None:
+        self._receiver, self._origin, self._stopping = receiver, origin, stopping
         self._requests = deque[Commitment]()
 
     def take_report(self, event: Event) -> tuple[int, None]:
-        return take_report(event, self._intake.ledger)
+        return take_report(event, self._receiver.ledger)
 
     def take_request(self, event: Event) -> tuple[int, None]:
         if event.action_type != REQUEST_ACTION:
@@ -62,9 +64,9 @@ class StorageCommitmentScp:
             self._note("it did not wait for it, and has no reports_to address")
 
     def _check(self, request: Commitment) -> Commitment:
-        self._intake.recorder.flush()
+        self._receiver.indexer.flush()
         classes: dict[str, str] = {}
-        with self._intake.ledger.read() as tx:
+        with self._receiver.ledger.read() as tx:
             for start in range(0, len(request.items), 500):
                 uids = [item.sop_uid for item in request.items[start : start + 500]]
                 for table in (InstanceRow, ResultRow):
@@ -75,19 +77,19 @@ class StorageCommitmentScp:
 
     def _stored_class(self, path: str) -> str:
         try:
-            return str(read_file_meta_info(self._intake.spool.path(path)).MediaStorageSOPClassUID)
+            return str(read_file_meta_info(self._receiver.spool.path(path)).MediaStorageSOPClassUID)
         except FileNotFoundError:
             return ""
 
     def _requester(self) -> Peer | None:
-        settings, title = self._intake.ledger.settings, self._origin.calling_ae.upper()
+        settings, title = self._receiver.ledger.settings, self._origin.calling_ae.upper()
         named = (s.reports_to for s in settings.receive.senders if s.ae_title.upper() == title)
         known = (settings.archive, *settings.destinations)
         same = (peer for peer in known if peer and (peer.ae_title or "").upper() == title)
         return next((peer for peer in (*named, *same) if peer and not peer.is_web), None)
 
     def _call_back(self, peer: Peer, report: Commitment) -> None:
-        trouble = "it did not accept it"
+        last_error = "it did not accept it"
         try:
             for pause_s in _RETRY_PAUSES_S:
                 if self._stopping.wait(pause_s):
@@ -102,14 +104,16 @@ class StorageCommitmentScp:
                         if association.usable and _send(association, report):
                             return
                 except (TryAgainError, NeverWorksError) as error:
-                    trouble = str(error).rstrip(".")
-            self._note(trouble)
+                    last_error = str(error).rstrip(".")
+            self._note(last_error)
         finally:
             _REPORTS_UNDER_WAY.release()
 
-    def _note(self, trouble: str) -> None:
-        detail = f"{self._origin.calling_ae} did not get its storage commitment report: {trouble}."
-        self._intake.recorder.note("report failed", detail)
+    def _note(self, last_error: str) -> None:
+        detail = (
+            f"{self._origin.calling_ae} did not get its storage commitment report: {last_error}."
+        )
+        self._receiver.indexer.note("report failed", detail)
 
 
 def _failure(item: Item, classes: dict[str, str]) -> int:

@@ -16,22 +16,27 @@ from pipelines.imaging.fingerprints import drawing_digest
 _EDITABLE = frozenset({"SEG", "SR", "PR", "KO", "RTSTRUCT"})
 
 
-def without_echoes(ledger: Ledger, arrivals: Sequence[IncomingInstance]) -> list[IncomingInstance]:
-    """Of one study. A reader's edit keeps our name too, so what is drawn decides."""
-    if not any(arrival.bears_our_name for arrival in arrivals):
-        return list(arrivals)
+def without_echoes(ledger: Ledger, instances: Sequence[IncomingInstance]) -> list[IncomingInstance]:
+    """Leave out those of one study's objects that are our own results, sent back.
+
+    Of one study. A reader's edit keeps our name too, so what is drawn decides.
+    """
+    if not any(instance.bears_our_name for instance in instances):
+        return list(instances)
     with ledger.read() as tx:
         results = select(ResultRow.sop_class_uid, ResultRow.path).join(JobRow).join(StudyRow)
-        sent = tx.execute(results.where(StudyRow.uid == arrivals[0].study_uid)).all()
+        sent = tx.execute(results.where(StudyRow.uid == instances[0].study_uid)).all()
 
-    def is_echo(arrival: IncomingInstance) -> bool:
-        if arrival.modality not in _EDITABLE:
+    def is_echo(instance: IncomingInstance) -> bool:
+        if instance.modality not in _EDITABLE:
             return True
-        alike = (path for sop_class, path in sent if sop_class == arrival.envelope.sop_class_uid)
+        alike = (path for sop_class, path in sent if sop_class == instance.envelope.sop_class_uid)
         ours = {_drawn(ledger.settings.spool_dir / path) for path in alike} - {None}
-        return bool(ours) and _drawn(arrival.path) in ours
+        return bool(ours) and _drawn(instance.path) in ours
 
-    return [arrival for arrival in arrivals if not (arrival.bears_our_name and is_echo(arrival))]
+    return [
+        instance for instance in instances if not (instance.bears_our_name and is_echo(instance))
+    ]
 
 
 @lru_cache(maxsize=64)

@@ -21,7 +21,7 @@ _RECORDING_TIMEOUT_S = 60
 def fetch(
     ledger: Ledger, archive: Archive, study_uid: str, series_uid: str, sop_uids: Sequence[str] = ()
 ) -> LeftOut:
-    """Returns once the objects are in the ledger. With no `sop_uids`, the whole series."""
+    """Retrieve a series, or some of its objects, and return once they are in the ledger."""
     wanted, peer = Wanted(study_uid, series_uid, tuple(sop_uids)), archive.peer
     if peer.is_web or peer.retrieve == "get":
         return fetch_by_get(ledger, archive, wanted)
@@ -42,33 +42,34 @@ def fetch(
 
 
 class NoRoomError(TryAgainError):
-    """It was we who refused an object."""
+    """A retrieval failed because we could not take an object."""
 
 
 def fetch_by_get(ledger: Ledger, archive: Archive, wanted: Wanted) -> LeftOut:
+    """Retrieve objects by C-GET or WADO-RS."""
     peer, own_title = archive.peer, ledger.settings.receive.ae_title
     origin = InstanceOrigin(
         peer.ae_title or "WADO-RS", own_title, peer.patient_domain, fetched=True
     )
     try:
-        with Receiver(ledger) as intake:
-            with intake.push(origin) as push:
+        with Receiver(ledger) as receiver:
+            with receiver.session(origin) as session:
                 try:
-                    left_out = archive.get(wanted, push.open_sink)
+                    left_out = archive.get(wanted, session.open_sink)
                 finally:
-                    if push.refusal:
-                        raise NoRoomError(f"An object was refused. {push.refusal.comment}.")
-            if not intake.recorder.flush():
+                    if session.refusal:
+                        raise NoRoomError(f"An object was refused. {session.refusal.comment}.")
+            if not receiver.indexer.flush():
                 raise NoRoomError("The ledger cannot be written.")
     except OSError as error:
         raise NoRoomError(f"The spool cannot be written: {error.strerror}.") from None
-    if not (push.objects or left_out):
+    if not (session.objects or left_out):
         raise NeverWorksError(f"{peer.address} sent none of the objects.")
     return left_out
 
 
 def fetch_by_move(ledger: Ledger, archive: Archive, wanted: Wanted) -> LeftOut:
-    """A receiver must be listening, on this spool."""
+    """Retrieve objects by C-MOVE. A receiver must be listening, on this spool."""
     with expecting(ledger, wanted.study_uid, archive.peer.timeout_s * RETRIEVAL_PATIENCE):
         archive.move(wanted)
         # Everything that the PACS has sent was in an inbox before it heard success.

@@ -41,6 +41,8 @@ class OpenStudy:
 
 
 class Indexer:
+    """Records acknowledged objects in the ledger, and holds their studies while more may come."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._settings = ledger, ledger.settings
         self._spool = Spool(self._settings.spool_dir)
@@ -52,7 +54,7 @@ class Indexer:
         self._hurried = self._stopping = self._failed = False
         self._rounds_begun = self._rounds_done = 0
         self._renewed_at = 0.0
-        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
         self._thread.start()
 
     @property
@@ -83,9 +85,9 @@ class Indexer:
                 study.senders.discard(sender)
             self._hurry()
 
-    def add(self, arrival: IncomingInstance) -> None:
+    def add(self, instance: IncomingInstance) -> None:
         with self._changed:
-            self._waiting.append(arrival)
+            self._waiting.append(instance)
             if len(self._waiting) == 1 or self._hurried:
                 self._changed.notify_all()
 
@@ -119,8 +121,8 @@ class Indexer:
         """Record what processes that died had acknowledged."""
         for inbox in Inbox.abandoned(self._spool):
             try:
-                arrivals = inbox.arrivals()
-                while batch := list(islice(arrivals, BATCH_OBJECTS)):
+                instances = inbox.arrivals()
+                while batch := list(islice(instances, BATCH_OBJECTS)):
                     log.info("Recovering %d acknowledged objects", len(batch))
                     self._record(batch, {})
             finally:
@@ -140,12 +142,12 @@ class Indexer:
                 self._changed.wait_for(lambda: self._hurried, gather_s)
                 self._hurried, stopping = False, self._stopping
                 self._rounds_begun += 1
-                arrivals, self._waiting = self._waiting, []
+                instances, self._waiting = self._waiting, []
                 finished = self._close_finished()
                 held = dict(self._open)
             left = []
-            for start in range(0, len(arrivals), BATCH_OBJECTS):
-                left += self._record(arrivals[start : start + BATCH_OBJECTS], held | finished)
+            for start in range(0, len(instances), BATCH_OBJECTS):
+                left += self._record(instances[start : start + BATCH_OBJECTS], held | finished)
             self._update_holds(held, finished)
             with self._changed:
                 self._waiting[:0] = left
@@ -159,12 +161,12 @@ class Indexer:
         return {uid: self._open.pop(uid) for uid in done}
 
     def _record(
-        self, arrivals: list[IncomingInstance], held: dict[str, OpenStudy]
+        self, instances: list[IncomingInstance], held: dict[str, OpenStudy]
     ) -> list[IncomingInstance]:
         """Returns those that must be tried again."""
         groups, left = defaultdict(list), []
-        for arrival in arrivals:
-            groups[None if arrival.problem else arrival.study_uid].append(arrival)
+        for instance in instances:
+            groups[None if instance.problem else instance.study_uid].append(instance)
         # Damaged objects go last, so that they can be noted in their study.
         for uid, group in sorted(groups.items(), key=lambda pair: pair[0] is None):
             try:
@@ -182,8 +184,8 @@ class Indexer:
             if study:
                 study.pushed |= recorded.pushed
                 study.unheld_at = study.unheld_at or recorded.unheld_at
-        for arrival in group:
-            arrival.path.unlink(missing_ok=True)
+        for instance in group:
+            instance.path.unlink(missing_ok=True)
 
     def _update_holds(self, held: dict[str, OpenStudy], finished: dict[str, OpenStudy]) -> None:
         renew = bool(held) and time.monotonic() > self._renewed_at + _RENEW_HOLD_S / 2

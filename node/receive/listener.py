@@ -24,10 +24,10 @@ _STOP_GRACE_S = 5
 
 
 class Listener:
-    """Listens for as long as its `with` block lasts."""
+    """The DICOM server. It listens for as long as its `with` block lasts."""
 
-    def __init__(self, intake: Receiver) -> None:
-        self._intake, self._settings = intake, intake.ledger.settings
+    def __init__(self, receiver: Receiver) -> None:
+        self._receiver, self._settings = receiver, receiver.ledger.settings
         self._receive = receive = self._settings.receive
         check_exposure(self._settings)
         self._tls = receive.tls.context() if receive.tls else None
@@ -127,15 +127,15 @@ class Listener:
         return origin if association.usable else None
 
     def _converse(self, association: DirectAssociation, origin: InstanceOrigin) -> None:
-        desk = StorageCommitmentScp(self._intake, origin, self._stopping)
-        association.bind(evt.EVT_N_ACTION, desk.take_request)
-        association.bind(evt.EVT_N_EVENT_REPORT, desk.take_report)
-        with self._intake.push(origin) as push:
-            association.store_into(push.open_sink, push.prepare)
+        scp = StorageCommitmentScp(self._receiver, origin, self._stopping)
+        association.bind(evt.EVT_N_ACTION, scp.take_request)
+        association.bind(evt.EVT_N_EVENT_REPORT, scp.take_report)
+        with self._receiver.session(origin) as session:
+            association.store_into(session.open_sink, session.prepare)
             while association.serve_next():
-                desk.answer(association)
+                scp.answer(association)
         if association.violation:
             self._note_refusal(f"{origin.calling_ae} was cut off: {association.violation}.")
 
     def _note_refusal(self, detail: str) -> None:
-        self._intake.recorder.note("refused", detail)
+        self._receiver.indexer.note("refused", detail)

@@ -20,9 +20,10 @@ RECOVER_EVERY_S = 10
 def run(
     settings: Settings, ledger: Ledger, stop: threading.Event, ready: Callable[[], None]
 ) -> None:
-    with Receiver(ledger) as intake:
-        listener = Listener(intake)
-        intake.recorder.recover()  # first, so that newer content comes after older
+    """Receive objects until told to stop."""
+    with Receiver(ledger) as receiver:
+        listener = Listener(receiver)
+        receiver.indexer.recover()  # first, so that newer content comes after older
         with listener:
             receive = settings.receive
             log.info("%s listens on %s:%d", receive.ae_title, receive.listening_host, receive.port)
@@ -31,9 +32,9 @@ def run(
                     log.warning("%s is too long to be called; shorten receive.ae_title", title)
             ready()
             while not stop.wait(RECOVER_EVERY_S):
-                if not intake.recorder.alive:
+                if not receiver.indexer.alive:
                     raise RuntimeError("The thread that records arrivals has died")
                 try:
-                    intake.recorder.recover()
+                    receiver.indexer.recover()
                 except (SQLAlchemyError, OSError) as error:
                     log.error("Another process's inbox cannot be recovered yet: %s", error)

@@ -25,7 +25,7 @@ _SLACK_BYTES = 2**20
 
 
 def stow_router(uploads: Uploads, who: Callable[..., Any]) -> APIRouter:
-    """`who` is a dependency that refuses strangers and gives the sender's name as text.
+    """Make the STOW-RS routes. `who` is a dependency that refuses strangers and names the sender.
 
     `/dicom-web` stands for our plain AE title, and `/dicom-web/<pipeline>` for that pipeline's.
     """
@@ -63,8 +63,8 @@ async def _receive(
     if (upload := await uploads.take(origin)) is None:
         raise HTTPException(503, "Too many uploads at once", {"Retry-After": "5"})
     try:
-        upload.push.only_study = request.path_params.get("study_uid")
-        parts = PartReader(boundary, upload.push.open_sink)
+        upload.session.only_study = request.path_params.get("study_uid")
+        parts = PartReader(boundary, upload.session.open_sink)
         try:
             await _read_body(request, parts, upload)
         finally:
@@ -78,7 +78,7 @@ async def _receive(
 
 async def _read_body(request: Request, parts: PartReader, upload: Upload) -> None:
     """Each buffer is read from the network while the one before it is written and synced."""
-    limits, chunks = upload.push.intake.limits, request.stream()
+    limits, chunks = upload.session.receiver.limits, request.stream()
     bytes_left, ended = limits.max_study_mb * 2**20 + _SLACK_BYTES, False
 
     async def gather() -> list[bytes]:

@@ -11,11 +11,11 @@ from node.spool.incoming import InstanceOrigin
 
 
 class Upload:
-    """A push, with a thread that does its work in order while the event loop reads on."""
+    """A receive session, with a thread that writes in order while the event loop reads on."""
 
-    def __init__(self, intake: Receiver, origin: InstanceOrigin) -> None:
+    def __init__(self, receiver: Receiver, origin: InstanceOrigin) -> None:
         self._opened = ExitStack()
-        self.push = self._opened.enter_context(intake.push(origin))
+        self.session = self._opened.enter_context(receiver.session(origin))
         self.thread = ThreadPoolExecutor(1, "upload")
 
     def do(self, work: Callable[..., None], *arguments: object) -> asyncio.Future[None]:
@@ -27,26 +27,26 @@ class Upload:
 
 
 class Uploads:
-    """All but `close` is for the event loop's thread."""
+    """The uploads under way. All but `close` is for the event loop's thread."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._intake: Receiver | None = None
+        self._receiver: Receiver | None = None
         self._opening = asyncio.Lock()
         self._busy: set[Upload] = set()
 
     @property
     def broken(self) -> bool:
-        return self._intake is not None and not self._intake.recorder.alive
+        return self._receiver is not None and not self._receiver.indexer.alive
 
     async def take(self, origin: InstanceOrigin) -> Upload | None:
         """None if too many are under way. Raises OSError if the spool cannot be written."""
         async with self._opening:
             # Not at the start, since the pages must be there to report a faulty spool.
-            self._intake = self._intake or await asyncio.to_thread(Receiver, self.ledger)
+            self._receiver = self._receiver or await asyncio.to_thread(Receiver, self.ledger)
         if len(self._busy) >= self.ledger.settings.receive.max_associations:
             return None
-        self._busy.add(upload := Upload(self._intake, origin))
+        self._busy.add(upload := Upload(self._receiver, origin))
         return upload
 
     def give_back(self, upload: Upload) -> None:
@@ -58,5 +58,5 @@ class Uploads:
         for upload in self._busy:
             upload.end()
             upload.thread.shutdown()
-        if self._intake:
-            self._intake.__exit__()
+        if self._receiver:
+            self._receiver.__exit__()

@@ -22,7 +22,7 @@ _DATES = ("Content", "StructureSet", "PresentationCreation", "InstanceCreation")
 def basis_of(
     ledger: Ledger, stored: StoredStudy, pipeline: str, loaded: StoredRequest, selection: Selection
 ) -> Basis:
-    """What the answer to this selection would rest on."""
+    """Describe the objects that the answer to a selection would rest on."""
     request, study = loaded.request, loaded.request.study
     read = set(selection.instances) if isinstance(selection, Ready) else set()
     if isinstance(selection, Ready):

@@ -53,7 +53,10 @@ class _Listing:
 
 
 def check_before_routing(ledger: Ledger, study_id: int) -> bool:
-    """False if routing is put off, as the PACS may know of a correction and does not answer."""
+    """Check a study against the PACS, unless it is new and its patient is in no doubt.
+
+    False if routing is put off, as the PACS may know of a correction and does not answer.
+    """
     with ledger.read() as tx:
         study = tx.get_one(StudyRow, study_id)
         asked = exists().where(AskRow.study_id == study_id)
@@ -75,7 +78,7 @@ def check_before_routing(ledger: Ledger, study_id: int) -> bool:
 
 
 def check_again(ledger: Ledger, study_id: int) -> None:
-    """A PACS tells of few of its changes, so it is asked while a study's images are here."""
+    """Check a routed study against the PACS, which tells of few of its changes."""
     if not checks.claim(ledger, study_id):
         return
     with suppress(_UnsettledError):
@@ -101,22 +104,26 @@ def check_study(
     in doubt, and not on the `last_try`.
     """
     found: list[FoundStudy] = []
-    word = trouble = None
+    word = last_error = None
     try:
         if archive and (found := archive.find_patients(_study(ledger, study_id).uid)):
             word = _consult(ledger, study_id, archive, found, last_try=last_try, marks=marks)
     except TryAgainError as error:
-        trouble = error
+        last_error = error
     except NeverWorksError:
         pass  # this PACS answers no queries, so the objects must speak for themselves
     if word or _in_doubt(ledger, study_id):
         checks.settle_patient(ledger, study_id, word)
-    if archive is None or not (study := checks.schedule(ledger, study_id, failed=bool(trouble))):
+    if archive is None or not (study := checks.schedule(ledger, study_id, failed=bool(last_error))):
         return False
     disowned = any(one.patient.id not in ("", study.patient_id) for one in found)
-    if trouble and not last_try and (disowned or _has_set_aside(ledger, study_id, SetAside.STRAY)):
-        raise _UnsettledError(str(trouble))
-    return bool(found and not trouble)
+    if (
+        last_error
+        and not last_try
+        and (disowned or _has_set_aside(ledger, study_id, SetAside.STRAY))
+    ):
+        raise _UnsettledError(str(last_error))
+    return bool(found and not last_error)
 
 
 def _consult(

@@ -9,13 +9,13 @@ from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
 from pipelines.contract import Need
 
 
-def seek(ledger: Ledger, job_id: int) -> None:
-    """What is fetched arrives like any other input, and so routes the study again."""
+def poll_pacs(ledger: Ledger, job_id: int) -> None:
+    """Look in the PACS for what a job awaits. What is fetched routes the study again."""
     claimed = polls.claim(ledger, job_id)
     if claimed is None:
         return
     study, job = claimed
-    trouble = ""
+    last_error = ""
     try:
         if job.need is Need.PRIOR:
             if study.instance_count:  # or else the router is about to end the wait
@@ -24,6 +24,6 @@ def seek(ledger: Ledger, job_id: int) -> None:
             modalities = ANNOTATION_MODALITIES if job.need is Need.MARK else None
             fetch_missing(ledger, archive, study.uid, modalities)
     except (TryAgainError, NeverWorksError) as error:
-        trouble = str(error)
-    if trouble != job.last_error:
-        polls.record_error(ledger, job_id, trouble)
+        last_error = str(error)
+    if last_error != job.last_error:
+        polls.record_error(ledger, job_id, last_error)

@@ -27,6 +27,8 @@ from pipelines.registry import load_pipeline
 
 @dataclass(frozen=True)
 class Candidate:
+    """An earlier study that may serve as the prior."""
+
     uid: str
     patient: Patient
     started: datetime | None
@@ -36,7 +38,10 @@ class Candidate:
 
 
 def search_for_prior(ledger: Ledger, job: JobRow) -> None:
-    """Record the outcome and route the study again, or raise `TryAgainError` while time is left."""
+    """Search the spool and the PACS for a waiting job's prior.
+
+    Record the outcome and route the study again, or raise `TryAgainError` while time is left.
+    """
     stored = load_study(ledger, job.study_id)
     with ledger.read() as tx:
         search = tx.get(PriorRow, (job.study_id, job.pipeline))
@@ -70,7 +75,7 @@ def check_chosen_prior(ledger: Ledger, job: JobRow, study_uid: str) -> None:
 
 
 def earlier_studies(ledger: Ledger, study: Study, archive: Archive | None) -> list[Candidate]:
-    """Those with the same Patient ID and a modality in common, the latest first."""
+    """The earlier studies with the same Patient ID and a modality in common, latest first."""
     with ledger.read() as tx:
         same_id = select(StudyRow).filter_by(patient_id=study.patient.id)
         rows = tx.scalars(same_id.where(StudyRow.instance_count > 0)).all()

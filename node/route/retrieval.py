@@ -20,7 +20,7 @@ ANNOTATION_MODALITIES = MARKS | {"KO"}
 def fetch_missing(
     ledger: Ledger, archive: Archive, study_uid: str, modalities: Collection[str] | None
 ) -> None:
-    """None means series of every modality."""
+    """Fetch the objects of a study that we lack, of some modalities or, with None, of all."""
     held: dict[str, set[str]] = defaultdict(set)
     with ledger.read() as tx:
         stored = select(InstanceRow.series_uid, InstanceRow.sop_uid).join(StudyRow)

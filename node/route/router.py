@@ -41,8 +41,8 @@ def route_study(ledger: Ledger, study_id: int) -> None:
             return
         stored = load_study(ledger, study_id)
         adoption = hand_over_outlines(ledger, stored)
-        wants = [] if adoption is Adoption.ADOPTED else load_wants(ledger, stored)
-        plans = [_plan(ledger, stored, want) for want in wants]
+        matches = [] if adoption is Adoption.ADOPTED else load_wants(ledger, stored)
+        plans = [_plan(ledger, stored, match) for match in matches]
         reopen_later_studies(ledger, stored.row)
     except Exception as error:  # noqa: BLE001 - whatever it is, the study must say why
         log_failure(f"Routing study {study_id}", error)
@@ -77,27 +77,27 @@ def _settle_if_empty(ledger: Ledger, study_id: int) -> bool:
     return True
 
 
-def _plan(ledger: Ledger, stored: StoredStudy, want: RoutingMatch) -> Plan:
+def _plan(ledger: Ledger, stored: StoredStudy, match: RoutingMatch) -> Plan:
     plan = Plan(
-        pipeline=want.pipeline,
-        because=want.because,
-        asked=want.asked,
-        urgent=want.urgent or stored.row.urgent,
+        pipeline=match.pipeline,
+        because=match.because,
+        asked=match.asked,
+        urgent=match.urgent or stored.row.urgent,
     )
-    deadlines = _deadlines(ledger, stored.row, want.pipeline)
+    deadlines = _deadlines(ledger, stored.row, match.pipeline)
     try:
         if deadlines[Need.IMAGES] > ledger.clock() and (
-            missing := _awaited_images(ledger, stored, want)
+            missing := _awaited_images(ledger, stored, match)
         ):
             reason = f"{len(missing)} images that an outline or mark refers to have not arrived."
             return replace(
                 plan, need=Need.IMAGES, reason=reason, deadline_at=deadlines[Need.IMAGES]
             )
-        loaded = load_request(ledger, stored, want.pipeline, asked=want.asked)
-        selection = run.select(load_pipeline(want.pipeline), loaded.request)
+        loaded = load_request(ledger, stored, match.pipeline, asked=match.asked)
+        selection = run.select(load_pipeline(match.pipeline), loaded.request)
     except Exception as error:  # noqa: BLE001 - one pipeline's fault must not stop the others
         # The worker meets the same fault, and fails the job where people will see it.
-        log_failure(f"Selecting for {want.pipeline} in study {stored.row.id}", error)
+        log_failure(f"Selecting for {match.pipeline} in study {stored.row.id}", error)
         return replace(plan, key=_digest("fault", sorted(stored.digests.values())))
     plan = replace(plan, choices=[asdict(choice) for choice in selection.choices])
     if not isinstance(selection, Ready):
@@ -106,27 +106,27 @@ def _plan(ledger: Ledger, stored: StoredStudy, want: RoutingMatch) -> Plan:
         return replace(plan, need=Need.PRIOR, deadline_at=deadlines[Need.PRIOR])
     plan = replace(
         plan,
-        key=job_key(want.pipeline, loaded, selection),
+        key=job_key(match.pipeline, loaded, selection),
         declined=not isinstance(selection, Ready),
-        basis=basis_of(ledger, stored, want.pipeline, loaded, selection),
+        basis=basis_of(ledger, stored, match.pipeline, loaded, selection),
         fetch_until=deadlines[Need.IMAGES],
     )
     if not isinstance(selection, Waiting) or selection.need is Need.PRIOR:
         return plan
     deadline = deadlines[selection.need]
-    if deadline <= ledger.clock() or _nothing_to_add(ledger, stored, want.pipeline):
+    if deadline <= ledger.clock() or _nothing_to_add(ledger, stored, match.pipeline):
         return plan
     answer_at = None
-    if selection.need is Need.MARK and want.by_person:
+    if selection.need is Need.MARK and match.by_person:
         routing = ledger.settings.routing
         answer_at = deadline - routing.wait_for_mark_s + routing.say_unmarked_after_s
     return replace(plan, need=selection.need, deadline_at=deadline, answer_at=answer_at)
 
 
-def _awaited_images(ledger: Ledger, stored: StoredStudy, want: RoutingMatch) -> set[str]:
+def _awaited_images(ledger: Ledger, stored: StoredStudy, match: RoutingMatch) -> set[str]:
     """Those that an outline or mark refers to, unless they came and were set aside."""
-    names = getattr(ledger.settings.for_pipeline(want.pipeline), "lesion_names", DEFAULT_NAMES)
-    missing = {one.sop_uid for one in missing_images(stored.study, marks=want.asked, names=names)}
+    names = getattr(ledger.settings.for_pipeline(match.pipeline), "lesion_names", DEFAULT_NAMES)
+    missing = {one.sop_uid for one in missing_images(stored.study, marks=match.asked, names=names)}
     if missing:
         with ledger.read() as tx:
             came = select(InstanceRow.sop_uid).filter_by(study_id=stored.row.id)
@@ -143,7 +143,7 @@ def _nothing_to_add(ledger: Ledger, stored: StoredStudy, pipeline: str) -> bool:
 
 
 def job_key(name: str, loaded: StoredRequest, selection: Ready[Any] | Waiting | Declined) -> str:
-    """Equal for two jobs exactly when the second would only repeat the first."""
+    """A digest that is equal for two jobs exactly when the second would repeat the first."""
     request, study = loaded.request, loaded.request.study
     if not isinstance(selection, Ready):
         patient = asdict(study.patient)

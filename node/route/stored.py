@@ -24,6 +24,8 @@ from pipelines.imaging.study import Study
 
 @dataclass(frozen=True)
 class StoredStudy:
+    """A study read from the spool, with its row and the digests of its files."""
+
     row: StudyRow
     study: Study
     digests: dict[Path, str]
@@ -34,13 +36,15 @@ class StoredStudy:
 
 @dataclass(frozen=True)
 class StoredRequest:
+    """A pipeline's request on a stored study, with the digests of its files."""
+
     request: Request[Any]
     digests: dict[Path, str]
     """Of the prior's files too."""
 
 
 def load_study(ledger: Ledger, study_id: int) -> StoredStudy:
-    """With any outlines that were drawn on it and saved under another Study UID."""
+    """Read a study, with any outlines that were drawn on it and saved under another Study UID."""
     row, files = _files(ledger, study_id)
     with ledger.read() as tx:
         others = outline_studies_beside(tx, row)
@@ -100,6 +104,7 @@ def forget_studies() -> None:
 
 
 def load_wants(ledger: Ledger, stored: StoredStudy) -> list[RoutingMatch]:
+    """The pipelines that a study's senders, asks and routing rules call for."""
     with ledger.read() as tx:
         ids = (stored.row.id, *stored.outline_studies)
         origins = tx.scalars(select(OriginRow).where(OriginRow.study_id.in_(ids))).all()
@@ -116,7 +121,7 @@ def load_wants(ledger: Ledger, stored: StoredStudy) -> list[RoutingMatch]:
 def load_request(
     ledger: Ledger, stored: StoredStudy, pipeline: str, *, asked: bool
 ) -> StoredRequest:
-    """With the prior, if the search for one has ended."""
+    """Make a pipeline's request on a study, with the prior if the search for one has ended."""
     request = request_on(ledger.settings, stored.study, pipeline, asked=asked)
     with ledger.read() as tx:
         search = tx.get(PriorRow, (stored.row.id, pipeline))

@@ -21,7 +21,7 @@ from node.ledger.studies.retention import apply_retention
 from node.logs import log, log_failure
 from node.net.archive import archive_for
 from node.route.checking import check_again
-from node.route.polling import seek
+from node.route.polling import poll_pacs
 from node.route.router import route_study
 from node.route.stored import forget_studies
 from node.runtime.sweeper import publish_due, sweep
@@ -72,17 +72,19 @@ class _Lane:
 
 
 class Scheduler:
+    """Starts routing, publishing, PACS polling, checks and housekeeping as each comes due."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._broker = ledger, Broker(ledger.settings)
         self._wake = threading.Event()
-        self._routing, self._polling, self._priors, self._chores = (
+        self._routing, self._polling, self._priors, self._housekeeping = (
             _Lane(threads, self._wake.set) for threads in (2, 4, 2, 3)
         )
         # Routing a study again asks the PACS, which must not hold up new studies.
         self._rerouting, self._checking = (_Lane(threads, self._wake.set) for threads in (2, 1))
         self._clock_watch = ClockWatch(ledger)
         self._sweep_at = self._retention_at = self._search_spool_at = 0.0
-        self._trouble = ""
+        self._last_error = ""
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -99,7 +101,7 @@ class Scheduler:
         if route:
             self._route_settled(now)
         if publish:
-            self._chores.start("publish", partial(self._with_broker, publish_due))
+            self._housekeeping.start("publish", partial(self._with_broker, publish_due))
         if poll:
             self._poll_for_waiting(now)
         if check:
@@ -108,12 +110,14 @@ class Scheduler:
             self._sweep_at = time.monotonic() + _SWEEP_S
             if not (route or self._routing.busy or self._rerouting.busy or self._priors.busy):
                 forget_studies()
-            self._chores.start("sweep", partial(self._with_broker, sweep))
+            self._housekeeping.start("sweep", partial(self._with_broker, sweep))
         if time.monotonic() >= self._retention_at:
             self._retention_at = time.monotonic() + _RETENTION_S
             if search := time.monotonic() >= self._search_spool_at:
                 self._search_spool_at = time.monotonic() + _SEARCH_SPOOL_S
-            self._chores.start("retention", partial(apply_retention, ledger, search_spool=search))
+            self._housekeeping.start(
+                "retention", partial(apply_retention, ledger, search_spool=search)
+            )
         return min([_LOOK_S, *(at - now for at in due if at is not None and at > now)])
 
     def _route_settled(self, now: float) -> None:
@@ -139,24 +143,25 @@ class Scheduler:
             jobs = tx.execute(due.order_by(JobRow.urgent.desc(), JobRow.due_at).limit(500)).all()
         for job_id, need in jobs:
             lane = self._priors if need is Need.PRIOR else self._polling
-            lane.start(("seek", job_id), partial(seek, self._ledger, job_id))
+            lane.start(("poll", job_id), partial(poll_pacs, self._ledger, job_id))
 
-    def _with_broker(self, chore: Callable[[Ledger, Broker], None]) -> None:
-        trouble = ""
+    def _with_broker(self, task: Callable[[Ledger, Broker], None]) -> None:
+        last_error = ""
         try:
-            chore(self._ledger, self._broker)
+            task(self._ledger, self._broker)
         except TryAgainError as error:
-            trouble = str(error)
-        if trouble or self._trouble:
-            report_error(self._ledger, trouble)
-        if bool(trouble) != bool(self._trouble):
-            log.warning(trouble or "The broker is back")
-        self._trouble = trouble
+            last_error = str(error)
+        if last_error or self._last_error:
+            report_error(self._ledger, last_error)
+        if bool(last_error) != bool(self._last_error):
+            log.warning(last_error or "The broker is back")
+        self._last_error = last_error
 
 
 def run(
     settings: Settings, ledger: Ledger, stop: threading.Event, ready: Callable[[], None]
 ) -> None:
+    """Schedule until told to stop."""
     scheduler = Scheduler(ledger)
     ready()
     archive_for(settings)  # its imports are not safe to begin in two threads at once

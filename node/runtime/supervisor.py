@@ -42,7 +42,7 @@ class _Child:
 def supervise(
     settings: Settings, roles: Collection[ProcessRole], on_ready: Callable[[], None]
 ) -> None:
-    """Run until SIGTERM or SIGINT. Raises `InputError` if a part cannot start at all."""
+    """Run the parts until SIGTERM or SIGINT. Raises `InputError` if one cannot start at all."""
     os.umask(0o077)
     configure_logging("serve")
     ledger = open_ledger(settings)

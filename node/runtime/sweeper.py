@@ -11,6 +11,7 @@ from pipelines.registry import pipeline_names
 
 
 def publish_due(ledger: Ledger, broker: Broker) -> None:
+    """Tell the broker of the queued jobs that are due."""
     jobs = publishing.claim_due(ledger)
     for sent, job in enumerate(jobs):
         try:
@@ -21,6 +22,7 @@ def publish_due(ledger: Ledger, broker: Broker) -> None:
 
 
 def sweep(ledger: Ledger, broker: Broker) -> None:
+    """Act on expired leases, overdue waits, flawed results and lost messages."""
     reclaim_expired(ledger)
     end_overdue_waits(ledger)
     withdraw_flawed(ledger)

@@ -15,6 +15,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Spool:
+    """The layout of the spool's folder."""
+
     root: Path
 
     @property
@@ -47,7 +49,7 @@ class Spool:
 
 
 def write_durably(path: Path, content: bytes) -> None:
-    """Once it returns the file survives a power cut; until then it is whole or absent."""
+    """Write a file so that it is whole or absent, and survives a power cut once this returns."""
     make_dir_durably(path.parent)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".part")
     try:
@@ -71,6 +73,7 @@ def make_dir_durably(folder: Path) -> None:
 
 
 def sync_dir(folder: Path) -> None:
+    """Flush a folder's entries to the disk."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.fsync(descriptor)

@@ -90,6 +90,8 @@ class PartialFile:
 
 
 class Inbox:
+    """One process's folder of acknowledged objects that the ledger does not have yet."""
+
     def __init__(self, folder: Path) -> None:
         """Raises BlockingIOError if a living process has it."""
         self._folder = folder
@@ -145,12 +147,12 @@ class Inbox:
 
 
 def unrecorded_files(spool: Spool) -> set[Path]:
-    """What any process has acknowledged and the ledger may not have yet."""
+    """The files that any process has acknowledged and the ledger may not have yet."""
     return set(spool.inbox_dir.glob("*/*.dcm"))
 
 
 def read_back(path: Path) -> IncomingInstance:
-    """A received file, from an inbox or a study's folder. Its name ends in its digest."""
+    """Read a received file, in an inbox or a study's folder. Its name ends in its digest."""
     digest = path.stem.rpartition("-")[2]
     with path.open("rb") as file:
         os.fsync(file.fileno())  # its process may have died before it could

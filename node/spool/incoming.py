@@ -24,6 +24,8 @@ _INFLATING = threading.Lock()
 
 @dataclass(frozen=True)
 class InstanceOrigin:
+    """Who sent an object, and to which of our AE titles."""
+
     calling_ae: str
     called_ae: str
     patient_domain: str = ""
@@ -74,6 +76,8 @@ class Envelope:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class IncomingInstance:
+    """A received file, with what the ledger needs of its header."""
+
     envelope: Envelope
     path: Path
     digest: str

@@ -6,7 +6,7 @@ from node.config import Settings
 
 
 def scratch_dir(settings: Settings) -> Path:
-    """The monitor empties it when it starts."""
+    """The private folder for passing files. The monitor empties it when it starts."""
     folder = settings.data_dir / "scratch"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

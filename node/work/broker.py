@@ -21,10 +21,12 @@ _BROKER_ERRORS = (KombuError, RedisError, OSError)
 
 
 def queue_of(pipeline: str) -> str:
+    """The name of a pipeline's queue."""
     return f"coread-{pipeline}"
 
 
 def celery_app(settings: Settings) -> Celery:
+    """Make the Celery application, on Redis or the embedded broker."""
     app = Celery("coread", set_as_current=False, fixups=[])
     app.conf.update(
         accept_content=["json"],
@@ -42,7 +44,7 @@ def celery_app(settings: Settings) -> Celery:
 
 
 class Broker:
-    """The publishing side. Its methods raise `TryAgainError` when the broker is out of reach."""
+    """Publishes jobs. Its methods raise `TryAgainError` when the broker is out of reach."""
 
     def __init__(self, settings: Settings) -> None:
         self._app = celery_app(settings)

@@ -14,6 +14,8 @@ from kombu.utils.json import dumps, loads
 
 
 class Channel(filesystem.Channel):  # type: ignore[misc]
+    """Keeps each message as a file, named so that the most urgent and oldest sorts first."""
+
     supports_fanout = False
 
     def _put(self, queue: str, payload: dict[str, Any], **_: object) -> None:
@@ -45,4 +47,6 @@ class Channel(filesystem.Channel):  # type: ignore[misc]
 
 
 class Transport(filesystem.Transport):  # type: ignore[misc]
+    """The kombu transport of the embedded broker."""
+
     Channel = Channel

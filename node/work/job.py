@@ -19,7 +19,7 @@ from node.results.context import ResultReference
 from node.route.basis import basis_of
 from node.route.router import job_key
 from node.route.stored import forget_studies, load_request, load_study
-from node.work.watchdog import guarded
+from node.work.watchdog import watchdog
 from pipelines.contract import Declined, Need, Request, Waiting
 from pipelines.encoding.source import SourceObject
 from pipelines.registry import load_pipeline
@@ -30,11 +30,12 @@ _PASSING_ERRNOS = frozenset(
 
 
 def run_job(ledger: Ledger, job_id: int, holder: str) -> None:
+    """Claim a job and run it. Whatever goes wrong becomes the job's reason."""
     job = leases.claim(ledger, job_id, holder)
     if job is None:
         return
     try:
-        with guarded(ledger, job):
+        with watchdog(ledger, job):
             _attempt(ledger, job)
     except MemoryError:
         limit = ledger.settings.work.memory_limit_mb

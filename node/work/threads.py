@@ -4,7 +4,7 @@ import os
 
 
 def use_one_thread() -> None:
-    """Call it before NumPy is imported.
+    """Limit numerical libraries to one thread. Call it before NumPy is imported.
 
     Jobs already run side by side, and a fork after such threads have started can deadlock.
     """

@@ -17,7 +17,8 @@ from node.logs import log, log_failure
 
 
 @contextmanager
-def guarded(ledger: Ledger, job: JobRow) -> Iterator[None]:
+def watchdog(ledger: Ledger, job: JobRow) -> Iterator[None]:
+    """Renew a job's lease during the block, and end the process at the time limit."""
     finished = threading.Event()
     keeper = threading.Thread(target=_keep, args=(ledger, job, finished), daemon=True)
     keeper.start()

@@ -31,6 +31,7 @@ _IN_HAND = _ANNOUNCED | (JobRow.state == JobState.RUNNING)
 def run(
     settings: Settings, ledger: Ledger, stop: threading.Event, ready: Callable[[], None]
 ) -> None:
+    """Run jobs until the process is terminated, warming the pipelines while idle."""
     # Until Celery takes the signal over there is no job to finish, only warming to cut short.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     limit = settings.work.memory_limit_mb * 1_000_000
@@ -71,10 +72,10 @@ def run(
     ).start()
 
 
-def _count(ledger: Ledger, pipelines: list[str], which: ColumnElement[bool], most: int) -> int:
+def _count(ledger: Ledger, pipelines: list[str], which: ColumnElement[bool], limit: int) -> int:
     jobs = select(JobRow.id).where(which, JobRow.pipeline.in_(pipelines))
     with ledger.read() as tx:
-        return len(tx.scalars(jobs.limit(most)).all())
+        return len(tx.scalars(jobs.limit(limit)).all())
 
 
 def _warm(pipeline: str) -> None:

@@ -106,7 +106,7 @@ def test_a_new_ae_title_a_late_image_or_a_correction_routes_it_again(ledger):
 def test_the_last_content_of_each_uid_stands_however_the_batches_fall(tmp_path_factory, batches):
     ledger, images, last = new_ledger(tmp_path_factory.mktemp("batches")), series(), {}
     for batch in batches:
-        with Receiver(ledger) as intake, intake.push(InstanceOrigin("PACS", "COREAD")) as sender:
+        with Receiver(ledger) as intake, intake.session(InstanceOrigin("PACS", "COREAD")) as sender:
             for number, length in batch:
                 images[number].ImageComments = last[images[number].SOPInstanceUID] = "ab" * length
                 file = FileSink(sender.open_sink)

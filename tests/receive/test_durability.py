@@ -88,7 +88,7 @@ def test_what_was_acknowledged_survives_sigkill(ledger):
         assert push(port, [first, second, corrected], called="COREAD_ALT", priority=1) == [0] * 3
         sender.send(store_command() + fragment(dataset_bytes(unfinished), last=False))
         with Receiver(ledger) as another:
-            another.recorder.recover()  # would wait for the ledger if it took a living inbox
+            another.indexer.recover()  # would wait for the ledger if it took a living inbox
     assert not rows(ledger, StudyRow)
     with receiving(ledger):
         (study,) = rows(ledger, StudyRow)
@@ -106,7 +106,7 @@ def test_content_recovered_late_does_not_undo_a_correction(ledger):
             push(port, [image])
         image.PatientID = "MRN-2"
         store_object(ledger, encoded(image), InstanceOrigin("PACS", "COREAD"))
-        survivor.recorder.recover()
+        survivor.indexer.recover()
     (row,) = rows(ledger, InstanceRow)
     assert dcmread(ledger.settings.spool_dir / row.path).PatientID == "MRN-2"
     assert not unrecorded_files(survivor.spool)

@@ -194,7 +194,7 @@ def test_a_stalled_upload_keeps_its_place_until_it_ends(tmp_path):
 
 def test_fuzzed_bodies_raise_only_input_errors(ledger):
     chance, whole, statuses = random.Random(5), body(encoded(*series(1, side=2))), set()
-    with Receiver(ledger) as intake, intake.push(InstanceOrigin("FUZZ", "COREAD")) as push:
+    with Receiver(ledger) as intake, intake.session(InstanceOrigin("FUZZ", "COREAD")) as push:
         for _ in range(200):
             content, cut = mutated(whole, chance), chance.randrange(len(whole))
             with suppress(InputError), closing(PartReader(b"b", push.open_sink)) as parts:

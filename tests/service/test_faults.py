@@ -141,7 +141,8 @@ def assert_kept(service, study_id, files):
 def test_no_study_is_lost_and_no_result_doubled(tmp_path, toys, kind):
     cases = [Case(tmp_path / str(n), f"FAULT-{n}", description="dawdle") for n in range(STUDIES)]
     with Recorder() as pacs, Redis() if kind == "redis" else nullcontext() as redis:
-        work = {"pipelines": ["unruly"], "workers": 2, "lease_s": 6, "attempts": 5}
+        # More attempts than there are kills, so that no job has an excuse to fail.
+        work = {"pipelines": ["unruly"], "workers": 2, "lease_s": 6, "attempts": 100}
         work |= {"broker_url": redis.url} if redis else {}
         to = {"name": "pacs", "address": pacs.address, "timeout_s": 2, "longest_retry_s": 1}
         with Service(tmp_path / "service", env=toys, work=work, destinations=[to]) as service:
@@ -160,15 +161,14 @@ def test_no_study_is_lost_and_no_result_doubled(tmp_path, toys, kind):
     accepted = {one.sop_uid for one in pacs.received}
     for case, files, (job,) in zip(cases, sent, current, strict=True):
         assert_kept(service, job.study_id, files)
-        assert job.state == "done" or "worker" in job.reason, job.reason
+        assert job.state == "done", job.reason
         jobs = service.rows(JobRow, study_id=job.study_id)
         assert [one.id for one in jobs if one.release == "released"] == [job.id]
         assert each_input_has_one_result(jobs)
         results = service.rows(ResultRow, job_id=job.id)
         assert {row.sop_uid for row in results if row.kind != "rejection-note"} <= accepted
-        if job.state == "done":
-            volume_ml = service.findings(job)["regions"][0]["measurements"]["volume_ml"]
-            assert volume_ml == pytest.approx(case.mask().volume_ml, rel=0.02)
+        volume_ml = service.findings(job)["regions"][0]["measurements"]["volume_ml"]
+        assert volume_ml == pytest.approx(case.mask().volume_ml, rel=0.02)
     assert "FAULT-" not in service.log
     states = Counter(job.state.value for (job,) in current)
     replaced = len(service.rows(JobRow, release="replaced"))

@@ -3,8 +3,8 @@
 import errno
 import os
 
+from node.ledger.results import files as results
 from node.ledger.schema.jobs import JobRow
-from node.spool import results
 from tests.support.parts import rows
 
 

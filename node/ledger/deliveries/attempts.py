@@ -25,31 +25,31 @@ class DeliveryAttempts:
         with self._ledger.write() as tx:
             return tuple(outbox.claim(tx, self._to.name))
 
-    def convert_first(self, parcel: LeasedDelivery) -> bool:
+    def convert_first(self, delivery: LeasedDelivery) -> bool:
         """Queue a report again in the SR class that the destination wants, if it has another."""
-        if sr_class := profile.first_sr_class(self._to, parcel.result):
+        if sr_class := profile.first_sr_class(self._to, delivery.result):
             with self._ledger.write() as tx:
-                if row := outbox.hand_back(tx, parcel):
+                if row := outbox.hand_back(tx, delivery):
                     profile.send_as(tx, self._settings, row, sr_class)
         return bool(sr_class)
 
-    def begin(self, parcel: LeasedDelivery, *, stopping: bool) -> bool:
+    def begin(self, delivery: LeasedDelivery, *, stopping: bool) -> bool:
         """Whether to send it now. If not, its lease is ended."""
         with self._ledger.write() as tx:
-            if not stopping and outbox.begin_sending(tx, parcel):
+            if not stopping and outbox.begin_sending(tx, delivery):
                 return True
-            outbox.hand_back(tx, parcel)
+            outbox.hand_back(tx, delivery)
         return False
 
-    def record_unreached(self, parcel: LeasedDelivery) -> None:
+    def record_unreached(self, delivery: LeasedDelivery) -> None:
         with self._ledger.write() as tx:
-            outbox.record_receipt(tx, parcel, stored=False)
+            outbox.record_receipt(tx, delivery, stored=False)
 
-    def record_status(self, parcel: LeasedDelivery, status: DimseStatus) -> bool:
+    def record_status(self, delivery: LeasedDelivery, status: DimseStatus) -> bool:
         """Record the destination's answer. True if the object is stored, and still wanted."""
         with self._ledger.write() as tx:
-            outbox.record_receipt(tx, parcel, stored=status.stored)
-            if (row := outbox.hand_back(tx, parcel)) is None:
+            outbox.record_receipt(tx, delivery, stored=status.stored)
+            if (row := outbox.hand_back(tx, delivery)) is None:
                 return False
             row.status = status.code
             if status.stored:
@@ -61,20 +61,20 @@ class DeliveryAttempts:
                     outbox.mark_delivered(tx, row)
             elif status.code != CLASS_NOT_SUPPORTED:
                 reason, final = f"It was refused with {status}.", not status.may_pass
-                outbox.mark_troubled(tx, self._settings, self._to, row, reason, final=final)
+                outbox.mark_delayed(tx, self._settings, self._to, row, reason, final=final)
             elif not profile.fall_back(tx, self._settings, row):
                 outbox.mark_failed(tx, self._settings, row, f"It was refused with {status}.")
         return status.stored
 
-    def record_error(self, parcels: Iterable[LeasedDelivery], reason: str) -> None:
-        for parcel in dict.fromkeys(parcels):
+    def record_error(self, deliveries: Iterable[LeasedDelivery], reason: str) -> None:
+        for delivery in dict.fromkeys(deliveries):
             with self._ledger.write() as tx:
-                if row := outbox.hand_back(tx, parcel):
-                    outbox.mark_troubled(tx, self._settings, self._to, row, reason)
+                if row := outbox.hand_back(tx, delivery):
+                    outbox.mark_delayed(tx, self._settings, self._to, row, reason)
 
-    def await_commitment(self, parcel: LeasedDelivery, transaction_uid: str) -> None:
+    def await_commitment(self, delivery: LeasedDelivery, transaction_uid: str) -> None:
         with self._ledger.write() as tx:
-            if (row := outbox.hand_back(tx, parcel)) is None:
+            if (row := outbox.hand_back(tx, delivery)) is None:
                 return
             if tx.now > row.created_at + self._to.give_up_after_s and row.attempts > 1:
                 reason = "It was stored, but no storage commitment report came."
@@ -105,4 +105,4 @@ def record_commitment(ledger: Ledger, transaction_uid: str, item: Item, reporter
             elif current:
                 row.transaction_uid = None  # so it is sent again
                 reason = f"It was stored, but not committed to (reason {item.failure:04X})."
-                outbox.mark_troubled(tx, ledger.settings, to, row, reason)
+                outbox.mark_delayed(tx, ledger.settings, to, row, reason)

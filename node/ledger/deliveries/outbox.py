@@ -37,11 +37,15 @@ class LeasedDelivery:
 
 
 def paused(kind: Pausable) -> Select[str]:
+    """A query for the names of the paused pipelines or destinations."""
     return select(PauseRow.name).filter_by(kind=kind)
 
 
 def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
-    """In the order queued, and nothing while another deliverer is sending to the destination."""
+    """Lease a batch of a destination's due deliveries.
+
+    In the order queued, and nothing while another deliverer is sending to the destination.
+    """
     pending = (DeliveryRow.state == DeliveryState.PENDING, DeliveryRow.destination == destination)
     if tx.scalar(select(exists().where(*pending, DeliveryRow.leased_until > tx.now))):
         return []
@@ -56,11 +60,11 @@ def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
         .limit(BATCH_OBJECTS)
         .with_for_update(of=DeliveryRow, skip_locked=True)
     )
-    parcels = []
+    deliveries = []
     for row, result, study_id in tx.execute(due).all():
         row.attempts += 1
         row.leased_until = tx.now + LEASE_S
-        parcels.append(
+        deliveries.append(
             LeasedDelivery(
                 id=row.id,
                 attempt=row.attempts,
@@ -70,22 +74,23 @@ def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
                 receipt=row.receipt,
             )
         )
-    return parcels
+    return deliveries
 
 
-def renew(ledger: Ledger, parcels: Collection[LeasedDelivery]) -> None:
+def renew(ledger: Ledger, deliveries: Collection[LeasedDelivery]) -> None:
+    """Extend the leases of deliveries that are still being sent."""
     with ledger.write() as tx:
-        for parcel in sorted(parcels, key=lambda parcel: parcel.id):
-            held = update(DeliveryRow).filter_by(id=parcel.id, attempts=parcel.attempt)
+        for delivery in sorted(deliveries, key=lambda delivery: delivery.id):
+            held = update(DeliveryRow).filter_by(id=delivery.id, attempts=delivery.attempt)
             tx.execute(
                 held.where(DeliveryRow.leased_until > 0).values(leased_until=tx.now + LEASE_S)
             )
 
 
-def begin_sending(tx: Transaction, parcel: LeasedDelivery) -> bool:
+def begin_sending(tx: Transaction, delivery: LeasedDelivery) -> bool:
     """Record that the destination may have the object from now on. False if it is not wanted."""
     ours = select(DeliveryRow).filter_by(
-        id=parcel.id, attempts=parcel.attempt, state=DeliveryState.PENDING
+        id=delivery.id, attempts=delivery.attempt, state=DeliveryState.PENDING
     )
     unpaused = DeliveryRow.destination.not_in(paused(Pausable.DESTINATION))
     row = tx.scalar(ours.where(unpaused).with_for_update())
@@ -94,29 +99,30 @@ def begin_sending(tx: Transaction, parcel: LeasedDelivery) -> bool:
     return row is not None
 
 
-def record_receipt(tx: Transaction, parcel: LeasedDelivery, *, stored: bool) -> None:
-    """The destination has answered, or was never reached."""
-    tx.lock_study(parcel.study_id)
-    ours = update(DeliveryRow).filter_by(id=parcel.id, attempts=parcel.attempt)
-    tx.execute(ours.values(receipt=Receipt.STORED if stored else parcel.receipt))
+def record_receipt(tx: Transaction, delivery: LeasedDelivery, *, stored: bool) -> None:
+    """Record whether the destination has the object, once it answered or was never reached."""
+    tx.lock_study(delivery.study_id)
+    ours = update(DeliveryRow).filter_by(id=delivery.id, attempts=delivery.attempt)
+    tx.execute(ours.values(receipt=Receipt.STORED if stored else delivery.receipt))
 
 
-def hand_back(tx: Transaction, parcel: LeasedDelivery) -> DeliveryRow | None:
+def hand_back(tx: Transaction, delivery: LeasedDelivery) -> DeliveryRow | None:
     """End the lease, and give the row if its outcome is still ours to record."""
-    tx.lock_study(parcel.study_id)
-    row = tx.get(DeliveryRow, parcel.id, with_for_update=True)
-    if row is None or row.attempts != parcel.attempt:
+    tx.lock_study(delivery.study_id)
+    row = tx.get(DeliveryRow, delivery.id, with_for_update=True)
+    if row is None or row.attempts != delivery.attempt:
         return None
     row.leased_until = 0
     return row if row.state is DeliveryState.PENDING else None
 
 
 def mark_delivered(tx: Transaction, row: DeliveryRow) -> None:
+    """End a delivery as delivered."""
     row.state, row.delivered_at, row.transaction_uid = DeliveryState.DELIVERED, tx.now, None
     _note(tx, row, "delivered", f"to {row.destination}")
 
 
-def mark_troubled(
+def mark_delayed(
     tx: Transaction,
     settings: Settings,
     to: Destination,
@@ -137,12 +143,14 @@ def mark_troubled(
 
 
 def mark_failed(tx: Transaction, settings: Settings, row: DeliveryRow, reason: str) -> None:
+    """End a delivery as failed, and tell the webhook."""
     row.state, row.reason, row.transaction_uid = DeliveryState.FAILED, reason, None
     _note(tx, row, "delivery failed", f"to {row.destination}: {reason}")
     _notify(tx, settings, row, "delivery_failed")
 
 
 def fail_unconfigured(ledger: Ledger, destination: str) -> None:
+    """Fail the deliveries to a destination that has left the configuration."""
     pending = select(DeliveryRow).filter_by(state=DeliveryState.PENDING, destination=destination)
     reason = f"No destination is named {destination!r} in the configuration any more."
     with ledger.write() as tx:

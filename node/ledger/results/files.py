@@ -46,4 +46,5 @@ def discard_results(settings: Settings, rows: Iterable[ResultRow]) -> None:
 
 
 def read_headers(settings: Settings, rows: Iterable[ResultRow]) -> list[Dataset]:
+    """Read stored result objects without their pixels."""
     return [dcmread(settings.spool_dir / row.path, stop_before_pixels=True) for row in rows]

@@ -64,7 +64,7 @@ def owner_of(
     vouched: Collection[str],
     word: PacsWord | None,
 ) -> Patient | None:
-    """None if that would be a guess.
+    """The patient whose study it is, or None if that would be a guess.
 
     `recorded` is the patient, once an answer or a note has settled that, and `vouched` are the
     objects that it named.

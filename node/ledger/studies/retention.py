@@ -22,7 +22,10 @@ _DAY_S = 86_400
 
 
 def apply_retention(ledger: Ledger, *, search_spool: bool = True) -> None:
-    """`search_spool` also lists every study's folder, for files that the ledger lacks."""
+    """Remove the images, records and quarantined files that have expired.
+
+    `search_spool` also lists every study's folder, for files that the ledger lacks.
+    """
     keep, now = ledger.settings.retention, trusted_now(ledger)
     if search_spool:
         account_for_files(ledger, results_kept_since=now - keep.finished_days * _DAY_S)

@@ -18,7 +18,7 @@ from node.spool.incoming import IncomingInstance
 
 
 def account_for_files(ledger: Ledger, *, results_kept_since: float) -> None:
-    """Record the received objects among them. Results, which nothing will send, go when old."""
+    """Record received files that the ledger lacks, and remove old results that it lacks."""
     spool = Spool(ledger.settings.spool_dir)
     with ledger.read() as tx:
         studies = tx.execute(select(StudyRow.uid, StudyRow.id)).all()

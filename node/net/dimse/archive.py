@@ -46,6 +46,8 @@ class _RetrievalFailedError(TryAgainError):
 
 
 class DimseArchive(Archive):
+    """A PACS that is searched by C-FIND, and fetched from by C-GET or C-MOVE."""
+
     def echo(self) -> None:
         with self._associate(VERIFICATION, "C-ECHO") as association:
             self._check(association, association.send_c_echo(), "C-ECHO")

@@ -32,7 +32,7 @@ logging.getLogger("pynetdicom").setLevel(logging.CRITICAL)
 
 
 class DirectAssociation(Association):
-    """It has no threads: whoever uses it reads the socket."""
+    """A pynetdicom association without threads: whoever uses it reads the socket."""
 
     dul: InlineUpperLayer
     dimse: StreamingMessages
@@ -135,7 +135,10 @@ def associate(
     *,
     as_provider_of: Sequence[str] = (),
 ) -> Iterator[DirectAssociation]:
-    """If the peer accepts no context, what is yielded has none and is not usable."""
+    """Open an association with a peer, and release it after the block.
+
+    If the peer accepts no context, what is yielded has none and is not usable.
+    """
     connection = _connect(peer)
     with connection:
         try:

@@ -31,6 +31,8 @@ _STATUS, _COMMENT, _INSTANCE, _ORIGINATOR = 0x900, 0x902, 0x1000, 0x1030
 
 
 class StreamingMessages(DIMSEServiceProvider):
+    """A DIMSE service provider that streams C-STORE datasets between socket and file."""
+
     def __init__(self, assoc: Association, upper_layer: InlineUpperLayer) -> None:
         super().__init__(assoc)
         self._upper_layer, upper_layer.receive_fragment = upper_layer, self.receive_fragment

@@ -33,7 +33,7 @@ _CONNECTED, _CLOSED, _INVALID_PDU = "Evt2", "Evt17", "Evt19"
 
 
 class BufferedSocket(AssociationSocket):
-    """Wraps a socket that is already connected."""
+    """A connected socket that is read in large blocks, without copying."""
 
     def __init__(self, assoc: Association, connection: socket.socket) -> None:
         super().__init__(assoc, client_socket=connection)
@@ -108,6 +108,8 @@ class BufferedSocket(AssociationSocket):
 
 
 class InlineUpperLayer(DULServiceProvider):
+    """The upper layer's state machine, run by whichever thread waits for a PDU."""
+
     socket: BufferedSocket
     receive_fragment: Callable[[int, int, Iterator[memoryview]], None]
     """Takes the context id, control header and bytes of each value in a data PDU."""

@@ -1,0 +1,6 @@
+"""DICOMweb: QIDO-RS and WADO-RS in `archive`, and STOW-RS in `store`.
+
+Both rest on the HTTP `client` and on `multipart`, which the receiver uses too.
+"""
+
+__all__ = ["archive", "client", "multipart", "store"]

@@ -45,6 +45,8 @@ _NAME_GROUPS = ("Alphabetic", "Ideographic", "Phonetic")
 
 
 class WebArchive(Archive):
+    """A PACS that is searched by QIDO-RS and fetched from by WADO-RS."""
+
     def echo(self) -> None:
         with dicomweb(self.peer) as client:
             self._page(client, "studies?StudyInstanceUID=2.25.0&limit=1")

@@ -25,7 +25,7 @@ logging.getLogger("httpcore").setLevel(logging.WARNING)
 def http_client(
     url: str, *, tls: ClientTls | None, token: SecretStr | None, timeout_s: float
 ) -> httpx.Client:
-    """It follows no redirect and uses no proxy, so data goes only where it was configured to."""
+    """Make a client that follows no redirect or proxy, so data goes only where configured."""
     headers = {b"User-Agent": f"{PRODUCT}/{VERSION}".encode(), b"Accept-Encoding": b"identity"}
     if token:
         headers[b"Authorization"] = f"Bearer {token.get_secret_value().strip()}".encode()
@@ -36,6 +36,7 @@ def http_client(
 
 @contextmanager
 def dicomweb(peer: Peer) -> Iterator[httpx.Client]:
+    """Open an HTTP client on a peer's DICOMweb root, with its credentials."""
     client = http_client(peer.address, tls=peer.tls, token=peer.token, timeout_s=peer.timeout_s)
     if peer.username:
         client.auth = (peer.username, peer.password.get_secret_value() if peer.password else "")
@@ -46,6 +47,7 @@ def dicomweb(peer: Peer) -> Iterator[httpx.Client]:
 
 @contextmanager
 def reaching(name: str) -> Iterator[None]:
+    """Turn the block's HTTP errors into ours, which quote nothing that was sent."""
     try:
         yield
     except (httpx.InvalidURL, UnicodeError):
@@ -59,6 +61,7 @@ def reaching(name: str) -> Iterator[None]:
 
 
 def check_response(response: httpx.Response, name: str) -> None:
+    """Raise the error that an unsuccessful HTTP status calls for."""
     if not response.is_success:
         code = response.status_code
         error: type[Exception] = TryAgainError if code >= 500 else NeverWorksError
@@ -68,7 +71,7 @@ def check_response(response: httpx.Response, name: str) -> None:
 
 
 def read_json(response: httpx.Response, name: str) -> Any:
-    """None for an empty body."""
+    """Read a JSON answer of limited size. An empty body gives None."""
     body = bytearray()
     for chunk in response.iter_raw():
         body += chunk
@@ -81,6 +84,7 @@ def read_json(response: httpx.Response, name: str) -> Any:
 
 
 def not_dicomweb(name: str) -> NeverWorksError:
+    """The error for an answer that is not DICOM JSON."""
     return NeverWorksError(f"{name} did not answer in DICOM JSON. Is it the DICOMweb root?")
 
 

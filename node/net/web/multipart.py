@@ -68,7 +68,7 @@ class FileSink:
 
 
 class PartReader:
-    """Stores each part as it is completed. Raises InputError for a malformed body."""
+    """Stores each part of a multipart body as it comes. Raises InputError if it is malformed."""
 
     def __init__(self, boundary: bytes, open_sink: Callable[[StoreRequest], Sink]) -> None:
         self.outcomes: Outcomes = []
@@ -115,7 +115,7 @@ class PartReader:
 
 
 def boundary_of(content_type: str) -> bytes | None:
-    """None unless the body is multipart/related."""
+    """The boundary in a Content-Type, or None unless that is multipart/related."""
     media_type, options = parse_options_header(content_type)
     return options.get(b"boundary") if media_type.lower() == b"multipart/related" else None
 

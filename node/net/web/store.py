@@ -15,6 +15,8 @@ _ABOUT_THE_OBJECT = (400, 409, 413, 415, 422)
 
 
 class WebStore:
+    """Stores files by STOW-RS."""
+
     def __init__(self, peer: Peer, client: httpx.Client) -> None:
         self._address, self._client = peer.address, client
 
