@@ -1,4 +1,4 @@
-"""The two ways in which talking to another system fails."""
+"""The two ways in which talking to another system fails, and a look-up that finds nothing."""
 
 
 class TryAgainError(Exception):
@@ -11,3 +11,7 @@ class UnreachedError(TryAgainError):
 
 class NeverWorksError(Exception):
     """It will not work until a person changes something."""
+
+
+class NotFoundError(LookupError):
+    """What was asked for does not exist. The text is for whoever asked."""

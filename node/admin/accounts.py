@@ -6,14 +6,17 @@ import re
 import secrets
 import threading
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import delete, select, update
-from sqlalchemy.exc import IntegrityError, OperationalError
+from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
 
 from node.config import Settings
+from node.ledger import accounts as stored
+from node.ledger.accounts import LONGEST_LOGIN_S
 from node.ledger.database import Ledger, Transaction
 from node.ledger.schema.monitor import Access, LoginRow, TokenRow, UserRow
 from node.spool.files import write_durably
@@ -21,14 +24,12 @@ from pipelines.errors import InputError
 
 FIRST_USER = "admin"
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 256
-LONGEST_LOGIN_S = 12 * 3600
 
 _SCRYPT_COST = (2**15, 8, 3)
 _HASHING = threading.BoundedSemaphore(2)
 """Each hash takes 32 MiB and a core."""
 _NOBODY = "scrypt${}${}${}$00$00".format(*_SCRYPT_COST)
 """Checked for an unknown name, so that the time taken does not tell which names exist."""
-_NOTE_USE_EVERY_S = 30
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,15 @@ def create_first_user(ledger: Ledger) -> None:
             return
     password = new_password()
     hashed = _hashed(password)
-    with suppress(IntegrityError), ledger.write() as tx:  # another machine's monitor was first
-        _add_user(tx, "coread", FIRST_USER, Access.ADMIN, hashed)
-        tx.flush()
+    with suppress(InputError, IntegrityError), ledger.write() as tx:  # another monitor was first
+        stored.add_user(tx, "coread", FIRST_USER, Access.ADMIN, hashed)
         write_durably(first_password_path(ledger.settings), f"{password}\n".encode())
+
+
+def list_accounts(tx: Transaction) -> tuple[Sequence[UserRow], Sequence[TokenRow]]:
+    """Give the users and the tokens, by name."""
+    users = tx.scalars(select(UserRow).order_by(UserRow.name)).all()
+    return users, tx.scalars(select(TokenRow).order_by(TokenRow.name)).all()
 
 
 def new_password() -> str:
@@ -80,9 +86,7 @@ def add_user(ledger: Ledger, actor: str, name: str, access: Access, password: st
         raise InputError(f"A user is an admin or a viewer; {access} is for tokens.")
     name, hashed = _checked_name(name, 64), _hashed(password)
     with ledger.write() as tx:
-        if tx.get(UserRow, name):
-            raise InputError(f"There is already a user named {name}.")
-        _add_user(tx, actor, name, access, hashed)
+        stored.add_user(tx, actor, name, access, hashed)
 
 
 def set_password(
@@ -91,23 +95,14 @@ def set_password(
     """It ends the user's other logins."""
     hashed = _hashed(password)
     with ledger.write() as tx:
-        user = _user(tx, name)
-        user.password_hash = hashed
-        others = LoginRow.digest != _digest(kept_cookie or "")
-        tx.execute(delete(LoginRow).filter_by(user=user.name).where(others))
-        tx.note("password changed", user.name, actor=actor)
-    _forget_first_password(ledger, user)
+        stored.set_password(tx, actor, plain_name(name), hashed, _digest(kept_cookie or ""))
+    _forget_first_password(ledger, name)
 
 
 def remove_user(ledger: Ledger, actor: str, name: str) -> None:
     with ledger.write() as tx:
-        admins = select(UserRow.name).filter_by(access=Access.ADMIN).with_for_update()
-        user = _user(tx, name)
-        if tx.scalars(admins).all() == [user.name]:
-            raise InputError(f"{user.name} is the only admin. Add another first.")
-        tx.delete(user)
-        tx.note("user removed", user.name, actor=actor)
-    _forget_first_password(ledger, user)
+        stored.remove_user(tx, actor, plain_name(name))
+    _forget_first_password(ledger, name)
 
 
 def add_token(ledger: Ledger, actor: str, name: str, access: Access) -> str:
@@ -116,20 +111,13 @@ def add_token(ledger: Ledger, actor: str, name: str, access: Access) -> str:
     name = _checked_name(name, 16 if access is Access.SENDER else 64)
     token = f"coread_{secrets.token_urlsafe(32)}"
     with ledger.write() as tx:
-        if tx.get(TokenRow, name):
-            raise InputError(f"There is already a token named {name}.")
-        tx.add(TokenRow(name=name, digest=_digest(token), access=access, created_at=tx.now))
-        tx.note("token made", f"{name} ({access})", actor=actor)
+        stored.add_token(tx, actor, name, access, _digest(token))
     return token
 
 
 def revoke_token(ledger: Ledger, actor: str, name: str) -> None:
     with ledger.write() as tx:
-        token = tx.get(TokenRow, plain_name(name))
-        if token is None:
-            raise InputError("No token has that name.")
-        tx.delete(token)
-        tx.note("token revoked", token.name, actor=actor)
+        stored.revoke_token(tx, actor, plain_name(name))
 
 
 def verified_user(ledger: Ledger, name: str, password: str, address: str) -> UserRow | None:
@@ -138,8 +126,8 @@ def verified_user(ledger: Ledger, name: str, password: str, address: str) -> Use
     _, n, r, p, salt, wanted = (user.password_hash if user else _NOBODY).split("$")
     if hmac.compare_digest(_scrypt(password, salt, int(n), int(r), int(p)), wanted):
         return user
-    with ledger.write() as tx:  # an unknown name may be a password typed in the wrong box
-        tx.note("wrong password", f"from {address}", actor=user.name if user else "(unknown)")
+    # An unknown name may be a password typed in the wrong box.
+    ledger.note("wrong password", f"from {address}", actor=user.name if user else "(unknown)")
     return None
 
 
@@ -147,22 +135,15 @@ def log_in(ledger: Ledger, user: UserRow, address: str) -> str | None:
     """The cookie; None if the password has changed since it was verified."""
     cookie = secrets.token_urlsafe(32)
     with ledger.write() as tx:
-        current = tx.get(UserRow, user.name, with_for_update=True)
-        if current is None or current.password_hash != user.password_hash:
-            return None
-        tx.execute(delete(LoginRow).where(LoginRow.created_at < tx.now - LONGEST_LOGIN_S))
-        tx.add(LoginRow(digest=_digest(cookie), user=user.name, created_at=tx.now, seen_at=tx.now))
-        tx.note("logged in", f"from {address}", actor=user.name)
-    return cookie
+        return cookie if stored.open_login(tx, user, _digest(cookie), address) else None
 
 
-def log_out(ledger: Ledger, visitor: Principal) -> None:
+def log_out(ledger: Ledger, principal: Principal) -> None:
     with ledger.write() as tx:
-        tx.execute(delete(LoginRow).filter_by(digest=_digest(visitor.cookie or "")))
-        tx.note("logged out", actor=visitor.actor)
+        stored.close_login(tx, principal.actor, _digest(principal.cookie or ""))
 
 
-def visitor_with_cookie(ledger: Ledger, cookie: str, *, active: bool) -> Principal | None:
+def principal_with_cookie(ledger: Ledger, cookie: str, *, active: bool) -> Principal | None:
     """A page that refreshes itself is not `active`, so an unattended screen logs out."""
     idle_s = ledger.settings.monitor.idle_minutes * 60
     with ledger.read() as tx:
@@ -171,16 +152,16 @@ def visitor_with_cookie(ledger: Ledger, cookie: str, *, active: bool) -> Princip
             return None
         user = tx.get(UserRow, login.user)
     if active:
-        _note_use(ledger, login)
+        stored.note_use(ledger, login)
     return Principal(user.name, user.access, cookie) if user else None
 
 
-def visitor_with_token(ledger: Ledger, token: str) -> Principal | None:
+def principal_with_token(ledger: Ledger, token: str) -> Principal | None:
     with ledger.read() as tx:
         row = tx.scalar(select(TokenRow).filter_by(digest=_digest(token)))
     if row is None:
         return None
-    _note_use(ledger, row)
+    stored.note_use(ledger, row)
     return Principal(row.name, row.access)
 
 
@@ -188,27 +169,8 @@ def plain_name(name: str) -> str:
     return name.strip().lower().replace("\0", "?")
 
 
-def _note_use(ledger: Ledger, row: LoginRow | TokenRow) -> None:
-    if ledger.clock() > (row.seen_at or 0) + _NOTE_USE_EVERY_S:
-        # A full disk must not hide the page and the metrics that report it.
-        with suppress(OperationalError), ledger.write() as tx:
-            tx.execute(update(type(row)).filter_by(digest=row.digest).values(seen_at=tx.now))
-
-
-def _add_user(tx: Transaction, actor: str, name: str, access: Access, hashed: str) -> None:
-    tx.add(UserRow(name=name, access=access, password_hash=hashed, created_at=tx.now))
-    tx.note("user added", f"{name} ({access})", actor=actor)
-
-
-def _user(tx: Transaction, name: str) -> UserRow:
-    user = tx.get(UserRow, plain_name(name))
-    if user is None:
-        raise InputError("No user has that name.")
-    return user
-
-
-def _forget_first_password(ledger: Ledger, user: UserRow) -> None:
-    if user.name == FIRST_USER:
+def _forget_first_password(ledger: Ledger, name: str) -> None:
+    if plain_name(name) == FIRST_USER:
         first_password_path(ledger.settings).unlink(missing_ok=True)
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from node.admin.accounts import first_password_path
-from node.admin.status import ServiceStatus
+from node.admin.status import ServiceStatus, read_status
 from node.config import Settings
+from node.ledger.database import Transaction
 from node.ledger.schema.jobs import JobState
 from node.roles import ProcessRole
 from node.wording import duration, size
@@ -39,7 +40,17 @@ class Alert:
     link: str
 
 
-def concerns(status: ServiceStatus, settings: Settings) -> list[Alert]:
+@dataclass(frozen=True)
+class Overview:
+    """What needs a person, and the state that it follows from."""
+
+    attention: list[Alert]
+    status: ServiceStatus
+
+
+def read_overview(tx: Transaction, settings: Settings) -> Overview:
+    """Read the service's state, and list the alerts in it, faults first."""
+    status = read_status(tx, settings)
     found = [
         *_of_machinery(status, settings),
         *_of_destinations(status),
@@ -52,10 +63,10 @@ def concerns(status: ServiceStatus, settings: Settings) -> list[Alert]:
     if first_password_path(settings).exists():
         detail = "It lies in a file in the data folder until it is changed."
         found.append(Alert(Level.TASK, "admin still has its first password", detail, "/account"))
-    return sorted(found, key=lambda concern: concern.level is not Level.FAULT)
+    return Overview(sorted(found, key=lambda alert: alert.level is not Level.FAULT), status)
 
 
-def disk_concern(free_bytes: int, total_bytes: int, settings: Settings) -> Alert | None:
+def disk_alert(free_bytes: int, total_bytes: int, settings: Settings) -> Alert | None:
     floor_bytes, left = settings.receive.min_free_mb * 2**20, f"{size(free_bytes)} is left"
     if free_bytes < floor_bytes:
         return Alert(Level.FAULT, "The disk is full", f"{left}; studies are refused.", "/setup")
@@ -69,10 +80,10 @@ def _of_machinery(status: ServiceStatus, settings: Settings) -> Iterator[Alert]:
     for role, effect in _WITHOUT.items():
         if not status.processes[role]:
             yield Alert(Level.FAULT, f"No {role} is running", effect, "/setup")
-    if status.broker_trouble:
-        yield Alert(Level.FAULT, "The broker is out of reach", status.broker_trouble, "/setup")
-    if concern := disk_concern(status.disk_free_bytes, status.disk_total_bytes, settings):
-        yield concern
+    if status.broker_error:
+        yield Alert(Level.FAULT, "The broker is out of reach", status.broker_error, "/setup")
+    if alert := disk_alert(status.disk_free_bytes, status.disk_total_bytes, settings):
+        yield alert
 
 
 def _of_destinations(status: ServiceStatus) -> Iterator[Alert]:
@@ -80,13 +91,13 @@ def _of_destinations(status: ServiceStatus) -> Iterator[Alert]:
     for to in status.destinations:
         if to.failed:
             text = f"{counted(to.failed, 'object')} could not be delivered to {to.name}"
-            yield Alert(Level.FAULT, text, to.trouble, link)
+            yield Alert(Level.FAULT, text, to.last_error, link)
         if to.paused:
             detail = f"{counted(to.pending, 'object')} waiting."
             yield Alert(Level.TASK, f"Delivery to {to.name} is paused", detail, "/#destinations")
-        elif (to.oldest_pending_s or 0) > (LONG_DELAY_S if to.trouble else LONG_QUEUE_S):
+        elif (to.oldest_pending_s or 0) > (LONG_DELAY_S if to.last_error else LONG_QUEUE_S):
             text = f"Delivery to {to.name} is {duration(to.oldest_pending_s or 0)} behind"
-            yield Alert(Level.FAULT, text, to.trouble, link)
+            yield Alert(Level.FAULT, text, to.last_error, link)
 
 
 def _of_work(status: ServiceStatus) -> Iterator[Alert]:
@@ -103,7 +114,7 @@ def _of_work(status: ServiceStatus) -> Iterator[Alert]:
          "The images stay until a retry or a cancellation.", "/jobs?view=failed"),
         (fault, status.routing_failures, "study could not be routed", "studies could not be routed",
          "Its page says why.", "/studies?view=unroutable"),
-        (task, status.waiting_on_pacs_trouble, "job cannot search the PACS",
+        (task, status.waiting_on_pacs_errors, "job cannot search the PACS",
          "jobs cannot search the PACS", "The search is repeated until the wait ends.",
          "/jobs?view=troubled"),
         (task, status.open_withdrawals, "withdrawn result may still be in a PACS",

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
+from node.admin.fields import Paging, RowId, Words
+from node.admin.listing import item
 from node.ledger.database import Ledger, Transaction
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import StudyRow
-from node.monitor.fields import Paging, RowId, Words
 
 VIEWED, LISTED, DOWNLOADED = "viewed", "saw in a list", "downloaded"
 LOOKING = (VIEWED, LISTED, DOWNLOADED)
@@ -18,7 +19,7 @@ _SAME_LOOK_S = 900
 
 
 @dataclass(frozen=True)
-class Line:
+class TimelineEntry:
     id: int
     at: float
     actor: str | None
@@ -27,17 +28,13 @@ class Line:
     study_id: int | None
     job_id: int | None
 
-    @classmethod
-    def of(cls, row: EventRow) -> "Line":
-        return cls(row.id, row.at, row.actor, row.action, row.detail, row.study_id, row.job_id)
-
 
 class AuditFilter(Paging):
     actor: Words = ""
     study: RowId | None = None
 
 
-def audit_trail(tx: Transaction, wanted: AuditFilter) -> list[Line]:
+def audit_trail(tx: Transaction, wanted: AuditFilter) -> list[TimelineEntry]:
     query = select(EventRow).where(EventRow.actor.is_not(None), EventRow.id < wanted.before)
     if wanted.study:
         arrived = select(StudyRow.first_received_at).filter_by(id=wanted.study).scalar_subquery()
@@ -48,7 +45,7 @@ def audit_trail(tx: Transaction, wanted: AuditFilter) -> list[Line]:
     if wanted.actor:
         query = query.filter_by(actor=wanted.actor)
     rows = tx.scalars(query.order_by(EventRow.id.desc()).limit(wanted.limit))
-    return [Line.of(row) for row in rows]
+    return [item(TimelineEntry, row) for row in rows]
 
 
 class AuditLogger:
@@ -68,10 +65,8 @@ class AuditLogger:
 
     def saw_listed(self, actor: str, study_ids: Iterable[int]) -> None:
         if unnoted := self._unnoted((actor, LISTED, one) for one in sorted(set(study_ids))):
-            with self._ledger.write() as tx:
-                tx.note(
-                    LISTED, f"studies {', '.join(str(key[-1]) for key in unnoted)}", actor=actor
-                )
+            ids = ", ".join(str(key[-1]) for key in unnoted)
+            self._ledger.note(LISTED, f"studies {ids}", actor=actor)
             self._noted.update(unnoted)
 
     def _unnoted(self, keys: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:

@@ -7,23 +7,24 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
-from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
-from node.admin.alerts import Level, disk_concern
-from node.admin.status import disk_bytes
+from node.admin.alerts import Level, disk_alert
+from node.admin.status import disk_bytes, nearest_existing
 from node.config import Settings
-from node.config.peer import Peer
+from node.config.peer import Peer, checked_ae_title
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import existing_ledger
-from node.ledger.heartbeats import SILENT_AFTER_S, holder_name
-from node.ledger.schema.operations import HeartbeatRow
+from node.ledger.heartbeats import living
+from node.models.outcomes import active_card
+from node.net.archive import archive_at
+from node.receive.admission import check_exposure
 from node.roles import ProcessRole
 from node.spool.files import write_durably
 from node.wording import size
+from node.work.broker import Broker
 from pipelines.errors import InputError
 from pipelines.registry import load_pipeline, pipeline_names
 from pipelines.wording import counted
@@ -42,23 +43,18 @@ class Check:
     detail: str
 
 
-class _UnwiseError(Exception):
+class _CheckWarningError(Exception):
     """It works, but someone should know."""
 
 
 def run_checks(settings: Settings) -> list[Check]:
     """Peers are tried side by side, so that several silent ones cost one timeout."""
-    # Threads that import the same package at once can each see it half made.
     local = [_graded(*named) for named in _local_checks(settings)]
-    import_module("node.net.dimse.archive")
-    import_module("node.net.web.archive")
     with ThreadPoolExecutor(8) as pool:
         return local + list(pool.map(lambda named: _graded(*named), _peer_checks(settings)))
 
 
 def echo(settings: Settings, peer: Peer) -> str:
-    from node.net.archive import archive_at
-
     archive_at(peer, settings.receive.ae_title).echo()
     return f"{peer.address} answers."
 
@@ -66,7 +62,7 @@ def echo(settings: Settings, peer: Peer) -> str:
 def _graded(what: str, check: Callable[[], str]) -> Check:
     try:
         return Check(what, Grade.OK, check())
-    except _UnwiseError as warning:
+    except _CheckWarningError as warning:
         return Check(what, Grade.WARNING, str(warning))
     except (InputError, TryAgainError, NeverWorksError, OSError, ImportError, DBAPIError) as error:
         return Check(what, Grade.FAILED, str(error))
@@ -97,22 +93,24 @@ def _peer_checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
 
 def _data_folder(settings: Settings) -> str:
     folder = settings.data_dir.absolute()
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    with tempfile.TemporaryDirectory(dir=nearest, prefix=".coread-check-") as trial:
-        write_durably(path := Path(trial, "file"), b"coread")
-        Path(trial, "link").hardlink_to(path)  # the spool moves files by linking them
+    nearest = nearest_existing(folder)
+    with tempfile.TemporaryDirectory(dir=nearest, prefix=".coread-check-") as scratch:
+        write_durably(path := Path(scratch, "file"), b"coread")
+        Path(scratch, "link").hardlink_to(path)  # the spool moves files by linking them
     if nearest != folder:
         return f"{folder} can be created."
     if folder.stat().st_mode & 0o007:
-        raise _UnwiseError(f"Every user of this machine may look into {folder}; chmod 700 it.")
+        raise _CheckWarningError(
+            f"Every user of this machine may look into {folder}; chmod 700 it."
+        )
     return f"{folder} takes synced writes and hard links."
 
 
 def _disk(settings: Settings) -> str:
     free_bytes, total_bytes = disk_bytes(settings)
-    if concern := disk_concern(free_bytes, total_bytes, settings):
-        fault = InputError if concern.level is Level.FAULT else _UnwiseError
-        raise fault(f"{concern.text}: {concern.detail}")
+    if alert := disk_alert(free_bytes, total_bytes, settings):
+        fault = InputError if alert.level is Level.FAULT else _CheckWarningError
+        raise fault(f"{alert.text}: {alert.detail}")
     return f"{size(free_bytes)} of {size(total_bytes)} is free."
 
 
@@ -120,15 +118,12 @@ def _ledger(settings: Settings) -> str:
     kind = "PostgreSQL" if settings.ledger_url else "SQLite"
     if (ledger := existing_ledger(settings)) is None:
         return f"The first start will create it in {kind}."
-    with ledger.write():
-        pass
+    ledger.probe(writing=True)
     ledger.engine.dispose()
     return f"{kind} takes transactions."
 
 
 def _broker(settings: Settings) -> str:
-    from node.work.broker import Broker
-
     kind = "Redis" if settings.work.broker_url else "The embedded broker"
     if not settings.work.broker_url and not (settings.data_dir / "broker").exists():
         return f"{kind} will be set up by the first start."
@@ -137,8 +132,6 @@ def _broker(settings: Settings) -> str:
 
 
 def _receiver(settings: Settings) -> str:
-    from node.receive.admission import check_exposure
-
     receive = settings.receive
     check_exposure(settings)
     if receive.tls:
@@ -159,12 +152,10 @@ def _monitor(settings: Settings) -> str:
 
 def _port(settings: Settings, role: ProcessRole, host: str, port: int) -> str:
     if ledger := existing_ledger(settings):
-        here = HeartbeatRow.holder.startswith(holder_name().rpartition(":")[0] + ":")
         with ledger.read() as tx:
-            alive = HeartbeatRow.seen_at > tx.now - SILENT_AFTER_S
-            running = tx.scalar(select(HeartbeatRow).filter_by(role=role).where(here, alive))
+            hosts = {beat.holder.rpartition(":")[0] for beat in living(tx) if beat.role == role}
         ledger.engine.dispose()
-        if running:
+        if socket.gethostname() in hosts:
             return "It is running."
     listen(host, port, f"The {role}").close()
     return f"Port {port} is free."
@@ -179,29 +170,26 @@ def listen(host: str, port: int, who: str) -> socket.socket:
 
 
 def _no_destination() -> str:
-    raise _UnwiseError("None is set, so results stay in the monitor.")
+    raise _CheckWarningError("None is set, so results stay in the monitor.")
 
 
 def _search(settings: Settings, pacs: Peer) -> str:
-    from node.net.archive import archive_at
-
     try:
         archive_at(pacs, settings.receive.ae_title).find_studies(patient_id="COREAD-CHECK")
     except (TryAgainError, NeverWorksError) as error:
         if settings.archive:
             raise
-        raise _UnwiseError(f"{error} Marks and priors must then be pushed.") from None
+        raise _CheckWarningError(f"{error} Marks and priors must then be pushed.") from None
     return f"{pacs.address} answers queries."
 
 
 def _pipeline(settings: Settings, name: str) -> str:
-    from node.config.peer import checked_ae_title
-    from node.models.outcomes import active_card
-
     title, card = load_pipeline(name).title, active_card(settings, name)
     try:
         checked_ae_title(settings.ae_title_of(name))
     except InputError:
-        raise _UnwiseError(f"{settings.ae_title_of(name)} is too long for an AE title.") from None
+        raise _CheckWarningError(
+            f"{settings.ae_title_of(name)} is too long for an AE title."
+        ) from None
     model = f"model {card.name} ({card.provenance})" if card else "no model"
     return f"{title}, with {model}."

@@ -1,4 +1,4 @@
-"""All that the ledger knows of one study."""
+"""All that the ledger knows of one study, and of the results that await a person."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,13 +7,14 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from node.admin.audit import LOOKING, Line
+from node.admin.audit import LOOKING, TimelineEntry
 from node.admin.listing import JobItem, StudyItem, item
-from node.admin.status import count
-from node.ledger.database import Transaction
+from node.admin.status import WANTS_MARK
+from node.ledger.database import Ledger, Transaction
+from node.ledger.results.recalls import withdrawn_results
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
-from node.ledger.schema.jobs import FindingsRow, JobRow, ResultRow
-from node.ledger.schema.monitor import MarkRow, OutcomeRow, WithdrawalRow
+from node.ledger.schema.jobs import FindingsRow, JobRow, Release, ResultRow
+from node.ledger.schema.monitor import OPEN_WITHDRAWAL, MarkRow, OutcomeRow, WithdrawalRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import (
     InstanceRow,
@@ -24,12 +25,10 @@ from node.ledger.schema.studies import (
     StudyRow,
 )
 from node.results.kinds import ResultKind
+from pipelines.errors import InputError
 
 MAX_JOBS, MAX_LINES = 30, 300
-
-
-class NotFoundError(LookupError):
-    """Its text is for the visitor."""
+_HELD_SHOWN, _WITHDRAWALS_SHOWN = 10, 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,23 +86,7 @@ class StudyDetail:
     other_patient_ids: list[str]
     """Those that strays name, and those from before a correction."""
     jobs: list[JobDetail]
-    timeline: list[Line]
-
-
-def find_study(tx: Transaction, study_id: int) -> StudyRow:
-    if (study := tx.get(StudyRow, study_id)) is None:
-        raise NotFoundError(f"There is no study {study_id}. It may have expired or been erased.")
-    return study
-
-
-def find_job(tx: Transaction, job_id: int) -> JobRow:
-    if (job := tx.get(JobRow, job_id)) is None:
-        raise NotFoundError(f"There is no job {job_id}.")
-    return job
-
-
-def results_of(tx: Transaction, job_id: int) -> Sequence[ResultRow]:
-    return tx.scalars(select(ResultRow).filter_by(job_id=job_id).order_by(ResultRow.id)).all()
+    timeline: list[TimelineEntry]
 
 
 def other_patient_ids(tx: Transaction, study_id: int) -> list[str]:
@@ -111,7 +94,7 @@ def other_patient_ids(tx: Transaction, study_id: int) -> list[str]:
 
 
 def read_study_detail(tx: Transaction, study_id: int) -> StudyDetail:
-    study = find_study(tx, study_id)
+    study = tx.find(StudyRow, study_id)
     jobs = select(JobRow).filter_by(study_id=study_id)
     jobs = jobs.order_by(JobRow.is_current.desc(), JobRow.id.desc()).limit(MAX_JOBS)
     lines = select(EventRow).filter_by(study_id=study_id).where(EventRow.action.not_in(LOOKING))
@@ -122,19 +105,20 @@ def read_study_detail(tx: Transaction, study_id: int) -> StudyDetail:
     return StudyDetail(
         study=item(StudyItem, study),
         origins=[(origin.calling_ae, origin.called_ae) for origin in origins],
-        marks_drawn=count(tx, MarkRow, MarkRow.study_id == study_id),
+        marks_drawn=tx.count(MarkRow, MarkRow.study_id == study_id),
         set_aside={why: objects for why, objects in tx.execute(aside) if why},
         other_patient_ids=other_patient_ids(tx, study_id),
-        jobs=[read_job_detail(tx, job) for job in tx.scalars(jobs).all()],
-        timeline=[Line.of(row) for row in tx.scalars(lines)],
+        jobs=[read_job_detail(tx, job.id) for job in tx.scalars(jobs).all()],
+        timeline=[item(TimelineEntry, row) for row in tx.scalars(lines)],
     )
 
 
-def read_job_detail(tx: Transaction, job: JobRow) -> JobDetail:
-    deliveries = defaultdict(list)
+def read_job_detail(tx: Transaction, job_id: int) -> JobDetail:
+    job, deliveries = tx.find(JobRow, job_id), defaultdict(list)
     sent = select(DeliveryRow).join(ResultRow).filter_by(job_id=job.id)
     for row in sorted(tx.scalars(sent), key=lambda row: row.id):
         deliveries[row.result_id].append(item(DeliveryItem, row))
+    results = select(ResultRow).filter_by(job_id=job.id).order_by(ResultRow.id)
     findings = tx.get(FindingsRow, job.id)
     search = tx.get(PriorRow, (job.study_id, job.pipeline)) if job.is_current else None
     outcome = tx.get(OutcomeRow, (job.study_id, job.pipeline))
@@ -145,10 +129,49 @@ def read_job_detail(tx: Transaction, job: JobRow) -> JobDetail:
         findings=findings.entry if findings else None,
         results=[
             ResultItem(row.id, row.kind, row.sop_uid, deliveries[row.id])
-            for row in results_of(tx, job.id)
+            for row in tx.scalars(results)
         ],
         withdrawals=[item(WithdrawalItem, row) for row in withdrawals],
         compares=search is not None,
         prior_study_id=search.prior_id if search else None,
         outcome=outcome.label if outcome else None,
     )
+
+
+def study_with_images(ledger: Ledger, study_id: int) -> StudyRow:
+    """Find a study, and refuse one whose images have expired."""
+    with ledger.read() as tx:
+        study = tx.find(StudyRow, study_id)
+    if not study.instance_count:
+        raise InputError("The images are no longer here. Send the study again.")
+    return study
+
+
+def job_to_mark_for(tx: Transaction, study_id: int) -> tuple[str, set[str]]:
+    """Give the pipeline that most likely wants a mark on a study, and the series that it chose."""
+    mine = select(JobRow).filter_by(study_id=study_id, is_current=True)
+    job = tx.scalar(mine.order_by(WANTS_MARK.desc().nulls_last(), JobRow.id.desc()).limit(1))
+    if job is None:
+        return "", set()
+    return job.pipeline, {one["series_uid"] for one in job.choices if one["chosen"]}
+
+
+def chosen_prior_uid(tx: Transaction, job: JobRow) -> str | None:
+    """Give the study that an admin chose for a job to compare with, if one did."""
+    search = tx.get(PriorRow, (job.study_id, job.pipeline))
+    return search.wanted_uid if search else None
+
+
+def held_results(tx: Transaction) -> list[tuple[JobDetail, StudyRow]]:
+    """Give the oldest results that await approval."""
+    held = select(JobRow.id, StudyRow).join(StudyRow).where(JobRow.release == Release.HELD)
+    rows = tx.execute(held.order_by(JobRow.id).limit(_HELD_SHOWN)).all()
+    return [(read_job_detail(tx, job_id), study) for job_id, study in rows]
+
+
+def open_withdrawals(tx: Transaction) -> list[tuple[WithdrawalRow, StudyRow, Sequence[ResultRow]]]:
+    """Give the oldest unconfirmed removals, each with the objects to delete."""
+    tasks = select(WithdrawalRow, StudyRow).select_from(WithdrawalRow).where(OPEN_WITHDRAWAL)
+    tasks = tasks.join(JobRow).join(StudyRow).order_by(WithdrawalRow.id)
+    rows = tx.execute(tasks.limit(_WITHDRAWALS_SHOWN)).all()
+    return [(task, study, withdrawn_results(tx, task)) for task, study in rows]

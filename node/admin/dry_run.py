@@ -1,15 +1,17 @@
 """Tries the rules and every pipeline on a stored study, and changes nothing."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from node.admin.detail import find_study
+from pydantic import Field
+
+from node.admin.detail import study_with_images
 from node.analysis import run
 from node.analysis.rules import RoutingMatch
 from node.ledger.database import Ledger
 from node.logs import describe, log_failure
 from node.route.stored import StoredStudy, load_request, load_study, load_wants
 from pipelines.contract import Ready, Waiting
-from pipelines.errors import InputError
 from pipelines.imaging.study import Choice
 from pipelines.registry import load_pipeline, pipeline_names
 
@@ -17,7 +19,7 @@ from pipelines.registry import load_pipeline, pipeline_names
 @dataclass(frozen=True)
 class DryRunResult:
     pipeline: str
-    want: RoutingMatch | None
+    match: Annotated[RoutingMatch | None, Field(serialization_alias="want")]
     """None if nothing routes the study there; the rest then says what an ask would give."""
     answer: str
     reason: str = ""
@@ -25,28 +27,25 @@ class DryRunResult:
 
 
 def stored_study(ledger: Ledger, study_id: int) -> StoredStudy:
-    with ledger.read() as tx:
-        if not find_study(tx, study_id).instance_count:
-            raise InputError("The images are no longer here. Send the study again.")
-    return load_study(ledger, study_id)
+    return load_study(ledger, study_with_images(ledger, study_id).id)
 
 
 def try_rules(ledger: Ledger, stored: StoredStudy) -> list[DryRunResult]:
-    wants = {want.pipeline: want for want in load_wants(ledger, stored)}
-    verdicts = [_verdict(ledger, stored, name, wants.get(name)) for name in pipeline_names()]
-    return sorted(verdicts, key=lambda verdict: verdict.want is None)
+    matches = {match.pipeline: match for match in load_wants(ledger, stored)}
+    results = [_try(ledger, stored, name, matches.get(name)) for name in pipeline_names()]
+    return sorted(results, key=lambda result: result.match is None)
 
 
-def _verdict(
-    ledger: Ledger, stored: StoredStudy, name: str, want: RoutingMatch | None
+def _try(
+    ledger: Ledger, stored: StoredStudy, name: str, match: RoutingMatch | None
 ) -> DryRunResult:
     try:
-        request = load_request(ledger, stored, name, asked=want.asked if want else True).request
+        request = load_request(ledger, stored, name, asked=match.asked if match else True).request
         selection = run.select(load_pipeline(name), request)
     except Exception as error:  # noqa: BLE001 - one pipeline's fault must not hide the others
         log_failure(f"Trying {name} on study {stored.row.id}", error)
-        return DryRunResult(name, want, "failed", describe(error))
+        return DryRunResult(name, match, "failed", describe(error))
     if isinstance(selection, Ready):
-        return DryRunResult(name, want, "ready", "", selection.choices)
+        return DryRunResult(name, match, "ready", "", selection.choices)
     answer = "waiting" if isinstance(selection, Waiting) else "declined"
-    return DryRunResult(name, want, answer, selection.reason, selection.choices)
+    return DryRunResult(name, match, answer, selection.reason, selection.choices)

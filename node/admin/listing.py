@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import date, datetime
 from enum import StrEnum
 from typing import Annotated, Any, TypeVar
@@ -11,12 +11,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field
 from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, select, true
 
-from node.admin.status import DAY_S, PACS_TROUBLE, WANTS_MARK, WITH_STRAYS
+from node.admin.fields import Paging, Words
+from node.admin.status import DAY_S, PACS_FAILING, WANTS_MARK, WITH_STRAYS
 from node.ledger.database import Transaction
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState, Release, ResultRow
 from node.ledger.schema.studies import OtherPatientRow, StudyRow
-from node.monitor.fields import Paging, Words
 from pipelines.contract import Need
 from pipelines.errors import InputError
 
@@ -35,7 +35,7 @@ class JobView(StrEnum):
     FAILED = "failed"
     UNDELIVERED = "undelivered"
     UNMARKED = "unmarked"
-    TROUBLED = "troubled"
+    PACS_ERROR = "troubled"
     HELD = "held"
     SILENT = "silent"
     WITHDRAWN = "withdrawn"
@@ -126,12 +126,11 @@ class ListedStudy:
 
 def item(kind: type[T], row: object) -> T:
     """The columns of a row that the monitor shows."""
-    names: Any = kind
-    return kind(**{field.name: getattr(row, field.name) for field in fields(names)})
+    return kind(**{name: getattr(row, name) for name in kind.__annotations__})
 
 
 def list_jobs(tx: Transaction, wanted: JobFilter) -> list[ListedJob]:
-    ids = tx.scalars(matching_job_ids(tx, wanted).limit(wanted.limit)).all()
+    ids = matching_job_ids(tx, wanted, wanted.limit)
     deliveries: dict[int, dict[DeliveryState, int]] = defaultdict(dict)
     keys = (ResultRow.job_id, DeliveryRow.state)
     sent = select(*keys, func.count()).join(DeliveryRow).where(ResultRow.job_id.in_(ids))
@@ -149,7 +148,12 @@ def list_jobs(tx: Transaction, wanted: JobFilter) -> list[ListedJob]:
     ]
 
 
-def matching_job_ids(tx: Transaction, wanted: JobFilter) -> Select[int]:
+def matching_job_ids(tx: Transaction, wanted: JobFilter, limit: int) -> Sequence[int]:
+    """Give the ids of the newest jobs that a search finds."""
+    return tx.scalars(_matching(tx, wanted).limit(limit)).all()
+
+
+def _matching(tx: Transaction, wanted: JobFilter) -> Select[int]:
     query = select(JobRow.id).where(JobRow.id < wanted.before).order_by(JobRow.id.desc())
     if numbered := re.fullmatch(r"(?:#|job +)([0-9]{1,9})", wanted.q, re.IGNORECASE):
         return query.filter_by(id=int(numbered[1]))
@@ -207,8 +211,8 @@ def _in_view(view: JobView) -> ColumnElement[bool]:
             return JobRow.is_current == true()
         case JobView.UNMARKED:
             return WANTS_MARK
-        case JobView.TROUBLED:
-            return PACS_TROUBLE
+        case JobView.PACS_ERROR:
+            return PACS_FAILING
         case JobView.UNDELIVERED:
             unsent = DeliveryRow.state.in_((DeliveryState.PENDING, DeliveryState.FAILED))
             return JobRow.id.in_(select(ResultRow.job_id).join(DeliveryRow).where(unsent))

@@ -12,14 +12,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from pydicom import dcmread
-from sqlalchemy import select
 
-from node.admin.detail import NotFoundError, find_study
+from node.admin.detail import study_with_images
+from node.errors import NotFoundError
 from node.ledger import commands
 from node.ledger.database import Ledger
-from node.ledger.results.standing import inputs_rejected
-from node.ledger.schema.monitor import MarkRow
-from node.ledger.schema.studies import InstanceRow
+from node.ledger.studies.marks import add_mark
 from node.receive.receiver import store_object
 from node.results.drawing.slices import Orientation, default_window, direction_letters
 from node.route.stored import forget_studies, load_study
@@ -60,11 +58,7 @@ class Screen:
 
 
 def stacks_of(ledger: Ledger, study_id: int, revision: int) -> tuple[Stack, ...]:
-    with ledger.read() as tx:
-        study = find_study(tx, study_id)
-    if not study.instance_count:
-        raise InputError("The images are no longer here. Send the study again.")
-    if study.revision != revision:
+    if study_with_images(ledger, study_id).revision != revision:
         raise InputError("The study has changed since this page was opened. Reload it.")
     return _stacks(ledger, study_id, revision)
 
@@ -103,31 +97,8 @@ def save_mark(
     store_object(ledger, content, InstanceOrigin("MONITOR", settings.receive.ae_title))
     with ledger.write() as tx:
         commands.ask(tx, actor, series.study_id, pipeline)
-        tx.add(MarkRow(study_id=series.study_id, sop_uid=sop_uid))
-        tx.note("marked", where, study_id=series.study_id, actor=actor)
+        add_mark(tx, actor, series.study_id, sop_uid, where)
     return mark.length_mm
-
-
-def remove_marks(ledger: Ledger, actor: str, study_id: int) -> None:
-    """Take out the marks that were drawn here, and route the study again."""
-    with ledger.write() as tx:
-        study = tx.lock_study(study_id)
-        marks = tx.scalars(select(MarkRow).filter_by(study_id=study_id)).all()
-        if study is None or not marks:
-            raise InputError("This study has no mark that was drawn here.")
-        drawn = InstanceRow.sop_uid.in_([mark.sop_uid for mark in marks])
-        files = tx.scalars(select(InstanceRow).filter_by(study_id=study_id).where(drawn)).all()
-        inputs_rejected(tx, study, [mark.sop_uid for mark in marks])
-        for row in (*marks, *files):
-            tx.delete(row)
-        study.instance_count -= len(files)
-        study.size_bytes -= sum(file.size_bytes for file in files)
-        if files:
-            study.revision, study.last_received_at = study.revision + 1, tx.now
-            study.route_soon(tx.now)
-        tx.note("marks removed", study_id=study_id, actor=actor)
-    for file in files:
-        (ledger.settings.spool_dir / file.path).unlink(missing_ok=True)
 
 
 def forget_images() -> None:

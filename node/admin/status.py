@@ -2,17 +2,20 @@
 
 import shutil
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
+from pydantic import Field
 from sqlalchemy import ColumnElement, func, select
 
 from node.config import Review, Settings
 from node.ledger.database import Transaction
-from node.ledger.heartbeats import SILENT_AFTER_S
+from node.ledger.heartbeats import living
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, JobState, Release
-from node.ledger.schema.monitor import WatchRow, WithdrawalRow
+from node.ledger.schema.monitor import OPEN_WITHDRAWAL, WatchRow, WithdrawalRow
 from node.ledger.schema.operations import EventRow, HeartbeatRow, Pausable, PauseRow
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, SetAside, StudyRow
 from node.roles import ProcessRole
@@ -21,12 +24,12 @@ from pipelines.registry import pipeline_names
 
 REFUSED = "refused"
 DAY_S = 86_400
-PACS_TROUBLE = (JobRow.state == JobState.WAITING) & (JobRow.last_error != "")
+_MAX_ROWS = 100
+PACS_FAILING = (JobRow.state == JobState.WAITING) & (JobRow.last_error != "")
 WANTS_MARK = (JobRow.state == JobState.WAITING) & (JobRow.need == Need.MARK)
 WITH_STRAYS = select(InstanceRow.study_id).where(
     InstanceRow.set_aside.is_not(None), InstanceRow.set_aside == SetAside.STRAY
 )
-OPEN_WITHDRAWAL = WithdrawalRow.confirmed_at.is_(None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +51,7 @@ class DestinationStatus:
     pending: int
     failed: int
     oldest_pending_s: float | None
-    trouble: str
+    last_error: Annotated[str, Field(serialization_alias="trouble")]
     last_delivered_at: float | None
 
 
@@ -65,7 +68,7 @@ class ServiceStatus:
     processes: dict[ProcessRole, int]
     """How many of each are alive."""
     broker_up: bool
-    broker_trouble: str
+    broker_error: Annotated[str, Field(serialization_alias="broker_trouble")]
     pipelines: list[PipelineStatus]
     destinations: list[DestinationStatus]
     disk_free_bytes: int
@@ -78,7 +81,7 @@ class ServiceStatus:
     refusals_24h: int
     held_results: int
     waiting_for_marks: int
-    waiting_on_pacs_trouble: int
+    waiting_on_pacs_errors: Annotated[int, Field(serialization_alias="waiting_on_pacs_trouble")]
     open_withdrawals: int
     model_alerts: list[ModelAlert]
 
@@ -91,40 +94,35 @@ class ServiceStatus:
         return max((age for age in ages if age is not None), default=None)
 
 
-def count(tx: Transaction, table: Any, *conditions: ColumnElement[bool]) -> int:
-    return tx.scalar(select(func.count()).select_from(table).where(*conditions)) or 0
-
-
 def read_status(tx: Transaction, settings: Settings) -> ServiceStatus:
-    alive = tx.scalars(select(HeartbeatRow).where(HeartbeatRow.seen_at > tx.now - SILENT_AFTER_S))
-    beats = alive.all()
+    beats = living(tx)
     roles = Counter(beat.role for beat in beats)
-    trouble = next(
-        (b.last_error for b in beats if b.role == ProcessRole.SCHEDULER and b.last_error), ""
-    )
+    schedulers = [beat for beat in beats if beat.role == ProcessRole.SCHEDULER]
+    broker_error = next((beat.last_error for beat in schedulers if beat.last_error), "")
+    held, withdrawals = review_counts(tx)
     paused = {(pause.kind, pause.name) for pause in tx.scalars(select(PauseRow))}
     free_bytes, total_bytes = disk_bytes(settings)
-    waits = select(func.count().filter(WANTS_MARK), func.count().filter(PACS_TROUBLE))
-    unmarked, troubled = tx.execute(waits.where(JobRow.state == JobState.WAITING)).one()
+    waits = select(func.count().filter(WANTS_MARK), func.count().filter(PACS_FAILING))
+    unmarked, pacs_errors = tx.execute(waits.where(JobRow.state == JobState.WAITING)).one()
     return ServiceStatus(
         now=tx.now,
         processes={role: roles[role] for role in ProcessRole},
-        broker_up=bool(roles[ProcessRole.SCHEDULER]) and not trouble,
-        broker_trouble=trouble,
+        broker_up=bool(schedulers) and not broker_error,
+        broker_error=broker_error,
         pipelines=_pipelines(tx, settings, paused),
         destinations=_destinations(tx, settings, paused),
         disk_free_bytes=free_bytes,
         disk_total_bytes=total_bytes,
         last_received_at=tx.scalar(select(func.max(StudyRow.last_received_at))),
-        settling_studies=count(tx, StudyRow, StudyRow.route_at > 0),
-        routing_failures=count(tx, StudyRow, StudyRow.routing_failed == True),  # noqa: E712
-        quarantined_files=count(tx, QuarantineRow),
-        studies_with_strays=count(tx, StudyRow, StudyRow.id.in_(WITH_STRAYS)),
-        refusals_24h=count(tx, EventRow, EventRow.action == REFUSED, EventRow.at > tx.now - DAY_S),
-        held_results=count(tx, JobRow, JobRow.release == Release.HELD),
+        settling_studies=tx.count(StudyRow, StudyRow.route_at > 0),
+        routing_failures=tx.count(StudyRow, StudyRow.routing_failed == True),  # noqa: E712
+        quarantined_files=tx.count(QuarantineRow),
+        studies_with_strays=tx.count(StudyRow, StudyRow.id.in_(WITH_STRAYS)),
+        refusals_24h=tx.count(EventRow, EventRow.action == REFUSED, EventRow.at > tx.now - DAY_S),
+        held_results=held,
         waiting_for_marks=unmarked,
-        waiting_on_pacs_trouble=troubled,
-        open_withdrawals=count(tx, WithdrawalRow, OPEN_WITHDRAWAL),
+        waiting_on_pacs_errors=pacs_errors,
+        open_withdrawals=withdrawals,
         model_alerts=[
             ModelAlert(watch.pipeline, kind, watch.report[kind]["alert"])
             for watch in tx.scalars(select(WatchRow).order_by(WatchRow.pipeline))
@@ -134,11 +132,33 @@ def read_status(tx: Transaction, settings: Settings) -> ServiceStatus:
     )
 
 
+def review_counts(tx: Transaction) -> tuple[int, int]:
+    """Count the results that await approval, and the removals that await confirmation."""
+    held = tx.count(JobRow, JobRow.release == Release.HELD)
+    return held, tx.count(WithdrawalRow, OPEN_WITHDRAWAL)
+
+
+def read_turned_away(tx: Transaction) -> tuple[int, Sequence[QuarantineRow], Sequence[EventRow]]:
+    """Count the quarantined files, and give the latest of them and of the refusals."""
+    files = select(QuarantineRow).order_by(QuarantineRow.id.desc()).limit(_MAX_ROWS)
+    lines = select(EventRow).filter_by(action=REFUSED).order_by(EventRow.at.desc()).limit(_MAX_ROWS)
+    return tx.count(QuarantineRow), tx.scalars(files).all(), tx.scalars(lines).all()
+
+
+def list_processes(tx: Transaction) -> Sequence[HeartbeatRow]:
+    """Give each process's last heartbeat, silent ones too."""
+    return tx.scalars(select(HeartbeatRow).order_by(HeartbeatRow.role, HeartbeatRow.holder)).all()
+
+
 def disk_bytes(settings: Settings) -> tuple[int, int]:
     """Free and total, on the disk that holds the spool or will."""
-    spool = settings.spool_dir.absolute()
-    usage = shutil.disk_usage(next(path for path in (spool, *spool.parents) if path.exists()))
+    usage = shutil.disk_usage(nearest_existing(settings.spool_dir.absolute()))
     return usage.free, usage.total
+
+
+def nearest_existing(folder: Path) -> Path:
+    """Give the folder or, until it is made, its nearest parent."""
+    return next(path for path in (folder, *folder.parents) if path.exists())
 
 
 def _pipelines(
@@ -190,7 +210,7 @@ def _destinations(
             pending=counts[name, DeliveryState.PENDING],
             failed=counts[name, DeliveryState.FAILED],
             oldest_pending_s=oldest.get(name),
-            trouble=latest(DeliveryRow.reason, name, DeliveryState.PENDING, *delayed)
+            last_error=latest(DeliveryRow.reason, name, DeliveryState.PENDING, *delayed)
             or latest(DeliveryRow.reason, name, DeliveryState.FAILED)
             or "",
             last_delivered_at=latest(DeliveryRow.delivered_at, name, DeliveryState.DELIVERED),

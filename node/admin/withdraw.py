@@ -1,13 +1,14 @@
 """Takes a result back, and keeps a task open for each destination until it is gone."""
 
-from node.admin.actions import locked_job
-from node.admin.detail import NotFoundError, find_job, find_study
 from node.config import Settings
 from node.config.deliver import Destination
-from node.ledger.database import Ledger, Transaction
+from node.errors import NotFoundError
+from node.ledger.commands import confirm_removal, locked_job, open_withdrawal
+from node.ledger.database import Ledger
 from node.ledger.results.recalls import warm_drawing, withdraw_result, withdrawn_results
-from node.ledger.schema.jobs import Release
-from node.ledger.schema.monitor import WithdrawalRow
+from node.ledger.schema.jobs import JobRow, Release
+from node.ledger.schema.studies import StudyRow
+from node.net.archive import archive_at
 from pipelines.errors import InputError
 from pipelines.wording import counted
 
@@ -22,22 +23,11 @@ def withdraw(ledger: Ledger, actor: str, job_id: int, reason: str, *, unsafe: bo
         return withdraw_result(tx, ledger.settings, job, actor, reason, unsafe=unsafe)
 
 
-def confirm_removal(ledger: Ledger, actor: str, task_id: int, how: str = "by hand") -> None:
-    with ledger.write() as tx:
-        task = _open_task(tx, task_id)
-        job = locked_job(tx, task.job_id)
-        task.confirmed_by, task.confirmed_at = actor, tx.now
-        detail = f"from {task.destination}, {how}"
-        tx.note("removal confirmed", detail, study_id=job.study_id, job_id=job.id, actor=actor)
-
-
 def check_removal(ledger: Ledger, actor: str, task_id: int) -> None:
     """Ask the destination, and close the task if it no longer lists the withdrawn objects."""
-    from node.net.archive import archive_at
-
     with ledger.read() as tx:
-        task = _open_task(tx, task_id)
-        study = find_study(tx, find_job(tx, task.job_id).study_id)
+        task = open_withdrawal(tx, task_id)
+        study = tx.find(StudyRow, tx.find(JobRow, task.job_id).study_id)
         results = withdrawn_results(tx, task)
     settings, name = ledger.settings, task.destination
     archive = archive_at(destination_named(settings, name), settings.receive.ae_title)
@@ -51,7 +41,8 @@ def check_removal(ledger: Ledger, actor: str, task_id: int) -> None:
     ]
     if left:
         raise InputError(f"{name} still lists {counted(len(left), 'withdrawn object')}.")
-    confirm_removal(ledger, actor, task_id, "by a query")
+    with ledger.write() as tx:
+        confirm_removal(tx, actor, task_id, "by a query")
 
 
 def destination_named(settings: Settings, name: str) -> Destination:
@@ -59,12 +50,3 @@ def destination_named(settings: Settings, name: str) -> Destination:
         if destination.name == name:
             return destination
     raise NotFoundError("No destination in the configuration has that name.")
-
-
-def _open_task(tx: Transaction, task_id: int) -> WithdrawalRow:
-    task = tx.get(WithdrawalRow, task_id)
-    if task is None:
-        raise NotFoundError(f"There is no withdrawal {task_id}.")
-    if task.confirmed_at:
-        raise InputError(f"{task.confirmed_by} has already confirmed this removal.")
-    return task

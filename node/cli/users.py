@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from sqlalchemy import select
 
 from node.admin import accounts
 from node.cli.auditing import shell_actor
 from node.cli.options import Config, DataDir
 from node.config import load_settings
 from node.ledger.database import Ledger, existing_ledger, open_ledger
-from node.ledger.schema.monitor import Access, TokenRow, UserRow
+from node.ledger.schema.monitor import Access
 from pipelines.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="Users and API tokens.")
@@ -27,10 +26,10 @@ FromStdin = Annotated[
 def list_all(config: Config = None, data_dir: DataDir = None) -> None:
     """Show the users and tokens."""
     with _ledger(config, data_dir).read() as tx:
-        for user in tx.scalars(select(UserRow).order_by(UserRow.name)):
-            print(f"user   {user.access:<8} {user.name}")
-        for row in tx.scalars(select(TokenRow).order_by(TokenRow.name)):
-            print(f"token  {row.access:<8} {row.name}")
+        users, tokens = accounts.list_accounts(tx)
+    for kind, rows in (("user", users), ("token", tokens)):
+        for row in rows:
+            print(f"{kind:<7}{row.access:<8} {row.name}")
 
 
 @app.command()

@@ -9,6 +9,7 @@ from node.ledger.jobs.upsert import current_job, end_unanswered
 from node.ledger.results.releases import release
 from node.ledger.results.standing import is_good, last_answer, prior_uid_of
 from node.ledger.schema.jobs import UNFINISHED, JobRow, JobState, Release
+from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.operations import Pausable, PauseRow
 from node.ledger.schema.studies import AskRow, PriorRow, StudyRow
 from pipelines.errors import InputError
@@ -68,7 +69,9 @@ def cancel(tx: Transaction, actor: str, job_id: int) -> None:
 
 
 def raise_priority(tx: Transaction, actor: str, job_id: int) -> None:
-    study, job = _unfinished(tx, job_id)
+    study, job = _current(tx, job_id)
+    if job.state not in UNFINISHED:
+        raise InputError(f"Job {job_id} is already {job.state}.")
     job.urgent = study.urgent = True
     if job.state is not JobState.RUNNING and job.due_at is not None:
         job.due_at = tx.now  # a second message overtakes the first, which then finds nothing
@@ -122,6 +125,30 @@ def set_paused(tx: Transaction, actor: str, kind: Pausable, name: str, *, paused
     tx.note("paused" if paused else "resumed", f"{kind} {name}", actor=actor)
 
 
+def confirm_removal(tx: Transaction, actor: str, task_id: int, how: str = "by hand") -> None:
+    """Close the task of getting a withdrawn result out of a destination."""
+    task = open_withdrawal(tx, task_id)
+    job = locked_job(tx, task.job_id)
+    task.confirmed_by, task.confirmed_at = actor, tx.now
+    detail = f"from {task.destination}, {how}"
+    tx.note("removal confirmed", detail, study_id=job.study_id, job_id=job.id, actor=actor)
+
+
+def open_withdrawal(tx: Transaction, task_id: int) -> WithdrawalRow:
+    """Find a withdrawal's task, and refuse one that is closed."""
+    task = tx.find(WithdrawalRow, task_id)
+    if task.confirmed_at:
+        raise InputError(f"{task.confirmed_by} has already confirmed this removal.")
+    return task
+
+
+def locked_job(tx: Transaction, job_id: int) -> JobRow:
+    """Find a job and lock its study, or refuse the command."""
+    if (locked := lock_job(tx, job_id)) is None:
+        raise InputError(f"There is no job {job_id}.")
+    return locked[1]
+
+
 def _take_up_again(tx: Transaction, study_id: int, pipeline: str) -> None:
     cancelled = update(JobRow).filter_by(study_id=study_id, pipeline=pipeline, cancelled=True)
     tx.execute(cancelled.values(key="", cancelled=False))
@@ -137,20 +164,11 @@ def _study_with_images(tx: Transaction, study_id: int) -> StudyRow:
 
 
 def _current(tx: Transaction, job_id: int) -> tuple[StudyRow, JobRow]:
-    locked = lock_job(tx, job_id)
-    if locked is None:
-        raise InputError(f"There is no job {job_id}.")
-    study, job = locked
+    job = locked_job(tx, job_id)
+    study = tx.get_one(StudyRow, job.study_id)
     if not job.is_current:
         newer = current_job(tx, study.id, job.pipeline)
         raise InputError(f"Job {job_id} has given way to job {newer and newer.id}.")
-    return locked
-
-
-def _unfinished(tx: Transaction, job_id: int) -> tuple[StudyRow, JobRow]:
-    study, job = _current(tx, job_id)
-    if job.state not in UNFINISHED:
-        raise InputError(f"Job {job_id} is already {job.state}.")
     return study, job
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy import (
     URL,
@@ -23,12 +24,15 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
 from node.config import Settings
+from node.errors import NotFoundError
 from node.ledger.schema.base import Base
 from node.ledger.schema.operations import EventRow, HeartbeatRow
 from node.ledger.schema.studies import StudyRow
 from pipelines.errors import InputError
 
 _MIGRATION_LOCK = 0x636F72656164
+_NOUNS = {"studies": "study", "quarantine": "quarantined file"}
+_Row = TypeVar("_Row", bound=Base)
 
 LedgerDownError = OperationalError
 """The database cannot be reached, or is locked or full."""
@@ -42,6 +46,14 @@ class Transaction(Session):
     def lock_study(self, study_id: int) -> StudyRow | None:
         """Every change to a study's jobs or results takes this lock first."""
         return self.get(StudyRow, study_id, with_for_update=True, populate_existing=True)
+
+    def find(self, table: type[_Row], row_id: int) -> _Row:
+        """The row with an id that a person gave, or else `NotFoundError`."""
+        if (row := self.get(table, row_id)) is None:
+            noun = _NOUNS.get(name := table.__tablename__, name.removesuffix("s"))
+            why = " It may have expired or been erased." if noun == "study" else ""
+            raise NotFoundError(f"There is no {noun} {row_id}.{why}")
+        return row
 
     def count(self, table: type[Base], *conditions: ColumnElement[bool]) -> int:
         """How many rows meet the conditions."""

@@ -5,20 +5,23 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import func, select
 
 from node.collect.keys import KEY_NAME, Key
 from node.ledger.database import Ledger, Transaction
 from node.ledger.notifying import notify
+from node.ledger.outcomes import store_report
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import StudyRow
 from node.ledger.studies.holdings import patient_of
 from node.logs import log, log_failure
+from node.models import drift, outcomes, performance
 from node.models.store import ModelStore
 from pipelines.findings import Provenance
 from pipelines.identity import VERSION
 from pipelines.registry import pipeline_names
+from pipelines.tables import normal_word
 
 LOOK_EVERY_S = 120
 _JOBS_LOOKED_AT = 400
@@ -60,21 +63,16 @@ def refresh(ledger: Ledger, pipeline: str) -> None:
     if report is None and earlier is None:
         return
     with ledger.write() as tx:
-        if report is None:
-            tx.execute(delete(WatchRow).filter_by(pipeline=pipeline))
-            return
-        tx.merge(WatchRow(pipeline=pipeline, stamp=stamp, report=report | {"model": model_id}))
+        store_report(tx, pipeline, stamp, report and report | {"model": model_id})
         for kind in ("performance", "drift"):
-            if (alert := report[kind]["alert"]) and not (earlier and earlier.report[kind]["alert"]):
+            alert = report and report[kind]["alert"]
+            if alert and not (earlier and earlier.report[kind]["alert"]):
                 log.warning("The %s model: %s", pipeline, alert)
                 payload = {"event": "model_alert", "pipeline": pipeline, "kind": kind}
                 notify(tx, ledger.settings, payload)
 
 
 def _report(tx: Transaction, ledger: Ledger, pipeline: str) -> dict[str, Any] | None:
-    from node.models import drift, outcomes, performance
-    from pipelines.tables import normal_word
-
     settings = ledger.settings
     if (card := outcomes.active_card(settings, pipeline)) is None:
         return None

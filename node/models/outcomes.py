@@ -6,18 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
-from node.admin.detail import find_study
+from node.collect.cohort import ACCESSION_COLUMNS
 from node.config import Settings
 from node.ledger.database import Ledger, Transaction
+from node.ledger.outcomes import store_outcomes
 from node.ledger.schema.jobs import JobRow
-from node.ledger.schema.monitor import OutcomeRow
 from node.ledger.schema.studies import StudyRow
 from node.models.store import ModelStore
 from node.spool.scratch import scratch_dir
 from pipelines.errors import InputError
 from pipelines.learning.card import Card
+from pipelines.learning.sheet import LABEL_COLUMNS
 from pipelines.registry import load_pipeline
 from pipelines.tables import Table, normal_word, read_table
 from pipelines.wording import counted
@@ -62,15 +63,12 @@ def enter_outcome(ledger: Ledger, actor: str, study_id: int, pipeline: str, labe
             raise InputError(f"An outcome is one of: {', '.join(dict.fromkeys(known.values()))}.")
         label = plain[normal_word(label)]
     with ledger.write() as tx:
-        find_study(tx, study_id)
-        _store(tx, actor, pipeline, {study_id: label})
+        tx.find(StudyRow, study_id)
+        store_outcomes(tx, actor, pipeline, {study_id: label})
 
 
 def import_outcomes(ledger: Ledger, actor: str, pipeline: str, content: bytes) -> OutcomeImport:
     """A faulty sheet stores nothing. A row that names no one study is left out, with the reason."""
-    from node.collect.cohort import ACCESSION_COLUMNS
-    from pipelines.learning.cohort import LABEL_COLUMNS
-
     known = spellings(ledger.settings, pipeline)
     label_columns = ("outcome", "pathology", "histology", *LABEL_COLUMNS)
     naming = (_UID_COLUMNS, ACCESSION_COLUMNS, ("patient_id", "mrn", "patient"))
@@ -103,7 +101,7 @@ def import_outcomes(ledger: Ledger, actor: str, pipeline: str, content: bytes) -
             lines.setdefault(study_id, line)
     with ledger.write() as tx:
         here = set(tx.scalars(select(StudyRow.id).where(StudyRow.id.in_(outcomes))))
-        _store(tx, actor, pipeline, {key: outcomes[key] for key in outcomes if key in here})
+        store_outcomes(tx, actor, pipeline, {key: outcomes[key] for key in outcomes if key in here})
         tx.note("outcomes imported", f"{pipeline}: {counted(len(here), 'case')}", actor=actor)
     return OutcomeImport(len(here), left_out)
 
@@ -133,13 +131,3 @@ def _labels(table: Table, column: str, known: Mapping[str, str]) -> list[str]:
         if len(label) > LONGEST_LABEL:
             raise table.error(row, column, f"an outcome has up to {LONGEST_LABEL} characters")
     return labels
-
-
-def _store(tx: Transaction, actor: str, pipeline: str, outcomes: Mapping[int, str]) -> None:
-    earlier = delete(OutcomeRow).filter_by(pipeline=pipeline)
-    tx.execute(earlier.where(OutcomeRow.study_id.in_(outcomes)))
-    entry = {"pipeline": pipeline, "entered_by": actor, "entered_at": tx.now}
-    for study_id, label in outcomes.items():
-        if label:
-            tx.add(OutcomeRow(**entry, study_id=study_id, label=label))
-        tx.note("outcome", f"{pipeline}: {label or 'removed'}", study_id=study_id, actor=actor)

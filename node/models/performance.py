@@ -82,9 +82,11 @@ def _balanced(card: Card, truths: list[str], calls: list[str], value: float) -> 
 
 
 def _on_card(card: Card, metric: str) -> Performance | None:
-    """The card may go on to say from what, as in "AUC from tiles"."""
-    same = (one for one in card.performance if one.metric.lower().startswith(metric.lower()))
-    return next(same, None)
+    """The card's first figure of exactly this metric, whichever inputs it says it is "from"."""
+    for figure in card.performance:
+        if figure.metric.partition(" from ")[0].casefold() == metric.casefold():
+            return figure
+    return None
 
 
 def _figure(

@@ -21,7 +21,7 @@ class ModelStatus:
     """What a roll-back returns to."""
     outcomes: dict[str, int]
     report: dict[str, Any] | None
-    """None until the watcher has looked at the active model."""
+    """None until the model monitor has looked at the active model."""
 
     @property
     def active(self) -> InstalledModel | None:
@@ -33,7 +33,7 @@ class ModelStatus:
         return vars(self) | {"models": cards}
 
 
-def read_shelf(ledger: Ledger, pipeline: str) -> ModelStatus:
+def read_model_status(ledger: Ledger, pipeline: str) -> ModelStatus:
     store = ModelStore(ledger.settings.models_dir)
     *earlier, active_id = [SHIPPED, *store.history(pipeline)]
     with ledger.read() as tx:
@@ -60,7 +60,6 @@ def switch_model(ledger: Ledger, actor: str, pipeline: str, model: str | None) -
     active = (
         store.activate(pipeline, model, trainer) if model else store.roll_back(pipeline, trainer)
     )
-    with ledger.write() as tx:
-        action = "model activated" if model else "model rolled back"
-        tx.note(action, f"{pipeline} now uses {active}", actor=actor)
+    action = "model activated" if model else "model rolled back"
+    ledger.note(action, f"{pipeline} now uses {active}", actor=actor)
     return active

@@ -1,6 +1,5 @@
-"""Puts the pages, the API, the metrics and STOW-RS behind one gate."""
+"""Puts the pages, the API, the metrics and STOW-RS behind the auth middleware."""
 
-import threading
 from functools import partial
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -8,16 +7,14 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
-from sqlalchemy import select
-from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
-from node.admin.detail import NotFoundError
-from node.errors import NeverWorksError, TryAgainError
+from node.errors import NeverWorksError, NotFoundError, TryAgainError
+from node.ledger.database import LedgerDownError
 from node.logs import describe, log_failure
 from node.monitor import api, pages
 from node.monitor.auth import AuthMiddleware
-from node.monitor.context import AnyVisit, Shared
+from node.monitor.context import Context, Shared
 from node.monitor.metrics import exposition
 from node.monitor.rendering import LEDGER_DOWN, STATIC_DIR, refusal
 from node.receive.stow import stow_router
@@ -28,7 +25,7 @@ from pipelines.identity import VERSION
 _STATUSES = {InputError: 400, NotFoundError: 404, NeverWorksError: 502, TryAgainError: 503}
 
 
-def create_app(shared: Shared, uploads: Uploads, warmed: threading.Event) -> FastAPI:
+def create_app(shared: Shared, uploads: Uploads) -> FastAPI:
     app = FastAPI(
         title="coread",
         version=VERSION,
@@ -39,36 +36,35 @@ def create_app(shared: Shared, uploads: Uploads, warmed: threading.Event) -> Fas
         telemetry={"tracing": False, "metrics": False, "logs": False},  # they would quote searches
     )
     app.state.shared = shared
-    app.add_middleware(AuthMiddleware, ledger=shared.ledger, warmed=warmed)
+    app.add_middleware(AuthMiddleware, ledger=shared.ledger)
     # First, since routes are tried in order and a study may come as a request for each image.
     app.include_router(stow_router(uploads, _sender))
     app.mount("/static", StaticFiles(directory=STATIC_DIR))
     app.add_api_route("/healthz", _health, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", _metrics, include_in_schema=False)
     documented_token = Depends(HTTPBearer(auto_error=False))
-    for router in api.routers():
+    for router in api.ROUTERS:
         app.include_router(router, prefix="/api", dependencies=[documented_token])
-    for router in pages.routers():
+    for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
     for kind, status in _STATUSES.items():
         app.add_exception_handler(kind, partial(_with_reason, status))
-    for fault in (HTTPException, RequestValidationError, OperationalError, OSError, ImportError):
+    for fault in (HTTPException, RequestValidationError, LedgerDownError, OSError, ImportError):
         app.add_exception_handler(fault, _refused)
     return app
 
 
-def _health(visit: AnyVisit) -> dict[str, str]:
-    with visit.ledger.read() as tx:
-        tx.scalar(select(1))
+def _health(ctx: Context) -> dict[str, str]:
+    ctx.ledger.probe(writing=False)
     return {"status": "ok"}
 
 
-def _metrics(visit: AnyVisit) -> Response:
-    return Response(exposition(visit.ledger), media_type=CONTENT_TYPE_LATEST)
+def _metrics(ctx: Context) -> Response:
+    return Response(exposition(ctx.ledger), media_type=CONTENT_TYPE_LATEST)
 
 
-async def _sender(visit: AnyVisit) -> str:
-    return visit.visitor.name[:16]  # as long as an AE title
+async def _sender(ctx: Context) -> str:
+    return ctx.principal.name[:16]  # as long as an AE title
 
 
 def _with_reason(status: int, request: Request, error: Exception) -> Response:
@@ -86,6 +82,6 @@ def _refused(request: Request, error: Exception) -> Response:
         )
         return refusal(request, 422, "; ".join(faults))
     log_failure("A request", error)
-    if isinstance(error, OperationalError):
+    if isinstance(error, LedgerDownError):
         return refusal(request, 503, LEDGER_DOWN)
     return refusal(request, 500, describe(error))

@@ -1,6 +1,5 @@
-"""What every request passes first. Only the paths named here are open; the rest need a visitor."""
+"""What every request passes first. Only the paths named here are open; the rest need a login."""
 
-import threading
 from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlencode
@@ -8,14 +7,13 @@ from urllib.parse import urlencode
 from fastapi import HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
-from sqlalchemy.exc import OperationalError
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from node.admin import accounts
 from node.admin.accounts import Principal
-from node.ledger.database import Ledger
+from node.ledger.database import Ledger, LedgerDownError
 from node.ledger.schema.monitor import Access
 from node.monitor.rendering import LEDGER_DOWN, STOW_ROOT, is_page, refusal
 
@@ -42,8 +40,7 @@ def cookie_name(ledger: Ledger) -> str:
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, ledger: Ledger, warmed: threading.Event) -> None:
-        self._warmed = warmed
+    def __init__(self, app: ASGIApp, ledger: Ledger) -> None:
         self._app, self._ledger, self._settings = app, ledger, ledger.settings.monitor
         proxies = [str(network) for network in self._settings.proxies]
         self._forwarded = ProxyHeadersMiddleware(self._admit, proxies)  # type: ignore[arg-type]
@@ -74,7 +71,7 @@ class AuthMiddleware:
         request = Request(scope)
         try:
             answer = await self._turned_away(request)
-        except OperationalError:
+        except LedgerDownError:
             answer = refusal(request, 503, LEDGER_DOWN)
         if answer:
             await answer(scope, receive, send)
@@ -91,40 +88,38 @@ class AuthMiddleware:
             return refusal(request, 403, "The request came from another site.")
         if path in ("/healthz", "/login") or path.startswith("/static/"):
             return None
-        visitor = await run_in_threadpool(self._identify, request)
-        if visitor is None:
+        principal = await run_in_threadpool(self._identify, request)
+        if principal is None:
             if is_page(request) and not acts and LIVE_HEADER not in request.headers:
                 target = f"{path}?{request.url.query}".removesuffix("?")
                 return RedirectResponse(f"/login?{urlencode({'next': target})}", 303)
             answer = refusal(request, 401, "Log in, or send a token as `Authorization: Bearer`.")
             answer.headers["WWW-Authenticate"] = "Bearer"
             return answer
-        request.state.visitor = visitor
+        request.state.principal = principal
         given = request.headers.get(CSRF_HEADER, "").encode()
-        if acts and visitor.cookie and not compare_digest(given, visitor.csrf_token.encode()):
+        if acts and principal.cookie and not compare_digest(given, principal.csrf_token.encode()):
             return refusal(request, 403, "The page is out of date. Reload it and try again.")
-        if reason := _why_forbidden(visitor, path, acts):
+        if reason := _why_forbidden(principal, path, acts):
             return refusal(request, 403, reason)
-        if not self._warmed.is_set():
-            await run_in_threadpool(self._warmed.wait)
         return None
 
     def _identify(self, request: Request) -> Principal | None:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return accounts.visitor_with_token(self._ledger, token.strip())
+            return accounts.principal_with_token(self._ledger, token.strip())
         if cookie := request.cookies.get(cookie_name(self._ledger)):
             active = LIVE_HEADER not in request.headers
-            return accounts.visitor_with_cookie(self._ledger, cookie, active=active)
+            return accounts.principal_with_cookie(self._ledger, cookie, active=active)
         return None
 
 
-def _why_forbidden(visitor: Principal, path: str, acts: bool) -> str | None:
-    if visitor.access is Access.SENDER and not path.startswith(f"{STOW_ROOT}/"):
+def _why_forbidden(principal: Principal, path: str, acts: bool) -> str | None:
+    if principal.access is Access.SENDER and not path.startswith(f"{STOW_ROOT}/"):
         return f"This token can only send objects to {STOW_ROOT}."
-    if visitor.access is Access.METRICS and path != "/metrics":
+    if principal.access is Access.METRICS and path != "/metrics":
         return "This token can only read /metrics."
-    if visitor.access is Access.VIEWER and acts and path not in _OWN_ACCOUNT:
+    if principal.access is Access.VIEWER and acts and path not in _OWN_ACCOUNT:
         return "Your access is read-only."
     return None
 

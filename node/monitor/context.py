@@ -1,32 +1,36 @@
 """What a route is given: the ledger, and who is asking."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
 from fastapi import Depends, HTTPException, Path, Request
 from fastapi.responses import HTMLResponse
 
 from node.admin.accounts import Principal
 from node.admin.audit import AuditLogger
-from node.admin.detail import NotFoundError
-from node.admin.status import OPEN_WITHDRAWAL, count
+from node.admin.fields import LARGEST_ID
+from node.admin.status import review_counts
 from node.config import Settings
-from node.ledger.database import Ledger
-from node.ledger.schema.jobs import JobRow, Release
-from node.ledger.schema.monitor import WithdrawalRow
+from node.errors import NotFoundError
+from node.ledger.database import Ledger, Transaction
+from node.ledger.schema.base import Base
 from node.models.monitoring import ModelMonitor
-from node.monitor.fields import LARGEST_ID
 from node.monitor.rendering import render
 from node.monitor.throttle import Throttle
 from pipelines.registry import pipeline_names
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_Row = TypeVar("_Row", bound=Base)
 
 
 @dataclass(frozen=True)
 class Shared:
     ledger: Ledger
-    witness: AuditLogger
+    audit: AuditLogger
     throttle: Throttle
-    watcher: ModelMonitor
+    model_monitor: ModelMonitor
 
 
 @dataclass(frozen=True)
@@ -38,34 +42,53 @@ class RequestContext(Shared):
         return self.ledger.settings
 
     @property
-    def visitor(self) -> Principal:
-        visitor: Principal = self.request.state.visitor
-        return visitor
+    def principal(self) -> Principal:
+        principal: Principal = self.request.state.principal
+        return principal
 
     @property
     def actor(self) -> str:
-        return self.visitor.actor
+        return self.principal.actor
 
     @property
     def address(self) -> str:
         return self.request.client.host[:64] if self.request.client else "nowhere"
 
-    def page(self, template: str, /, **values: Any) -> HTMLResponse:
+    def find(self, table: type[_Row], row_id: int) -> _Row:
+        """The row that an address names, or else a 404."""
         with self.ledger.read() as tx:
-            held = count(tx, JobRow, JobRow.release == Release.HELD)
-            to_review = held + count(tx, WithdrawalRow, OPEN_WITHDRAWAL)
-        return render(self.request, template, to_review=to_review, **values)
+            return tx.find(table, row_id)
+
+    def read(
+        self, query: Callable[Concatenate[Transaction, _P], _T], *args: _P.args, **more: _P.kwargs
+    ) -> _T:
+        """Call one of `node.admin`'s queries, in a transaction of its own."""
+        with self.ledger.read() as tx:
+            return query(tx, *args, **more)
+
+    def command(
+        self,
+        act: Callable[Concatenate[Transaction, str, _P], None],
+        *args: _P.args,
+        **more: _P.kwargs,
+    ) -> None:
+        """Give the ledger one of its commands, in the name of whoever is asking."""
+        with self.ledger.write() as tx:
+            act(tx, self.actor, *args, **more)
+
+    def page(self, template: str, /, **values: Any) -> HTMLResponse:
+        return render(self.request, template, to_review=sum(self.read(review_counts)), **values)
 
 
-async def _visit(request: Request) -> RequestContext:
+async def _context(request: Request) -> RequestContext:
     return RequestContext(**vars(request.app.state.shared), request=request)
 
 
-async def _admin_visit(request: Request) -> RequestContext:
-    visit = await _visit(request)
-    if not visit.visitor.is_admin:
+async def _admin_context(request: Request) -> RequestContext:
+    ctx = await _context(request)
+    if not ctx.principal.is_admin:
         raise HTTPException(403, "Only an admin may see this.")
-    return visit
+    return ctx
 
 
 async def _installed(pipeline: str) -> str:
@@ -74,7 +97,7 @@ async def _installed(pipeline: str) -> str:
     return pipeline
 
 
-AnyVisit = Annotated[RequestContext, Depends(_visit)]
-AdminVisit = Annotated[RequestContext, Depends(_admin_visit)]
+Context = Annotated[RequestContext, Depends(_context)]
+AdminContext = Annotated[RequestContext, Depends(_admin_context)]
 PathId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 PipelineName = Annotated[str, Depends(_installed)]

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from node.admin.activity import read_activity
-from node.admin.alerts import Level, concerns
-from node.admin.status import read_status
+from node.admin.alerts import Level, read_overview
 from node.ledger.database import Ledger
 
 
 def exposition(ledger: Ledger) -> bytes:
     with ledger.read() as tx:
-        status, day = read_status(tx, ledger.settings), read_activity(tx).whole
-    registry = CollectorRegistry()
+        overview, day = read_overview(tx, ledger.settings), read_activity(tx).whole
+    status, registry = overview.status, CollectorRegistry()
 
     def gauge(name: str, what: str, value: float | None) -> None:
         Gauge(f"coread_{name}", what, registry=registry).set(value or 0)
@@ -26,7 +25,7 @@ def exposition(ledger: Ledger) -> bytes:
             family.labels(*key).set(value or 0)
 
     pipelines, destinations = status.pipelines, status.destinations
-    levels = [concern.level for concern in concerns(status, ledger.settings)]
+    levels = [alert.level for alert in overview.attention]
     alerts = {(alert.pipeline, alert.kind) for alert in status.model_alerts}
     # fmt: off
     gauges("processes", "Processes that are alive", "role",

@@ -44,8 +44,8 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         query = {**request.query_params, "before": None, **changes}
         return f"?{urlencode({key: value for key, value in query.items() if value})}"
 
-    visitor = getattr(request.state, "visitor", None)
-    common = {"visitor": visitor, "admin": visitor and visitor.is_admin, "here": here}
+    principal = getattr(request.state, "principal", None)
+    common = {"principal": principal, "admin": principal and principal.is_admin, "here": here}
     common |= {"path": request.scope["path"], "now": time.time(), "to_review": 0}
     return HTMLResponse(
         templates().get_template(f"{template}.html").render(common | values), status

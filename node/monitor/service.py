@@ -6,8 +6,7 @@ import socket
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from importlib import import_module
+from contextlib import closing
 
 import uvicorn
 
@@ -20,19 +19,12 @@ from node.logs import log
 from node.models.monitoring import ModelMonitor
 from node.monitor.app import create_app
 from node.monitor.context import Shared
-from node.monitor.rendering import templates
 from node.monitor.throttle import Throttle
 from node.receive.uploads import Uploads
 from node.spool.scratch import scratch_dir
-from pipelines.errors import InputError
-from pipelines.registry import pipeline_names
 
 _MAX_CONNECTIONS = 500
 _CHECK_UPLOADS_EVERY_S = 10
-_LATE_IMPORTS = (
-    *("node.admin.marking", "node.admin.dry_run", "node.models.status"),
-    *("node.net.dimse.archive", "node.net.web.archive"),
-)
 
 
 class _Server(uvicorn.Server):
@@ -54,15 +46,14 @@ def run(
     monitor = settings.monitor
     tls = monitor.tls.context() if monitor.tls else None
     shared = Shared(ledger, AuditLogger(ledger), Throttle(ledger.clock), ModelMonitor(ledger))
-    uploads, warmed = Uploads(ledger), threading.Event()
+    uploads = Uploads(ledger)
 
     def announce() -> None:
         log.info("Monitor: %s", monitor.url)
         if (path := accounts.first_password_path(settings)).exists():
             log.info("Log in as %s; the password is in %s", accounts.FIRST_USER, path)
         ready()
-        threading.Thread(target=_warm, args=(settings, warmed), daemon=True).start()
-        threading.Thread(target=shared.watcher.run, args=(stop,), daemon=True).start()
+        threading.Thread(target=shared.model_monitor.run, args=(stop,), daemon=True).start()
 
     def wait() -> None:
         while not stop.wait(_CHECK_UPLOADS_EVERY_S) and not uploads.broken:
@@ -78,7 +69,7 @@ def run(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         shutil.rmtree(scratch_dir(settings))
         config = uvicorn.Config(
-            create_app(shared, uploads, warmed),
+            create_app(shared, uploads),
             log_config=None,
             access_log=False,  # a search's address holds a patient's name
             proxy_headers=False,
@@ -94,19 +85,3 @@ def run(
         pool.submit(_Server(config, announce, wait).run, [listener]).result()
         if uploads.broken:  # the next receiver to look recovers its inbox
             raise RuntimeError("The thread that records arrivals has died")
-
-
-def _warm(settings: Settings, warmed: threading.Event) -> None:
-    """Load what the pages need. Requests wait, as racing imports can see half-made modules."""
-    try:
-        from node.models.outcomes import active_card
-
-        for module in _LATE_IMPORTS:
-            import_module(module)
-        for template in templates().list_templates():
-            templates().get_template(template)
-        for name in pipeline_names():
-            with suppress(ImportError, InputError, OSError):  # the models page says so
-                active_card(settings, name)
-    finally:
-        warmed.set()

@@ -31,7 +31,7 @@ PAGES = ("/", "/studies", "/jobs", "/studies/1", "/review", "/models", "/intake"
 ADMIN_PAGES = ("/access", "/audit", "/setup/checks", "/studies/1/mark", "/studies/1/erase")
 
 
-def test_every_operation_needs_a_visitor_and_only_admins_act(monitor):
+def test_every_operation_needs_a_principal_and_only_admins_act(monitor):
     stranger, viewer = monitor.client(), monitor.with_token(Access.VIEWER)
     narrow = [monitor.with_token(Access.METRICS), monitor.with_token(Access.SENDER)]
     schema = viewer.get("/api/openapi.json").json()
@@ -236,7 +236,7 @@ def test_behind_a_proxy_only_it_gets_in_and_is_believed(tmp_path):
     ledger = new_ledger(tmp_path, monitor={"host": "0.0.0.0", "proxies": ["192.0.2.0/28"]})
     accounts.add_user(ledger, "test", "ann", Access.ADMIN, PASSWORD)
     shared = Shared(ledger, None, throttle.Throttle(time.time), None)
-    app = create_app(shared, Uploads(ledger), threading.Event())
+    app = create_app(shared, Uploads(ledger))
     forwarded = {"X-Forwarded-For": "10.0.0.1, 198.51.100.7", "X-Forwarded-Proto": "https"}
 
     def log_in(peer):

@@ -224,8 +224,8 @@ def test_rules_are_tried_then_a_pipeline_run_and_its_prior_chosen(page, service,
     press(page, "Run now", "Ended the wait of 1 job")
     assert service.settled(case.uid)[0].state == "declined"
     page.get_by_role("link", name="Try the rules").click()
-    expect(page.locator("#verdict-volume")).to_contain_text("Yes, as it was sent to COREAD_VOLUME")
-    expect(page.locator("#verdict-follow")).to_contain_text("No.")
+    expect(page.locator("#dry-run-volume")).to_contain_text("Yes, as it was sent to COREAD_VOLUME")
+    expect(page.locator("#dry-run-follow")).to_contain_text("No.")
     page.go_back()
     page.get_by_label("Pipeline to run").select_option("follow")
     press(page, "Run pipeline", "Asked for follow on 1 study")
@@ -262,7 +262,7 @@ def test_a_model_is_activated_and_rolled_back(page, service, tmp_path):
         save_bundle(replace(shipped, card=card), tmp_path / name)
         ids[name] = store.install(tmp_path / name).id
     page.goto("/models")
-    page.locator("#shelf-habitat a").click()
+    page.locator("#models-habitat a").click()
     press(page, f"Activate {ids['uncited']}", "cite no source", sure=True)
     press(page, f"Activate {ids['ours']}", "habitat now uses ours", sure=True)
     assert store.active_id("habitat") == ids["ours"]

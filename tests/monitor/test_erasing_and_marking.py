@@ -8,6 +8,7 @@ from pydicom import dcmread
 
 from node.admin import marking
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
+from node.ledger.studies.marks import remove_marks
 from node.receive.receiver import store_object
 from node.route.checking import check_study
 from node.route.stored import load_study
@@ -57,7 +58,7 @@ def test_a_line_between_two_dots_on_the_screen_joins_them_in_the_patient(tmp_pat
 
     with pytest.raises(InputError, match="has changed"):
         marking.save_mark(ledger, "ann", series, 1, [0, 0, 1, 1], "alt")
-    marking.remove_marks(ledger, "ann", row.id)
+    remove_marks(ledger, "ann", row.id)
     assert not load_study(ledger, row.id).study.annotations
     assert not study.annotations[0].path.exists()
     (after,) = rows(ledger, StudyRow)

@@ -7,11 +7,10 @@ import pytest
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
-from node.admin.alerts import concerns
+from node.admin.alerts import read_overview
 from node.admin.erase import erase_patient
 from node.admin.listing import StudyFilter, list_studies
-from node.admin.status import read_status
-from node.admin.withdraw import confirm_removal
+from node.ledger.commands import confirm_removal
 from node.ledger.schema.jobs import FindingsRow, JobRow, Release
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, StudyRow
@@ -63,7 +62,7 @@ def note(datasets, code):
 
 def tasks(site):
     with site.ledger.read() as tx:
-        found = concerns(read_status(tx, site.ledger.settings), site.ledger.settings)
+        found = read_overview(tx, site.ledger.settings).attention
     return [one.text for one in found if one.level == "task"]
 
 
@@ -229,7 +228,8 @@ def test_a_corrected_patient_is_followed_and_the_former_can_be_erased(
         (found,) = list_studies(tx, StudyFilter(q=former))
     with pytest.raises(InputError, match="Confirm its removal"):
         erase_patient(site.ledger, "admin", [found.study.id], former)
-    confirm_removal(site.ledger, "admin", rows(site.ledger, WithdrawalRow)[0].id)
+    with site.ledger.write() as tx:
+        confirm_removal(tx, "admin", rows(site.ledger, WithdrawalRow)[0].id)
     assert former in spooled_patients(site)
     erase_patient(site.ledger, "admin", [found.study.id], former)
     assert spooled_patients(site) == {site.patient_id}

@@ -66,6 +66,9 @@ class WithdrawalRow(Base):
     confirmed_at: Mapped[float | None] = mapped_column(index=True)
 
 
+OPEN_WITHDRAWAL = WithdrawalRow.confirmed_at.is_(None)
+
+
 class MarkRow(Base):
     """An object of a study that was drawn in the monitor."""
 

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -7,27 +6,22 @@ from pydantic import Field
 
 from node.admin import checks
 from node.admin.activity import Activity, Span, read_activity
-from node.admin.alerts import Alert, concerns
+from node.admin.alerts import Overview, read_overview
 from node.admin.configuration import in_force
-from node.admin.detail import NotFoundError
-from node.admin.erase import delete_quarantined, find_quarantined
-from node.admin.status import ServiceStatus, read_status
+from node.admin.fields import Fields, Name, RowId
 from node.admin.withdraw import destination_named
+from node.errors import NotFoundError
 from node.ledger.commands import set_paused
 from node.ledger.schema.operations import Pausable
-from node.monitor.api import Answer, attachment
-from node.monitor.context import AdminVisit, AnyVisit, PathId
-from node.monitor.fields import Fields, Name, RowId
+from node.ledger.schema.studies import QuarantineRow
+from node.ledger.studies.erasure import delete_quarantined
+from node.monitor.api.answer import Answer, DocumentedRoute, attachment
+from node.monitor.context import AdminContext, Context, PathId
+from node.spool.files import Spool
 from pipelines.registry import pipeline_names
 from pipelines.wording import counted
 
-router = APIRouter(tags=["Service"])
-
-
-@dataclass(frozen=True)
-class Overview:
-    attention: list[Alert]
-    status: ServiceStatus
+router = APIRouter(tags=["Service"], route_class=DocumentedRoute)
 
 
 class Pause(Fields):
@@ -44,55 +38,58 @@ class Files(Fields):
     ids: list[RowId] = Field(min_length=1, max_length=500)
 
 
-@router.get("/status", summary="The service's state, and what needs a person")
-def status(visit: AnyVisit) -> Overview:
-    with visit.ledger.read() as tx:
-        state = read_status(tx, visit.settings)
-    return Overview(concerns(state, visit.settings), state)
+@router.get("/status")
+def status(ctx: Context) -> Overview:
+    """The service's state, and what needs a person."""
+    return ctx.read(read_overview, ctx.settings)
 
 
-@router.get("/activity", summary="Throughput and turnaround")
-def activity(visit: AnyVisit, span: Span = Span.DAY) -> Activity:
-    with visit.ledger.read() as tx:
-        return read_activity(tx, span)
+@router.get("/activity")
+def activity(ctx: Context, span: Span = Span.DAY) -> Activity:
+    """Throughput and turnaround."""
+    return ctx.read(read_activity, span)
 
 
-@router.post("/pauses", summary="Pause or resume a pipeline or a destination")
-def pause(visit: AdminVisit, body: Pause) -> Answer:
+@router.post("/pauses")
+def pause(ctx: AdminContext, body: Pause) -> Answer:
+    """Pause or resume a pipeline or a destination."""
     if body.kind is Pausable.PIPELINE and body.name not in pipeline_names():
         raise NotFoundError("No pipeline has that name.")
     if body.kind is Pausable.DESTINATION:
-        destination_named(visit.settings, body.name)
-    with visit.ledger.write() as tx:
-        set_paused(tx, visit.actor, body.kind, body.name, paused=body.paused)
+        destination_named(ctx.settings, body.name)
+    ctx.command(set_paused, body.kind, body.name, paused=body.paused)
     return Answer(f"{'Paused' if body.paused else 'Resumed'} {body.name}.")
 
 
-@router.post("/echo", summary="Echo a destination")
-def echo(visit: AdminVisit, body: Named) -> Answer:
-    return Answer(checks.echo(visit.settings, destination_named(visit.settings, body.name)))
+@router.post("/echo")
+def echo(ctx: AdminContext, body: Named) -> Answer:
+    """Echo a destination."""
+    return Answer(checks.echo(ctx.settings, destination_named(ctx.settings, body.name)))
 
 
-@router.get("/checks", summary="Run the checks of coread doctor")
-def run_checks(visit: AdminVisit) -> list[checks.Check]:
-    return checks.run_checks(visit.settings)
+@router.get("/checks")
+def run_checks(ctx: AdminContext) -> list[checks.Check]:
+    """Run the checks of coread doctor."""
+    return checks.run_checks(ctx.settings)
 
 
-@router.get("/configuration", summary="The configuration in force, without its secrets")
-def configuration(visit: AdminVisit) -> dict[str, Any]:
-    return in_force(visit.settings)
+@router.get("/configuration")
+def configuration(ctx: AdminContext) -> dict[str, Any]:
+    """The configuration in force, without its secrets."""
+    return in_force(ctx.settings)
 
 
-@router.get("/quarantine/{file_id}", summary="Download a quarantined file")
-def quarantined_file(visit: AdminVisit, file_id: PathId) -> Response:
-    with visit.ledger.write() as tx:
-        path = visit.settings.spool_dir / find_quarantined(tx, file_id).path
-        tx.note("downloaded", f"quarantined file {file_id}", actor=visit.actor)
+@router.get("/quarantine/{file_id}")
+def quarantined_file(ctx: AdminContext, file_id: PathId) -> Response:
+    """Download a quarantined file."""
+    path = ctx.settings.spool_dir / ctx.find(QuarantineRow, file_id).path
+    ctx.ledger.note("downloaded", f"quarantined file {file_id}", actor=ctx.actor)
     headers = attachment(f"quarantined-{file_id}.dcm")
     return FileResponse(path, media_type="application/dicom", headers=headers)
 
 
-@router.post("/quarantine/delete", summary="Delete quarantined files")
-def delete_files(visit: AdminVisit, body: Files) -> Answer:
-    delete_quarantined(visit.ledger, visit.actor, body.ids)
+@router.post("/quarantine/delete")
+def delete_files(ctx: AdminContext, body: Files) -> Answer:
+    """Delete quarantined files."""
+    ctx.command(delete_quarantined, Spool(ctx.settings.spool_dir), set(body.ids))
     return Answer(f"Deleted {counted(len(set(body.ids)), 'file')}.")

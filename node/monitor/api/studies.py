@@ -2,20 +2,24 @@ from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from node.admin import erase as erasing
+from node.admin.actions import apply_to_each
 from node.admin.detail import StudyDetail, read_study_detail
+from node.admin.dry_run import DryRunResult, stored_study, try_rules
+from node.admin.fields import LARGEST_ID, Fields, Name, RowId
 from node.admin.listing import ListedStudy, StudyFilter, list_studies
+from node.admin.marking import StackReference, forget_images, save_mark, slice_name, slice_png
 from node.ledger import commands
 from node.ledger.studies import holdings
-from node.monitor.api import Answer
-from node.monitor.context import AdminVisit, AnyVisit, PathId
-from node.monitor.fields import LARGEST_ID, Fields, Name, RowId
-from pipelines.errors import InputError
+from node.ledger.studies.erasure import NO_ID
+from node.ledger.studies.marks import remove_marks
+from node.monitor.api.answer import Answer, DocumentedRoute
+from node.monitor.context import AdminContext, Context, PathId
 from pipelines.wording import counted
 
-router = APIRouter(tags=["Studies"])
+router = APIRouter(tags=["Studies"], route_class=DocumentedRoute)
 
 Count = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -31,7 +35,7 @@ class Ask(Studies):
 
 
 class Erase(Studies):
-    confirm: Name = Field(description=f"The Patient ID, or `{erasing.NO_ID}` if there is none.")
+    confirm: Name = Field(description=f"The Patient ID, or `{NO_ID}` if there is none.")
 
 
 class SliceRequest(Fields):
@@ -55,53 +59,54 @@ class Caliper(SliceRequest):
     pipeline: Name
 
 
-@router.get("/studies", summary="Search the studies")
-def studies(visit: AnyVisit, wanted: Annotated[StudyFilter, Query()]) -> list[ListedStudy]:
-    with visit.ledger.read() as tx:
-        found = list_studies(tx, wanted)
-    visit.witness.saw_listed(visit.actor, (one.study.id for one in found))
+@router.get("/studies")
+def studies(ctx: Context, wanted: Annotated[StudyFilter, Query()]) -> list[ListedStudy]:
+    """Search the studies."""
+    found = ctx.read(list_studies, wanted)
+    ctx.audit.saw_listed(ctx.actor, (one.study.id for one in found))
     return found
 
 
-@router.get("/studies/{study_id}", summary="A study with its jobs, results and timeline")
-def study(visit: AnyVisit, study_id: PathId) -> StudyDetail:
-    with visit.ledger.read() as tx:
-        detail = read_study_detail(tx, study_id)
-    visit.witness.saw(visit.actor, study_id)
+@router.get("/studies/{study_id}")
+def study(ctx: Context, study_id: PathId) -> StudyDetail:
+    """A study with its jobs, results and timeline."""
+    detail = ctx.read(read_study_detail, study_id)
+    ctx.audit.saw(ctx.actor, study_id)
     return detail
 
 
-@router.get("/studies/{study_id}/rules", summary="Try the rules on a study", response_model=None)
-def rules(visit: AnyVisit, study_id: PathId) -> object:
-    from node.admin.dry_run import stored_study, try_rules
-
-    verdicts = try_rules(visit.ledger, stored_study(visit.ledger, study_id))
-    visit.witness.saw(visit.actor, study_id)
-    return verdicts
-
-
-@router.post("/studies/ask", summary="Run a pipeline on studies")
-def ask(visit: AdminVisit, body: Ask) -> Answer:
-    return _each(visit, body, f"Asked for {body.pipeline} on", commands.ask, body.pipeline)
+@router.get("/studies/{study_id}/rules", response_model=None)
+def rules(ctx: Context, study_id: PathId) -> object:
+    """Try the rules on a study."""
+    results = try_rules(ctx.ledger, stored_study(ctx.ledger, study_id))
+    ctx.audit.saw(ctx.actor, study_id)
+    return TypeAdapter(list[DryRunResult]).dump_python(results, mode="json", by_alias=True)
 
 
-@router.post("/studies/run-now", summary="End the quiet period and every wait, and route again")
-def run_now(visit: AdminVisit, body: Studies) -> Answer:
-    return _each(visit, body, "Going on at once with", commands.run_now)
+@router.post("/studies/ask")
+def ask(ctx: AdminContext, body: Ask) -> Answer:
+    """Run a pipeline on studies."""
+    return _each(ctx, body, f"Asked for {body.pipeline} on", commands.ask, body.pipeline)
 
 
-@router.post("/studies/dismiss-strays", summary="Close the task about another patient's objects")
-def dismiss_strays(visit: AdminVisit, body: Studies) -> Answer:
-    return _each(visit, body, "Dismissed the strays of", holdings.dismiss_strays)
+@router.post("/studies/run-now")
+def run_now(ctx: AdminContext, body: Studies) -> Answer:
+    """End the quiet period and every wait, and route again."""
+    return _each(ctx, body, "Going on at once with", commands.run_now)
 
 
-@router.post("/studies/erase", summary="Erase a patient's studies from this node")
-def erase(visit: AdminVisit, body: Erase) -> Answer:
-    from node.admin.marking import forget_images
+@router.post("/studies/dismiss-strays")
+def dismiss_strays(ctx: AdminContext, body: Studies) -> Answer:
+    """Close the task about another patient's objects."""
+    return _each(ctx, body, "Dismissed the strays of", holdings.dismiss_strays)
 
-    done = erasing.erase_patient(visit.ledger, visit.actor, body.ids, body.confirm)
+
+@router.post("/studies/erase")
+def erase(ctx: AdminContext, body: Erase) -> Answer:
+    """Erase a patient's studies from this node."""
+    done = erasing.erase_patient(ctx.ledger, ctx.actor, body.ids, body.confirm)
     forget_images()
-    visit.watcher.wake()
+    ctx.model_monitor.wake()
     files = counted(done.quarantined_files, "quarantined file")
     busy = "The ledger was busy, so its journal keeps old pages until it is next overwritten."
     message = f"Erased {counted(done.studies, 'study', 'studies')} and {files}."
@@ -110,48 +115,40 @@ def erase(visit: AdminVisit, body: Erase) -> Answer:
     return Answer(message, [] if done.journal_cleared else [busy], "/studies")
 
 
-@router.get("/studies/{study_id}/slice.png", summary="A slice, in radiological orientation")
-def picture(visit: AdminVisit, study_id: PathId, at: Annotated[Picture, Query()]) -> Response:
-    """The `Image-Name` header has the number that a viewer shows, such as `image 17`."""
-    from node.admin.marking import StackReference, slice_name, slice_png
+@router.get("/studies/{study_id}/slice.png")
+def picture(ctx: AdminContext, study_id: PathId, at: Annotated[Picture, Query()]) -> Response:
+    """A slice, in radiological orientation.
 
+    The `Image-Name` header has the number that a viewer shows, such as `image 17`.
+    """
     window = None if at.black is None or at.white is None else (at.black, at.white)
     series = StackReference(study_id, at.revision, at.stack)
-    png = slice_png(visit.ledger, series, at.index, window)
-    name = slice_name(visit.ledger, series, at.index)
-    visit.witness.saw(visit.actor, study_id, "images")
+    png = slice_png(ctx.ledger, series, at.index, window)
+    name = slice_name(ctx.ledger, series, at.index)
+    ctx.audit.saw(ctx.actor, study_id, "images")
     return Response(png, media_type="image/png", headers={"Image-Name": name})
 
 
-@router.post("/studies/{study_id}/marks", summary="Mark a lesion, and ask for a pipeline")
-def mark(visit: AdminVisit, study_id: PathId, body: Caliper) -> Answer:
-    from node.admin.marking import StackReference, save_mark
-
-    series, ends = (
-        StackReference(study_id, body.revision, body.stack),
-        [body.x1, body.y1, body.x2, body.y2],
-    )
-    length_mm = save_mark(visit.ledger, visit.actor, series, body.index, ends, body.pipeline)
+@router.post("/studies/{study_id}/marks")
+def mark(ctx: AdminContext, study_id: PathId, body: Caliper) -> Answer:
+    """Mark a lesion, and ask for a pipeline."""
+    series = StackReference(study_id, body.revision, body.stack)
+    ends = [body.x1, body.y1, body.x2, body.y2]
+    length_mm = save_mark(ctx.ledger, ctx.actor, series, body.index, ends, body.pipeline)
     message = f"Saved a {length_mm:.0f} mm mark, and asked for {body.pipeline}."
     return Answer(message, location=f"/studies/{study_id}")
 
 
-@router.post("/studies/{study_id}/marks/remove", summary="Remove the marks that were drawn here")
-def unmark(visit: AdminVisit, study_id: PathId) -> Answer:
-    from node.admin.marking import remove_marks
-
-    remove_marks(visit.ledger, visit.actor, study_id)
+@router.post("/studies/{study_id}/marks/remove")
+def unmark(ctx: AdminContext, study_id: PathId) -> Answer:
+    """Remove the marks that were drawn here."""
+    remove_marks(ctx.ledger, ctx.actor, study_id)
     return Answer("Removed the marks. A result that rested on them is replaced or withdrawn.")
 
 
 def _each(
-    visit: AdminVisit, body: Studies, did: str, command: Callable[..., None], *extra: str
+    ctx: AdminContext, body: Studies, did: str, command: Callable[..., None], *extra: str
 ) -> Answer:
-    ids, problems = sorted(set(body.ids)), []
-    for study_id in ids:
-        try:
-            with visit.ledger.write() as tx:
-                command(tx, visit.actor, study_id, *extra)
-        except InputError as error:
-            problems.append(str(error))
+    ids = set(body.ids)
+    problems = apply_to_each(ctx.ledger, ids, lambda tx, one: command(tx, ctx.actor, one, *extra))
     return Answer.of_many(did, len(ids), problems, "study", "studies")

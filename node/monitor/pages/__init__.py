@@ -1,9 +1,7 @@
 """The server-rendered pages. They only read: their buttons call the API."""
 
-from fastapi import APIRouter
+from node.monitor.pages import access, models, service, studies
 
+__all__ = ["ROUTERS"]
 
-def routers() -> list[APIRouter]:
-    from node.monitor.pages import access, models, service, studies
-
-    return [module.router for module in (service, studies, models, access)]
+ROUTERS = [module.router for module in (service, studies, models, access)]

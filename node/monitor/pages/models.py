@@ -1,7 +1,9 @@
 from fastapi import APIRouter, Response
 
 from node.logs import describe
-from node.monitor.context import AnyVisit, PipelineName
+from node.models.outcomes import classes
+from node.models.status import read_model_status
+from node.monitor.context import Context, PipelineName
 from pipelines.errors import InputError
 from pipelines.registry import pipeline_names
 
@@ -9,23 +11,18 @@ router = APIRouter()
 
 
 @router.get("/models")
-def models(visit: AnyVisit) -> Response:
-    from node.models.status import read_shelf
-
-    shelves, faults = [], {}
+def models(ctx: Context) -> Response:
+    statuses, faults = [], {}
     for name in pipeline_names():
         try:
-            shelves.append(read_shelf(visit.ledger, name))
+            statuses.append(read_model_status(ctx.ledger, name))
         except (ImportError, InputError, OSError) as error:
             faults[name] = describe(error)
-    return visit.page("models", shelves=shelves, faults=faults)
+    return ctx.page("models", statuses=statuses, faults=faults)
 
 
 @router.get("/models/{pipeline}")
-def model(visit: AnyVisit, pipeline: PipelineName) -> Response:
-    from node.models.outcomes import classes
-    from node.models.status import read_shelf
-
-    shelf = read_shelf(visit.ledger, pipeline)
-    visit.watcher.wake()
-    return visit.page("model", shelf=shelf, classes=classes(visit.settings, pipeline))
+def model(ctx: Context, pipeline: PipelineName) -> Response:
+    model_status = read_model_status(ctx.ledger, pipeline)
+    ctx.model_monitor.wake()
+    return ctx.page("model", model_status=model_status, classes=classes(ctx.settings, pipeline))

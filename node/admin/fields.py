@@ -1,4 +1,4 @@
-"""Bounded types for what requests carry."""
+"""Bounded types for what people and scripts send."""
 
 from typing import Annotated, Any
 
