@@ -23,8 +23,8 @@ from playwright.sync_api import Error, sync_playwright
 from pydicom import dcmread
 
 from node.results.wording import RESEARCH_NOTICE
-from pipelines.encoding.concepts import MEASUREMENT_REPORT
 from pipelines.imaging.reading import read_studies
+from pipelines.regions.concepts import MEASUREMENT_REPORT
 from pipelines.registry import load_pipeline, pipeline_names
 from pipelines.skin.phantom import draw_capture
 from pipelines.skin.vocabulary import MEASURES

@@ -2,63 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
-from pydicom import Dataset
+from highdicom.sr import ContentItem
 
 from node.results.context import ResultContext
 from node.results.wording import series_description
-from pipelines.encoding import concepts
-from pipelines.encoding.elements import Item
-from pipelines.encoding.source import INHERITED, SourceObject, read_only
+from pipelines.dicom.source import INHERITED, SourceObject, read_only
+from pipelines.dicom.writing import NewObject
 from pipelines.errors import InputError
 from pipelines.findings import PRIVATE_SCHEME, Findings
 from pipelines.identity import PRODUCT, VERSION, derived_uid, result_uid
 from pipelines.imaging.objects import PHANTOM_MARKER
-from pipelines.imaging.study import Frame, Instance, Study
+from pipelines.imaging.study import Instance, Study
+from pipelines.regions import concepts
+from pipelines.regions.writers.content import coded
+from pipelines.regions.writers.report import language_and_observer
 
 _FIRST_SERIES_NUMBER = 9001
 _SERIES_PER_EDITION = 100
 _LARGEST_INTEGER_STRING = 2**31 - 1
 
 
-class Reference(NamedTuple):
-    """An object that a result points to."""
-
-    series_uid: str
-    sop_class_uid: str
-    sop_uid: str
-
-    @classmethod
-    def to(cls, target: Instance | Dataset) -> Reference:
-        if isinstance(target, Dataset):
-            return cls(target.SeriesInstanceUID, target.SOPClassUID, target.SOPInstanceUID)
-        return cls(target.series_uid, target.sop_class_uid, target.sop_uid)
-
-    def item(self) -> Item:
-        return {
-            "ReferencedSOPClassUID": self.sop_class_uid,
-            "ReferencedSOPInstanceUID": self.sop_uid,
-        }
-
-
-def frame_item(frame: Frame) -> Item:
-    return Reference.to(frame.instance).item() | {"ReferencedFrameNumber": frame.number}
-
-
-def by_series(references: Iterable[Reference], keyword: str) -> list[Item]:
-    """Referenced Series Sequence items, each with its objects under `keyword`."""
-    series: dict[str, list[Item]] = {}
-    for reference in dict.fromkeys(references):
-        series.setdefault(reference.series_uid, []).append(reference.item())
-    return [{"SeriesInstanceUID": uid, keyword: items} for uid, items in series.items()]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Algorithm:
+    """The pipeline and model that made a result."""
+
     name: str
     versions: tuple[str, ...]
     device_uid: str
@@ -67,6 +37,8 @@ class Algorithm:
 
 @dataclass(frozen=True, kw_only=True)
 class Author:
+    """What the objects of one result share: their source, title, algorithm, time and UIDs."""
+
     source: SourceObject
     title: str
     algorithm: Algorithm
@@ -98,46 +70,20 @@ class Author:
             is_phantom=context.study.is_phantom,
         )
 
-    @property
-    def study_uid(self) -> str:
-        return str(self.source.header.get("StudyInstanceUID", ""))
-
     def uid(self, *parts: object) -> str:
         return result_uid(self.uid_seed, *parts)
 
-    def dataset(
-        self,
-        item: Item,
-        *,
-        sop_class_uid: str,
-        modality: str,
-        series_offset: int,
-        description: str,
-        number: int = 1,
-    ) -> Dataset:
-        """One whole object. `series_offset` tells the result's series apart and orders them."""
-        created = self.created.astimezone(self.source.time_zone)
-        day, time = f"{created:%Y%m%d}", f"{created:%H%M%S}"
-        common: Item = {
-            "SOPClassUID": sop_class_uid,
-            "SOPInstanceUID": self.uid("instance", series_offset, number),
-            "InstanceNumber": number,
-            "InstanceCreationDate": day,
-            "InstanceCreationTime": time,
-            "ContentDate": day,
-            "ContentTime": time,
-            "Modality": modality,
-            "SeriesInstanceUID": self.uid("series", series_offset),
-            "SeriesNumber": self.first_series_number + series_offset,
-            "SeriesDescription": series_description(self.title, description, self.edition),
-            "SeriesDate": day,
-            "SeriesTime": time,
-            "Manufacturer": PRODUCT,
+    def observer(self) -> list[ContentItem]:
+        return language_and_observer(self.algorithm.device_uid, self.title, self.algorithm.name)
+
+    def new(self, series_offset: int, description: str, number: int = 1) -> NewObject:
+        """Begin an object. `series_offset` tells the result's series apart and orders them."""
+        equipment = {
             "ManufacturerModelName": self.algorithm.name,
             "DeviceSerialNumber": self.algorithm.device_uid,
             "SoftwareVersions": [VERSION, PHANTOM_MARKER] if self.is_phantom else VERSION,
             "ContributingEquipmentSequence": {
-                "PurposeOfReferenceCodeSequence": concepts.PROCESSING_EQUIPMENT,
+                "PurposeOfReferenceCodeSequence": coded(concepts.PROCESSING_EQUIPMENT),
                 "Manufacturer": PRODUCT,
                 "ManufacturerModelName": self.algorithm.name,
                 "SoftwareVersions": self.algorithm.versions,
@@ -150,10 +96,16 @@ class Author:
                 "CodingSchemeName": f"{PRODUCT} concepts",
             },
         }
-        if modality == "PR":  # a presentation state has its own date and time
-            common |= {"ContentDate": None, "ContentTime": None}
-            common |= {"PresentationCreationDate": day, "PresentationCreationTime": time}
-        return self.source.dataset(common | item)
+        return NewObject(
+            source=self.source,
+            sop_uid=self.uid("instance", series_offset, number),
+            series_uid=self.uid("series", series_offset),
+            series_number=self.first_series_number + series_offset,
+            description=series_description(self.title, description, self.edition),
+            created=self.created.replace(microsecond=0),
+            instance_number=number,
+            equipment=equipment,
+        )
 
 
 def _identifying_instance(findings: Findings, study: Study) -> Instance:

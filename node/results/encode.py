@@ -5,19 +5,24 @@ from __future__ import annotations
 from collections.abc import Collection
 from itertools import count
 
+from highdicom.spatial import is_multiframe_image
+
 from node.results import wording
-from node.results.author import Author, Reference
+from node.results.author import Author
 from node.results.context import ResultContext, ResultObject
+from node.results.drawing import pages
 from node.results.kinds import DEFAULT_KINDS, ResultKind
 from node.results.objects.key_image import key_images
 from node.results.objects.key_objects import key_object_selection
+from node.results.objects.outlines import as_presentation_state, as_segmentation
 from node.results.objects.parametric_map import parametric_map
-from node.results.objects.presentation_state import presentation_state
 from node.results.objects.report import report
-from node.results.objects.segmentation import segmentation
 from node.results.outlines import outlined_stacks
-from pipelines.encoding import concepts
+from pipelines.dicom.writing import stand_in
 from pipelines.findings import Findings
+from pipelines.imaging.study import Frame
+from pipelines.regions import concepts
+from pipelines.regions.writers.frames import reference_to
 
 __all__ = ["ResultObject", "encode_findings", "encode_refusal", "warm"]
 
@@ -28,7 +33,7 @@ _KEY_IMAGE_SERIES, _REPORT_SERIES, _KEY_OBJECTS_SERIES, _FIRST_STACK_SERIES = ra
 def encode_findings(
     findings: Findings, context: ResultContext, kinds: Collection[ResultKind] = DEFAULT_KINDS
 ) -> list[ResultObject]:
-    """Those of `kinds` that the findings have content for, each after the objects it refers to.
+    """Build those of `kinds` that the findings have content for, each after those it refers to.
 
     The same arguments give the same bytes. The report refers to the SEG only if both are asked for.
     """
@@ -38,16 +43,15 @@ def encode_findings(
 def encode_refusal(
     reason: str, advice: str, context: ResultContext, kinds: Collection[ResultKind] = DEFAULT_KINDS
 ) -> list[ResultObject]:
-    """A short report and key image that say why there is no analysis and what to do."""
+    """Build a short report and key image that say why there is no analysis and what to do."""
     findings = Findings(summary=f"{wording.REFUSAL}. {reason}")
     return _encode(findings, context, kinds, advice=advice)
 
 
 def warm() -> None:
-    """Load the fonts and libraries that drawing needs, so that a worker's first job is not slow."""
-    from node.results.drawing import pages
-
+    """Load fonts and highdicom's tables of the standard, so that a first job is not slow."""
     pages.warm()
+    is_multiframe_image(stand_in())
 
 
 def _encode(
@@ -64,7 +68,7 @@ def _encode(
 
     if ResultKind.SEG in kinds:
         results += (
-            ResultObject(ResultKind.SEG, segmentation(each, author, offset))
+            ResultObject(ResultKind.SEG, as_segmentation(each, author, offset))
             for each, offset in zip(outlined, seg_offsets, strict=True)
         )
     if ResultKind.SR in kinds:
@@ -83,7 +87,7 @@ def _encode(
         results += (ResultObject(ResultKind.KEY_IMAGE, image) for image in images)
     if ResultKind.PRESENTATION_STATE in kinds:
         results += (
-            ResultObject(ResultKind.PRESENTATION_STATE, presentation_state(each, author, offset))
+            ResultObject(ResultKind.PRESENTATION_STATE, as_presentation_state(each, author, offset))
             for each, offset in zip(outlined, state_offsets, strict=True)
             if not all(outline.mask.is_empty for outline in each.outlines)
         )
@@ -95,12 +99,11 @@ def _encode(
     flagged = [region.image for region in findings.regions if region.flagged and region.image]
     if ResultKind.KEY_OBJECTS in kinds and flagged:
         dataset = key_object_selection(
+            author.new(_KEY_OBJECTS_SERIES, "flagged images"),
+            author,
             concepts.OF_INTEREST,
             " ".join([findings.summary, *wording.context_notes(context), wording.RESEARCH_NOTICE]),
-            dict.fromkeys(map(Reference.to, flagged), True),
-            author,
-            series_offset=_KEY_OBJECTS_SERIES,
-            description="flagged images",
+            {reference_to(Frame(image)): True for image in flagged},
         )
         results.append(ResultObject(ResultKind.KEY_OBJECTS, dataset))
     return results

@@ -11,32 +11,34 @@ from datetime import datetime
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
-from node.results.author import Algorithm, Author, Reference
+from node.results.author import Algorithm, Author
 from node.results.context import ResultObject
+from node.results.drawing.pages import Letterhead, draw_notice
 from node.results.kinds import ResultKind
 from node.results.objects.key_image import secondary_capture
 from node.results.objects.key_objects import key_object_selection
 from node.results.wording import WITHDRAWN
-from pipelines.encoding import concepts
-from pipelines.encoding.source import SourceObject
+from pipelines.dicom.source import SourceObject
+from pipelines.dicom.writing import Reference
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.study import Patient
+from pipelines.regions import concepts
 
 
 def encode_rejection_note(
     results: Sequence[Dataset], reason: str, created: datetime, *, unsafe: bool = False
 ) -> ResultObject:
-    """An IHE IOCM rejection note, which asks the archive to hide the objects.
+    """Build an IHE IOCM rejection note, which asks the archive to hide the objects.
 
     `unsafe` rejects them for patient safety, as for a wrong patient, rather than for quality.
     """
+    author = _author(results, created, reason, unsafe)
     dataset = key_object_selection(
+        author.new(0, "rejection note"),
+        author,
         concepts.REJECTED_FOR_SAFETY if unsafe else concepts.REJECTED_FOR_QUALITY,
         reason,
         {Reference.to(result): "Rows" in result for result in results},
-        _author(results, created, reason, unsafe),
-        series_offset=0,
-        description="rejection note",
     )
     return ResultObject(ResultKind.REJECTION_NOTE, dataset)
 
@@ -44,9 +46,7 @@ def encode_rejection_note(
 def encode_withdrawn_image(
     results: Sequence[Dataset], reason: str, created: datetime
 ) -> ResultObject:
-    """A key image that tells readers, since many archives ignore rejection notes."""
-    from node.results.drawing.pages import Letterhead, draw_notice
-
+    """Build a key image that tells readers, since many archives ignore rejection notes."""
     author = _author(results, created, reason)
     numbers = sorted({int(result.SeriesNumber) for result in results})
     made = author.source.local_time(results[0].SeriesDate + results[0].SeriesTime)
@@ -56,7 +56,9 @@ def encode_withdrawn_image(
     )
     page = draw_notice("Result withdrawn", reason, advice, Letterhead.of(author), urgent=True)
     words = f"Result withdrawn. {reason} {advice}"
-    return ResultObject(ResultKind.KEY_IMAGE, secondary_capture(page, words, author, 1, WITHDRAWN))
+    return ResultObject(
+        ResultKind.KEY_IMAGE, secondary_capture(author.new(1, WITHDRAWN), page, words)
+    )
 
 
 def refile(header: Dataset, patient: Patient, accession_number: str) -> None:

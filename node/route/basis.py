@@ -12,7 +12,7 @@ from node.ledger.schema.jobs import GroundsRow
 from node.ledger.schema.studies import InstanceRow
 from node.route.stored import StoredRequest, StoredStudy
 from pipelines.contract import Need, NoPrior, Prior, Ready, Waiting
-from pipelines.encoding.source import read_only
+from pipelines.dicom.source import read_only
 from pipelines.imaging.study import Instance, Study
 from pipelines.regions.lesions import OUTLINE_MODALITIES
 

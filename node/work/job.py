@@ -21,7 +21,7 @@ from node.route.router import job_key
 from node.route.stored import forget_studies, load_request, load_study
 from node.work.watchdog import watchdog
 from pipelines.contract import Declined, Need, Request, Waiting
-from pipelines.encoding.source import SourceObject
+from pipelines.dicom.source import SourceObject
 from pipelines.registry import load_pipeline
 
 _PASSING_ERRNOS = frozenset(

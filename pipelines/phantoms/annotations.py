@@ -5,21 +5,26 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from highdicom.seg import SegmentDescription
 from pydicom import uid
 
 from pipelines import codes
 from pipelines.arrays import Flags
-from pipelines.encoding import concepts, content
-from pipelines.encoding.elements import Item
-from pipelines.identity import VERSION, derived_uid
+from pipelines.dicom.writing import dataset_of
+from pipelines.identity import derived_uid
 from pipelines.imaging.grid import Floats, Mask
-from pipelines.imaging.study import Frame, Stack
-from pipelines.phantoms.writing import dataset_of
-from pipelines.regions import saving
+from pipelines.imaging.study import Stack
+from pipelines.regions import concepts, saving
 from pipelines.regions.marks import Mark, Shape, caliper_across
-from pipelines.regions.saving import identity_of, image_reference, new_annotation, save
+from pipelines.regions.saving import identity_of, new_annotation, save
+from pipelines.regions.writers import content
+from pipelines.regions.writers.content import ContentNode, coded
+from pipelines.regions.writers.frames import reference_to
+from pipelines.regions.writers.report import language_and_observer, measurement_report
+from pipelines.regions.writers.segmentation import segmentation
 
 __all__ = [
     "Mark",
@@ -47,27 +52,29 @@ _TOOLS = {
 def write_presentation_state(
     path: Path, stack: Stack, marks: Sequence[Mark], *, created: datetime = CREATED
 ) -> Path:
+    """Write marks as a presentation state."""
     return saving.write_presentation_state(path, stack, marks, created=created)
 
 
 def write_rtstruct(
     path: Path, stack: Stack, masks: Mapping[str, Mask], *, created: datetime = CREATED
 ) -> Path:
-    """One structure for each label. The masks lie on `stack.grid`."""
-    base = new_annotation(stack, uid.RTStructureSetStorage, "RTSTRUCT", created, _digest(masks))
+    """Write a structure for each mask on `stack.grid`. highdicom has no class for these."""
+    new = new_annotation(stack, uid.RTStructureSetStorage, created, _digest(masks))
     study = {
         "ReferencedSOPClassUID": "1.2.840.10008.3.1.2.3.1",
-        "ReferencedSOPInstanceUID": _study_uid(stack),
+        "ReferencedSOPInstanceUID": new.source.header.StudyInstanceUID,
         "RTReferencedSeriesSequence": {
             "SeriesInstanceUID": stack.series_uid,
-            "ContourImageSequence": [image_reference(frame) for frame in stack.frames],
+            "ContourImageSequence": [reference_to(frame).item() for frame in stack.frames],
         },
     }
     frame_uid, numbered = stack.frame_of_reference_uid, list(enumerate(masks, start=1))
     structures = {
+        "SOPClassUID": uid.RTStructureSetStorage,
+        "Modality": "RTSTRUCT",
         "StructureSetLabel": "Outlines",
-        "StructureSetDate": base["InstanceCreationDate"],
-        "StructureSetTime": base["InstanceCreationTime"],
+        "StructureSetDate": "",
         "OperatorsName": "",
         "FrameOfReferenceUID": frame_uid,
         "PositionReferenceIndicator": "",
@@ -98,118 +105,55 @@ def write_rtstruct(
             for number, _ in numbered
         ],
     }
-    return save(path, stack, base | structures)
+    new.complete(dataset := dataset_of(**structures))
+    return save(path, dataset)
 
 
 def write_seg(
     path: Path, stack: Stack, masks: Mapping[str, Mask], *, created: datetime = CREATED
 ) -> Path:
-    """One binary segment for each label, written by highdicom. The masks lie on `stack.grid`."""
-    import highdicom
-
-    base = new_annotation(stack, uid.SegmentationStorage, "SEG", created, _digest(masks))
-    tissue = highdicom.sr.CodedConcept(codes.TISSUE.value, "SCT", codes.TISSUE.meaning)
-    sources = [item.header() for item in dict.fromkeys(frame.instance for frame in stack.frames)]
-    voxels = np.stack([mask.full() for mask in masks.values()], axis=-1)
-    if numbers := [frame.number - 1 for frame in stack.frames if frame.number]:
-        in_file = np.zeros((int(sources[0].NumberOfFrames), *voxels.shape[1:]), dtype=bool)
-        in_file[numbers] = voxels
-        voxels = in_file
-        # highdicom looks for these only among the shared groups.
-        shared = sources[0].SharedFunctionalGroupsSequence[0]
-        for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
-            if keyword not in shared:
-                shared.add(sources[0].PerFrameFunctionalGroupsSequence[0][keyword])
-    dataset = highdicom.seg.Segmentation(
-        source_images=sources,
-        pixel_array=voxels,
-        segmentation_type="BINARY",
-        segment_descriptions=[
-            highdicom.seg.SegmentDescription(number, label, tissue, tissue, "MANUAL")
-            for number, label in enumerate(masks, start=1)
-        ],
-        series_instance_uid=base["SeriesInstanceUID"],
-        series_number=base["SeriesNumber"],
-        sop_instance_uid=base["SOPInstanceUID"],
-        instance_number=1,
-        manufacturer=base["Manufacturer"],
-        manufacturer_model_name="phantom",
-        software_versions=VERSION,
-        device_serial_number="0",
-    )
-    dataset.update(dataset_of(**base))
-    dataset.ContentDate = dataset.SeriesDate = base["InstanceCreationDate"]
-    dataset.ContentTime = dataset.SeriesTime = base["InstanceCreationTime"]
-    # highdicom draws these at random, and the same seed must give the same bytes.
-    for entry in (*dataset.DimensionOrganizationSequence, *dataset.DimensionIndexSequence):
-        entry.DimensionOrganizationUID = derived_uid("dimensions", base["SOPInstanceUID"])
-    dataset.pop("ContributingEquipmentSequence", None)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    dataset.save_as(path)
-    return path
+    """Write a binary segment for each mask on `stack.grid`."""
+    new = new_annotation(stack, uid.SegmentationStorage, created, _digest(masks))
+    segments = [
+        SegmentDescription(number, label, coded(codes.TISSUE), coded(codes.TISSUE), "MANUAL")
+        for number, label in enumerate(masks, start=1)
+    ]
+    return save(path, segmentation(new, stack, list(masks.values()), segments))
 
 
 def write_measurement_report(
     path: Path, stack: Stack, marks: Sequence[Mark], *, created: datetime = CREATED
 ) -> Path:
-    """A TID 1500 report laid out as OHIF's: a group for each mark, with its label as a comment."""
-    base = new_annotation(stack, uid.Comprehensive3DSRStorage, "SR", created, identity_of(marks))
-    groups = [
-        _measurement_group(mark, stack, derived_uid(base["SOPInstanceUID"], number))
-        for number, mark in enumerate(marks)
-    ]
-    images = dict.fromkeys(saving.frame_and_pixels(mark, stack)[0].instance for mark in marks)
-    measurements = content.container(concepts.IMAGING_MEASUREMENTS, groups)
-    report: Item = content.container(concepts.MEASUREMENT_REPORT, [measurements], "1500") | {
-        "RelationshipType": None,
-        "ContentDate": base["InstanceCreationDate"],
-        "ContentTime": base["InstanceCreationTime"],
-        "CompletionFlag": "COMPLETE",
-        "VerificationFlag": "UNVERIFIED",
-        "ReferencedPerformedProcedureStepSequence": [],
-        "PerformedProcedureCodeSequence": [],
-        "CurrentRequestedProcedureEvidenceSequence": {
-            "StudyInstanceUID": _study_uid(stack),
-            "ReferencedSeriesSequence": {
-                "SeriesInstanceUID": stack.series_uid,
-                "ReferencedSOPSequence": [image_reference(Frame(image)) for image in images],
-            },
-        },
-    }
-    return save(path, stack, base | report)
+    """Write a report laid out as OHIF's: a group for each mark, with its label as a comment."""
+    new = new_annotation(stack, uid.Comprehensive3DSRStorage, created, identity_of(marks))
+    groups = [_group(mark, stack, derived_uid(new.sop_uid, i)) for i, mark in enumerate(marks)]
+    images = dict.fromkeys(reference_to(saving.frame_and_pixels(mark, stack)[0]) for mark in marks)
+    observer = language_and_observer(derived_uid("phantom viewer"), "Viewer", "phantom")
+    sections = [content.container(concepts.IMAGING_MEASUREMENTS, groups)]
+    return save(path, measurement_report(new, observer, sections, list(images), is_drawable=True))
 
 
-def _measurement_group(mark: Mark, stack: Stack, tracking_uid: str) -> Item:
+def _group(mark: Mark, stack: Stack, tracking_uid: str) -> ContentNode:
     frame, pixels = saving.frame_and_pixels(mark, stack)
-    tool = f"Cornerstone3DTools@^0.1.0:{_TOOLS[mark.shape]}"
-    children = [
-        content.text(content.CONTEXT, concepts.TRACKING_ID, tool),
-        content.uid(content.CONTEXT, concepts.TRACKING_UID, tracking_uid),
-    ]
+    items = []
     for kind, points in saving.graphics(mark.shape, pixels):
-        drawn = content.polyline(concepts.SOURCE, points, image_reference(frame))
-        drawn |= {"RelationshipType": "INFERRED FROM", "GraphicType": kind}
+        drawn = content.graphic(concepts.SOURCE, points, reference_to(frame), kind)
+        drawn = drawn._replace(relationship="INFERRED FROM")
         length_mm = np.hypot(*(np.ptp(points, axis=0) * stack.grid.spacing_mm[:0:-1]))
-        children.append(
-            content.number(content.CONTAINS, _LENGTH, length_mm, codes.MILLIMETRE, [drawn])
-        )
+        items.append(content.number(_LENGTH, length_mm, codes.MILLIMETRE, drawn))
     if mark.label:
-        children.append(content.text(content.CONTAINS, concepts.COMMENT, mark.label))
-    return content.container(concepts.MEASUREMENT_GROUP, children)
-
-
-def _study_uid(stack: Stack) -> str:
-    return str(stack.frames[0].instance.header().StudyInstanceUID)
+        items.append(content.text(concepts.COMMENT, mark.label))
+    return content.group(f"Cornerstone3DTools@^0.1.0:{_TOOLS[mark.shape]}", tracking_uid, items)
 
 
 def _digest(masks: Mapping[str, Mask]) -> object:
     return [(key, mask.corner, np.packbits(mask.voxels).tobytes()) for key, mask in masks.items()]
 
 
-def _contours(mask: Mask, stack: Stack) -> list[Item] | None:
+def _contours(mask: Mask, stack: Stack) -> list[dict[str, Any]] | None:
     contours = [
         {
-            "ContourImageSequence": image_reference(stack.frames[index]),
+            "ContourImageSequence": reference_to(stack.frames[index]).item(),
             "ContourGeometricType": "CLOSED_PLANAR",
             "NumberOfContourPoints": len(points),
             "ContourData": stack.grid.to_patient(np.insert(points, 0, index, axis=1))

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from pydicom.uid import UID
 
-from pipelines.encoding.source import read_only
+from pipelines.dicom.source import read_only
 from pipelines.errors import InputError
 from pipelines.identity import derived_uid
 from pipelines.imaging.study import Instance, Study

@@ -1,4 +1,4 @@
-"""Saves marks as a viewer would: in a greyscale presentation state (PS3.3 A.33.1)."""
+"""Saves marks as a viewer would: in a greyscale presentation state."""
 
 from __future__ import annotations
 
@@ -7,100 +7,70 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+from highdicom.pr import GraphicLayer
+from pydicom import Dataset
 from pydicom.uid import GrayscaleSoftcopyPresentationStateStorage
 
-from pipelines.encoding.elements import Item
-from pipelines.encoding.greyscale import greyscale_of
-from pipelines.encoding.source import SourceObject
+from pipelines.arrays import Floats
+from pipelines.dicom.source import SourceObject
+from pipelines.dicom.writing import NewObject
 from pipelines.errors import InputError
-from pipelines.identity import PRODUCT, VERSION, derived_uid
-from pipelines.imaging.grid import Floats
+from pipelines.identity import VERSION, derived_uid
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.study import Frame, Stack
 from pipelines.regions.annotation import text
 from pipelines.regions.marks import Mark, Shape
-
-_LAYER = "MARKS"
+from pipelines.regions.writers.presentation_state import annotation, presentation_state
 
 
 def write_presentation_state(
     path: Path, stack: Stack, marks: Sequence[Mark], *, created: datetime
 ) -> Path:
-    """Each mark must lie in a slice of `stack`. The file joins the stack's study."""
-    frames = dict.fromkeys(frame_and_pixels(mark, stack)[0] for mark in marks)
-    state = new_annotation(
-        stack, GrayscaleSoftcopyPresentationStateStorage, "PR", created, identity_of(marks)
+    """Write marks, each of which must lie in a slice of `stack`, as a file of its study."""
+    layer, annotations, frames = GraphicLayer("MARKS", 1), [], []
+    for mark in marks:
+        frame, pixels = frame_and_pixels(mark, stack)
+        drawn = graphics(mark.shape, pixels)
+        annotations.append(annotation(stack, frame, layer, drawn, mark.label, pixels[0]))
+        frames.append(frame)
+    new = new_annotation(
+        stack, GrayscaleSoftcopyPresentationStateStorage, created, identity_of(marks)
     )
-    state |= {
-        "ContentLabel": _LAYER,
-        "ContentDescription": "",
-        "ContentCreatorName": "",
-        "Laterality": stack.laterality if stack.laterality in ("L", "R") else "",
-        "PresentationCreationDate": state["InstanceCreationDate"],
-        "PresentationCreationTime": state["InstanceCreationTime"],
-        "ReferencedSeriesSequence": {
-            "SeriesInstanceUID": stack.series_uid,
-            "ReferencedImageSequence": [image_reference(frame) for frame in frames],
-        },
-        "DisplayedAreaSelectionSequence": {
-            "DisplayedAreaTopLeftHandCorner": [1, 1],
-            "DisplayedAreaBottomRightHandCorner": [stack.grid.columns, stack.grid.rows],
-            "PresentationSizeMode": "SCALE TO FIT",
-            "PresentationPixelSpacing": stack.grid.spacing_mm[1:],
-        },
-        "GraphicLayerSequence": {"GraphicLayer": _LAYER, "GraphicLayerOrder": 1},
-        "GraphicAnnotationSequence": [_annotation(mark, stack) for mark in marks],
-    }
-    return save(path, stack, state | greyscale_of(next(iter(frames))))
+    unique = dict.fromkeys(frames)
+    return save(path, presentation_state(new, stack, unique, frames[0], [layer], annotations))
 
 
 def identity_of(marks: Sequence[Mark]) -> object:
+    """List what tells these marks from others, for deriving UIDs."""
     return [(mark.shape.value, mark.points_mm.tolist(), mark.label) for mark in marks]
 
 
-def new_annotation(
-    stack: Stack, sop_class_uid: str, modality: str, created: datetime, content: object
-) -> Item:
-    """What every object in a new series of the study holds. Its UIDs follow from its content."""
+def new_annotation(stack: Stack, sop_class: str, created: datetime, content: object) -> NewObject:
+    """Begin an object in a new series of the stack's study. Its UIDs follow from its content."""
     first = stack.frames[0].instance
     source = SourceObject(first.header())
-    identity = (first.sop_uid, sop_class_uid, created, content)
+    identity = (first.sop_uid, sop_class, created, content)
     is_phantom = PHANTOM_MARKER in text(source.header, "SoftwareVersions")
-    if source.time_zone:
-        created = created.astimezone(source.time_zone)
-    return {
-        "SOPClassUID": sop_class_uid,
-        "SOPInstanceUID": derived_uid("annotation", *identity),
-        "SeriesInstanceUID": derived_uid("annotation series", *identity),
-        "Modality": modality,
-        "SeriesNumber": 900,
-        "InstanceNumber": 1,
-        "SeriesDescription": "Annotations",
-        "InstanceCreationDate": f"{created:%Y%m%d}",
-        "InstanceCreationTime": f"{created:%H%M%S.%f}",
-        "Manufacturer": PRODUCT,
-        "SoftwareVersions": [VERSION, PHANTOM_MARKER] if is_phantom else VERSION,
-    }
+    return NewObject(
+        source=source,
+        sop_uid=derived_uid("annotation", *identity),
+        series_uid=derived_uid("annotation series", *identity),
+        series_number=900,
+        description="Annotations",
+        created=created,
+        equipment={"SoftwareVersions": [VERSION, PHANTOM_MARKER] if is_phantom else VERSION},
+    )
 
 
-def save(path: Path, stack: Stack, annotation: Item) -> Path:
-    """Write it with the patient and study of the stack."""
+def save(path: Path, dataset: Dataset) -> Path:
+    """Write a completed object, making its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    dataset = SourceObject(stack.frames[0].instance.header()).dataset(annotation)
-    dataset.save_as(path, enforce_file_format=True)
+    dataset.save_as(path)
     return path
 
 
-def image_reference(frame: Frame) -> Item:
-    return {
-        "ReferencedSOPClassUID": frame.instance.sop_class_uid,
-        "ReferencedSOPInstanceUID": frame.instance.sop_uid,
-        "ReferencedFrameNumber": frame.number,
-    }
-
-
 def frame_and_pixels(mark: Mark, stack: Stack) -> tuple[Frame, Floats]:
-    """The mark's image, and its (x, y) pairs measured from that image's outer corner."""
+    """Find the mark's image, and its (x, y) pairs measured from that image's outer corner."""
     index = mark.slice_on(stack.grid)
     if index is None:
         raise InputError("The mark does not lie in a slice of the series")
@@ -108,35 +78,9 @@ def frame_and_pixels(mark: Mark, stack: Stack) -> tuple[Frame, Floats]:
 
 
 def graphics(shape: Shape, pixels: Floats) -> list[tuple[str, Floats]]:
-    """The graphic types and points that draw a shape, in a presentation state or a report."""
+    """List the graphic types and points that draw a shape, in a presentation state or a report."""
     if shape is Shape.CROSS:
         return [("POLYLINE", pixels[:2]), ("POLYLINE", pixels[2:])]
     if shape is Shape.POLYGON:
         return [("POLYLINE", np.concatenate([pixels, pixels[:1]]))]
     return [("POLYLINE" if shape is Shape.LINE else shape.upper(), pixels)]
-
-
-def _annotation(mark: Mark, stack: Stack) -> Item:
-    frame, pixels = frame_and_pixels(mark, stack)
-    label = {
-        "AnchorPointAnnotationUnits": "PIXEL",
-        "UnformattedTextValue": mark.label,
-        "AnchorPoint": pixels[0].tolist(),
-        "AnchorPointVisibility": "N",
-    }
-    return {
-        "ReferencedImageSequence": image_reference(frame),
-        "GraphicLayer": _LAYER,
-        "TextObjectSequence": label if mark.label else None,
-        "GraphicObjectSequence": [
-            {
-                "GraphicAnnotationUnits": "PIXEL",
-                "GraphicDimensions": 2,
-                "NumberOfGraphicPoints": len(points),
-                "GraphicData": points.ravel().tolist(),
-                "GraphicType": kind,
-                "GraphicFilled": "N" if mark.shape in (Shape.ELLIPSE, Shape.POLYGON) else None,
-            }
-            for kind, points in graphics(mark.shape, pixels)
-        ],
-    }

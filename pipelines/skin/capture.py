@@ -15,9 +15,9 @@ import numpy as np
 from pipelines.codes import Code
 from pipelines.dicom.attributes import AttributeKey, Attributes, RawValues
 from pipelines.dicom.parser import ParsedItem, parse_tree
-from pipelines.encoding import concepts
 from pipelines.errors import InputError
 from pipelines.imaging.study import Instance, Study
+from pipelines.regions import concepts
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.vocabulary import (
     LOCATION,

@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from pipelines.encoding.elements import Item
 from pipelines.errors import InputError
 from pipelines.identity import VERSION, derived_uid
 from pipelines.imaging.objects import PHANTOM_MARKER
@@ -129,7 +129,7 @@ def _tiles_of(lesions: Lesions, paths: dict[str, TilePath]) -> list[Tile | None]
     return tiles
 
 
-def _patient(capture: _Capture, identity: Identity) -> Item:
+def _patient(capture: _Capture, identity: Identity) -> dict[str, Any]:
     check_identifier(capture.patient_id, "table's patient ID", most_bytes=64)
     age, is_male = _one(capture.lesions.age_years, "ages"), _one(capture.lesions.is_male, "sexes")
     sex = "" if is_male is None else "M" if is_male else "F"
@@ -162,7 +162,11 @@ def _one(values: Floats, what: str) -> float | None:
 
 
 def _write(
-    lesions: Lesions, tiles: list[Tile | None], patient: Item, exported: datetime, out: Path
+    lesions: Lesions,
+    tiles: list[Tile | None],
+    patient: dict[str, Any],
+    exported: datetime,
+    out: Path,
 ) -> Imported:
     # The same export gives the same files, and any change gives another study.
     digest = hashlib.sha256(lesions.measures.tobytes())

@@ -230,7 +230,8 @@ def test_a_mark_for_every_image_has_no_slice(scene):
 
 def report(scene, shape, change):
     def in_group(dataset):
-        change(dataset.ContentSequence[0].ContentSequence[0].ContentSequence)
+        *_, measurements, _ = dataset.ContentSequence
+        change(measurements.ContentSequence[0].ContentSequence)
 
     path = write_measurement_report(scene.path(), scene.axial, [mark(shape)], created=on_day(1))
     return edited(path, in_group)

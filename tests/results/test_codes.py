@@ -9,8 +9,8 @@ from pydicom.sr._concepts_dict import concepts as standard
 from scipy.spatial.distance import pdist
 
 from pipelines import codes
-from pipelines.encoding import concepts
 from pipelines.imaging.grid import Grid, Mask
+from pipelines.regions import concepts
 
 
 def test_every_written_out_code_is_in_the_standards_dictionary():
@@ -36,10 +36,10 @@ def test_codes_compare_by_value_and_scheme_alone():
     assert codes.private_code("4147007", "Mass") != codes.MASS
 
 
-def test_encoding_imports_nothing_heavy_until_it_draws():
-    heavy = "{'pydicom.sr', 'highdicom', 'matplotlib', 'scipy', 'numba', 'contourpy'}"
-    script = f"import sys, node.results.encode; print(sorted({heavy} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+def test_the_router_and_the_command_line_do_not_import_highdicom():
+    modules = "node.cli, node.route.router, node.deliver.sender, pipelines.regions.lesions"
+    script = f"import sys, {modules}; print({{'pydicom.sr', 'highdicom'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
 @given(st.integers(0, 1000), st.sampled_from([(1, 300, 9), (4, 5, 6), (14, 24, 9)]))

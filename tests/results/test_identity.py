@@ -13,8 +13,8 @@ from pydicom.tag import Tag
 from node.results.encode import encode_findings, encode_refusal
 from node.results.kinds import ResultKind
 from pipelines import codes
-from pipelines.encoding.charsets import CharacterSet
-from pipelines.encoding.source import SourceObject
+from pipelines.dicom.charsets import CharacterSet
+from pipelines.dicom.source import SourceObject
 from pipelines.identity import is_result_uid
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.reading import read_files, read_study
@@ -121,8 +121,11 @@ def test_other_ids_and_a_name_already_read_keep_their_text(label, tmp_path):
     header = dcmread(tmp_path / "source.dcm")
     assert header.PatientName == name
 
-    uids = {"SOPClassUID": "1.2", "SOPInstanceUID": "1.2.3"}
-    dataset = SourceObject(header).dataset(uids | {"ContentDescription": label})
+    dataset = Dataset()
+    dataset.ContentDescription = label
+    SourceObject(header).adopt(dataset)
+    dataset.save_as(tmp_path / "new.dcm")
+    dataset = dcmread(tmp_path / "new.dcm", force=True)
 
     assert (dataset.SpecificCharacterSet == "ISO_IR 192") == (label != "Mass")
     assert dataset.PatientName == name
@@ -130,8 +133,8 @@ def test_other_ids_and_a_name_already_read_keep_their_text(label, tmp_path):
 
 
 def test_text_is_cut_to_its_limit_in_bytes_without_splitting_a_character():
-    assert CharacterSet(["ISO_IR 192"]).encode("ж" * 40, "LO").decode() == "ж" * 30 + "..."
-    assert CharacterSet(None).encode("a\\b\x00\nc", "LO") == b"a/b c"
+    assert CharacterSet(["ISO_IR 192"]).fit("ж" * 40, "LO") == "ж" * 30 + "..."
+    assert CharacterSet(None).fit("a\\b\x00\nc", "LO") == "a/b c"
 
 
 def test_awkward_labels_and_missing_type_2_attributes_stop_nothing(tmp_path):

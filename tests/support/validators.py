@@ -14,7 +14,7 @@ import numpy as np
 import SimpleITK as sitk
 from pydicom.datadict import dictionary_description
 
-from pipelines.encoding.source import INHERITED
+from pipelines.dicom.source import INHERITED
 
 _DCMQI = Path(sys.executable).parent
 _SR_VALIDATOR = [

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
+from highdicom.sc import SCImage
+from PIL import Image
 from pydicom import Dataset, dcmread
-from pydicom.uid import SecondaryCaptureImageStorage
 
 from node.results.author import Author
 from node.results.context import ResultContext
+from node.results.drawing.pages import Letterhead, draw_findings, draw_notice
 from node.results.wording import REFUSAL, RESEARCH_NOTICE, context_notes
+from pipelines.dicom.writing import NewObject
 from pipelines.findings import Findings
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 
 def key_images(
@@ -26,9 +26,7 @@ def key_images(
     *,
     advice: str | None,
 ) -> list[Dataset]:
-    """`advice` is None unless the findings are a refusal."""
-    from node.results.drawing.pages import Letterhead, draw_findings, draw_notice
-
+    """Draw the pages of a result. `advice` is None unless the findings are a refusal."""
     letterhead = Letterhead.of(author)
     notes = tuple(context_notes(context))
     if advice is None:
@@ -38,47 +36,38 @@ def key_images(
         pages = [draw_notice(REFUSAL, reason, advice, letterhead, notes)]
     description = "key images" if advice is None else REFUSAL
     return [
-        secondary_capture(page, findings.summary, author, series_offset, description, number)
+        secondary_capture(author.new(series_offset, description, number), page, findings.summary)
         for number, page in enumerate(pages, 1)
     ]
 
 
-def secondary_capture(
-    page: Image, words: str, author: Author, series_offset: int, description: str, number: int = 1
-) -> Dataset:
-    item = {
-        "ImageType": ["DERIVED", "SECONDARY"],
-        "ConversionType": "WSD",
-        "Laterality": "",
-        "PatientOrientation": "",
-        "ImageComments": f"{words} {RESEARCH_NOTICE}",
-        "BurnedInAnnotation": "NO",  # of the patient's identity, that is
-        "Rows": page.height,
-        "Columns": page.width,
-        "SamplesPerPixel": 3,
-        "PhotometricInterpretation": "RGB",
-        "PlanarConfiguration": 0,
-        "BitsAllocated": 8,
-        "BitsStored": 8,
-        "HighBit": 7,
-        "PixelRepresentation": 0,
-    }
-    dataset = author.dataset(
-        item,
-        sop_class_uid=SecondaryCaptureImageStorage,
-        modality="OT",
-        series_offset=series_offset,
-        description=description,
-        number=number,
+def secondary_capture(new: NewObject, page: Image.Image, words: str) -> Dataset:
+    """Build a Secondary Capture image of a page, with what it says as its comment."""
+    dataset = SCImage(
+        np.asarray(page),
+        "RGB",
+        8,
+        "PATIENT",
+        "1.2",
+        patient_orientation=("L", "F"),
+        **new.arguments(),
     )
-    dataset.add_new("PixelData", "OB", page.tobytes())
+    new.complete(
+        dataset,
+        ImageType=["DERIVED", "SECONDARY"],
+        ConversionType="WSD",
+        Laterality="",
+        PatientOrientation="",  # highdicom requires one, but a page has none
+        ImageComments=f"{words} {RESEARCH_NOTICE}",
+        BurnedInAnnotation="NO",  # of the patient's identity, that is
+        DateOfSecondaryCapture=None,
+        TimeOfSecondaryCapture=None,
+    )
     return dataset
 
 
 def key_image_png(stored: Path | Dataset) -> bytes:
-    """A key image, or the file it was saved to, as PNG."""
-    from PIL import Image
-
+    """Turn a key image, or the file it was saved to, into PNG."""
     dataset = stored if isinstance(stored, Dataset) else dcmread(stored)
     png = BytesIO()
     page = Image.frombytes("RGB", (dataset.Columns, dataset.Rows), dataset.PixelData)

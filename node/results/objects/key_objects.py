@@ -4,35 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from highdicom import ko
 from pydicom import Dataset
-from pydicom.uid import KeyObjectSelectionDocumentStorage
 
-from node.results.author import Author, Reference
-from node.results.objects import documents
+from node.results.author import Author
 from pipelines.codes import Code
-from pipelines.encoding import concepts, content
+from pipelines.dicom.writing import BLANK_IDENTITY, NewObject, Reference, stand_in
+from pipelines.regions.writers.content import coded
 
 
 def key_object_selection(
-    title: Code,
-    words: str,
-    objects: Mapping[Reference, bool],
-    author: Author,
-    *,
-    series_offset: int,
-    description: str,
+    new: NewObject, author: Author, title: Code, words: str, objects: Mapping[Reference, bool]
 ) -> Dataset:
-    """`objects` says of each whether it is an image."""
-    items = documents.language_and_observer(author)
-    items.append(content.text(content.CONTAINS, concepts.KEY_OBJECT_DESCRIPTION, words))
-    items += (
-        content.reference(None, target.item(), "IMAGE" if is_image else "COMPOSITE")
+    """Build a selection of `objects`, which says of each whether it is an image."""
+    targets = [
+        stand_in(target, Rows=1, Columns=1) if is_image else stand_in(target)
         for target, is_image in objects.items()
+    ]
+    selection = ko.KeyObjectSelection(coded(title), targets, description=words.strip() or "-")
+    evidence = [stand_in(**BLANK_IDENTITY), *targets]
+    dataset = ko.KeyObjectSelectionDocument(evidence, selection, **new.arguments())
+    description, *references = dataset.ContentSequence
+    for item in references:
+        del item.ConceptNameCodeSequence  # highdicom names them, which the template forbids
+    new.complete(
+        dataset,
+        ContentSequence=[*author.observer(), description, *references],
+        CurrentRequestedProcedureEvidenceSequence=new.in_study(objects),
     )
-    return author.dataset(
-        documents.document(content.container(title, items, template="2010"), objects, author),
-        sop_class_uid=KeyObjectSelectionDocumentStorage,
-        modality="KO",
-        series_offset=series_offset,
-        description=description,
-    )
+    return dataset

@@ -6,85 +6,63 @@ import math
 import re
 
 import numpy as np
+from highdicom import VOILUTTransformation, pm
 from pydicom import Dataset
-from pydicom.uid import ParametricMapStorage
 
 from node.results.author import Author
-from node.results.objects.frames import POSITION_DIMENSION, frame_groups, on_stack, shared_geometry
-from pipelines.encoding import concepts
-from pipelines.encoding.elements import Item
+from pipelines.dicom.charsets import valid_text
+from pipelines.dicom.writing import dataset_of
 from pipelines.findings import ParametricMap
-
-_IMAGE_TYPE = ["DERIVED", "PRIMARY", "VOLUME", "QUANTITY"]
+from pipelines.regions import concepts
+from pipelines.regions.writers.content import coded
+from pipelines.regions.writers.frames import source_images, tie_to_stack
 
 
 def parametric_map(found: ParametricMap, author: Author, series_offset: int) -> Dataset:
+    """Build the map, with NaN where it has no value."""
     stack, values = found.stack, np.asarray(found.values, dtype="<f4")
     if values.shape != stack.grid.shape:
         raise ValueError("A map's values are not on the grid of its stack")
-    known = np.isfinite(values)
-    padding = None if known.all() else math.nan
-    item = on_stack(stack, author, [POSITION_DIMENSION]) | {
-        "ImageType": _IMAGE_TYPE,
-        "ContentDescription": found.label,
-        "ContentQualification": "RESEARCH",
-        "BurnedInAnnotation": "NO",
-        "RecognizableVisualFeatures": "NO",
-        "PresentationLUTShape": "IDENTITY",
-        "AcquisitionContextSequence": [],
-        "BitsAllocated": 32,
-        "FloatPixelPaddingValue": padding,
-        "FloatPixelPaddingRangeLimit": padding,
-        "NumberOfFrames": len(values),
-        "SharedFunctionalGroupsSequence": shared_geometry(stack.grid)
-        | _meaning(found, values[known]),
-        "PerFrameFunctionalGroupsSequence": [
-            frame_groups(stack, index, concepts.IMAGE_PROCESSING, [index + 1])
-            for index in range(len(values))
-        ],
-    }
-    dataset = author.dataset(
-        item,
-        sop_class_uid=ParametricMapStorage,
-        modality=stack.modality,
-        series_offset=series_offset,
-        description=found.label,
+    known, (low, high) = np.isfinite(values), found.window
+    mapping = pm.RealWorldValueMapping(
+        re.sub(r"\W+", "_", found.label)[:16],
+        valid_text(found.label),
+        coded(found.unit),
+        (float(values[known].min(initial=low)), float(values[known].max(initial=high))),
+        quantity_definition=coded(found.quantity),
     )
-    dataset.FloatPixelData = np.where(known, values, np.float32("nan")).tobytes()
+    # The default function needs a width of at least 1.
+    window = VOILUTTransformation((low + high) / 2, high - low, voi_lut_function="LINEAR_EXACT")
+    values = np.where(known, values, np.float32("nan"))
+    new = author.new(series_offset, found.label)
+    dataset = pm.ParametricMap(
+        source_images(stack, range(len(values))),
+        values,
+        contains_recognizable_visual_features=False,
+        real_world_value_mappings=[mapping],
+        voi_lut_transformations=[window],
+        content_label="AI_RESEARCH",
+        content_description=valid_text(found.label),
+        **new.arguments(),
+    )
+    # highdicom stores frames against the slice normal, and dcmqi then reads the map upside down.
+    order = np.argsort(tie_to_stack(dataset, stack)).tolist()
+    frames = [dataset.PerFrameFunctionalGroupsSequence[frame] for frame in order]
+    for number, groups in enumerate(frames, 1):
+        groups.FrameContentSequence[0].DimensionIndexValues = number
+    # The standard makes it optional, but dcmqi crashes without it.
+    dataset.SharedFunctionalGroupsSequence[0].FrameAnatomySequence = [
+        dataset_of(
+            AnatomicRegionSequence=coded(concepts.ANY_SITE), FrameLaterality=stack.laterality or "U"
+        )
+    ]
+    padding = None if known.all() else math.nan
+    new.complete(
+        dataset,
+        PerFrameFunctionalGroupsSequence=frames,
+        FloatPixelData=values.tobytes(),
+        Modality=stack.modality,
+        FloatPixelPaddingValue=padding,
+        FloatPixelPaddingRangeLimit=padding,
+    )
     return dataset
-
-
-def _meaning(found: ParametricMap, known: np.ndarray) -> Item:
-    low, high = found.window
-    return {
-        # The standard makes it optional, but dcmqi crashes without it.
-        "FrameAnatomySequence": {
-            "AnatomicRegionSequence": concepts.ANY_SITE,
-            "FrameLaterality": found.stack.laterality or "U",
-        },
-        "ParametricMapFrameTypeSequence": {"FrameType": _IMAGE_TYPE},
-        "PixelValueTransformationSequence": {
-            "RescaleIntercept": 0,
-            "RescaleSlope": 1,
-            "RescaleType": "US",
-        },
-        "FrameVOILUTSequence": {
-            "WindowCenter": (low + high) / 2,
-            "WindowWidth": high - low,
-            "VOILUTFunction": "LINEAR_EXACT",  # the default needs a width of at least 1
-        },
-        "RealWorldValueMappingSequence": {
-            "LUTLabel": re.sub(r"\W+", "_", found.label)[:16],
-            "LUTExplanation": found.label,
-            "MeasurementUnitsCodeSequence": found.unit,
-            "DoubleFloatRealWorldValueFirstValueMapped": float(known.min(initial=low)),
-            "DoubleFloatRealWorldValueLastValueMapped": float(known.max(initial=high)),
-            "RealWorldValueIntercept": 0.0,
-            "RealWorldValueSlope": 1.0,
-            "QuantityDefinitionSequence": {
-                "ValueType": "CODE",
-                "ConceptNameCodeSequence": concepts.QUANTITY,
-                "ConceptCodeSequence": found.quantity,
-            },
-        },
-    }

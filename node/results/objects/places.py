@@ -11,24 +11,25 @@ from dataclasses import dataclass
 import numpy as np
 from pydicom import Dataset
 
-from node.results.author import Reference
 from node.results.outlines import OutlinedStack, contours, without_straight_runs
 from pipelines.codes import Code
-from pipelines.encoding import concepts
+from pipelines.dicom.writing import Reference
 from pipelines.findings import Region
 from pipelines.imaging.grid import Floats
 from pipelines.imaging.study import Frame, Study
+from pipelines.regions import concepts
 
 _MAX_POINTS = 1000
 
 
 @dataclass(frozen=True)
 class ImageLocation:
+    """The path that stands for a region on one frame, and its segment if it has one."""
+
     frame: Frame
     concept: Code
     path: Floats
-    segmentation: Reference | None = None
-    segment_number: int = 0
+    segment: Reference | None = None
 
 
 def places_of(
@@ -37,7 +38,7 @@ def places_of(
     outlined: list[OutlinedStack],
     segmentations: list[Dataset],
 ) -> dict[int, ImageLocation]:
-    """By `id(region)`: regions hold arrays, and a tracking UID may recur on several stacks."""
+    """Locate the regions, by `id(region)`, since a tracking UID may recur on several stacks."""
     places = {}
     for position, each in enumerate(outlined):
         written = Reference.to(segmentations[position]) if segmentations else None
@@ -48,7 +49,8 @@ def places_of(
             else:
                 concept, path = concepts.SOURCE, _edge(grid.rows, grid.columns)
             frame = each.stack.frames[index]
-            places[id(outline.region)] = ImageLocation(frame, concept, path, written, number)
+            segment = written and written._replace(segment_number=number)
+            places[id(outline.region)] = ImageLocation(frame, concept, path, segment)
     own = set(study.instances)
     for region in regions:
         if id(region) in places:

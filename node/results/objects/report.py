@@ -8,22 +8,24 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydicom import Dataset
-from pydicom.uid import Comprehensive3DSRStorage
 
 from node.results import wording
-from node.results.author import Author, Reference, frame_item
+from node.results.author import Author
 from node.results.context import ResultContext
 from node.results.kinds import ResultKind
-from node.results.objects import documents
 from node.results.objects.places import ImageLocation, places_of
 from node.results.outlines import OutlinedStack
-from pipelines.codes import PERCENT, Code
-from pipelines.encoding import concepts, content
-from pipelines.encoding.content import CONTAINS, CONTEXT, MODIFIER
-from pipelines.encoding.elements import Item
+from pipelines.codes import PERCENT
+from pipelines.dicom.writing import Reference
 from pipelines.findings import Findings, Measurement, Probability, Region
+from pipelines.regions import concepts
+from pipelines.regions.writers import content
+from pipelines.regions.writers.content import MODIFIER, ContentNode
+from pipelines.regions.writers.frames import reference_to
+from pipelines.regions.writers.report import measurement_report
 
 _PROCEDURES = {"CT": concepts.CT_PROCEDURE, "MR": concepts.MR_PROCEDURE}
 
@@ -38,72 +40,49 @@ def report(
     segmentations: list[Dataset],
     advice: str | None = None,
 ) -> Dataset:
-    """`segmentations` has one for each of `outlined`, or none at all. A refusal has `advice`."""
+    """Build the report. `segmentations` has one for each of `outlined`, or none at all.
+
+    A refusal has `advice`.
+    """
     places = places_of(findings.regions, context.study, outlined, segmentations)
-    frames = list(dict.fromkeys(place.frame for place in places.values()))
-    evidence = [Reference.to(frame.instance) for frame in frames]
-    evidence += [Reference.to(image) for each in outlined for image in each.stack.instances]
-    evidence += map(Reference.to, segmentations)
-    modality = str(author.source.header.get("Modality"))
-    library = [content.reference(None, frame_item(frame)) for frame in frames]
-    groups: list[Item] = []
-    derived: list[Item] = []
+    groups: list[ContentNode] = []
+    derived: list[ContentNode] = []
     for number, region in enumerate(findings.regions, 1):
         place = places.get(id(region))
         # PixelMed's validator wants a segment in every group beside one that has a segment.
-        is_apart = segmentations and not (place and place.segmentation)
+        is_apart = segmentations and not (place and place.segment)
         (derived if is_apart else groups).append(_group(region, number, place))
-    # Under the usual title OHIF draws each group, and throws if there is none or one has no
-    # coordinates. Under any other it prints the report as text. The list of titles is extensible.
-    is_drawable = groups and (segmentations or len(places) == len(groups))
-    root = content.container(
-        concepts.MEASUREMENT_REPORT if is_drawable else concepts.ANALYSIS_REPORT,
-        [
-            *documents.language_and_observer(author),
-            content.code(
-                MODIFIER,
-                concepts.PROCEDURE_REPORTED,
-                _PROCEDURES.get(modality, concepts.IMAGING_PROCEDURE),
-            ),
-            # First, because viewers print in order and there may be hundreds of groups.
-            content.container(
-                concepts.QUALITATIVE_EVALUATIONS, _statements(findings, context, advice or "")
-            ),
-            content.container(
-                concepts.IMAGING_MEASUREMENTS, [*_algorithm(findings, author), *groups]
-            ),
-            *([content.container(concepts.DERIVED_MEASUREMENTS, derived)] if derived else []),
-            content.container(
-                concepts.IMAGE_LIBRARY,
-                [content.container(concepts.IMAGE_LIBRARY_GROUP, library)] if library else [],
-            ),
-        ],
-        template="1500",
-    )
+    sections = [
+        # First, because viewers print in order and there may be hundreds of groups.
+        content.container(
+            concepts.QUALITATIVE_EVALUATIONS, _statements(findings, context, advice or "")
+        ),
+        content.container(concepts.IMAGING_MEASUREMENTS, [*_algorithm(findings, author), *groups]),
+    ]
+    if derived:
+        sections.append(content.container(concepts.DERIVED_MEASUREMENTS, derived))
+    evidence = [reference_to(frame) for each in outlined for frame in each.stack.frames]
     replaced = [
         Reference(earlier.series_uid, earlier.sop_class_uid, earlier.sop_uid)
         for earlier in context.replaces
         if earlier.kind == ResultKind.SR
     ]
-    item: Item = documents.document(root, evidence, author) | {
+    new = author.new(series_offset, "report" if advice is None else wording.REFUSAL)
+    modality = str(author.source.header.get("Modality"))
+    return measurement_report(
         # Its content depends on whether there is a SEG to refer to, so its UID must too.
-        "SOPInstanceUID": author.uid("report", len(segmentations)),
-        "PreliminaryFlag": "PRELIMINARY",
-        "CompletionFlag": "COMPLETE",
-        "VerificationFlag": "UNVERIFIED",
-        "PerformedProcedureCodeSequence": [],
-        "PredecessorDocumentsSequence": documents.in_study(replaced, author.study_uid),
-    }
-    return author.dataset(
-        item,
-        sop_class_uid=Comprehensive3DSRStorage,
-        modality="SR",
-        series_offset=series_offset,
-        description="report" if advice is None else wording.REFUSAL,
+        replace(new, sop_uid=author.uid("report", len(segmentations))),
+        author.observer(),
+        sections,
+        list(dict.fromkeys(reference_to(place.frame) for place in places.values())),
+        is_drawable=bool(groups and (segmentations or len(places) == len(groups))),
+        procedure=_PROCEDURES.get(modality, concepts.IMAGING_PROCEDURE),
+        more_evidence=[*evidence, *map(Reference.to, segmentations)],
+        PredecessorDocumentsSequence=new.in_study(replaced),
     )
 
 
-def _statements(findings: Findings, context: ResultContext, advice: str) -> Iterator[Item]:
+def _statements(findings: Findings, context: ResultContext, advice: str) -> Iterator[ContentNode]:
     statements = [
         (concepts.SUMMARY, findings.summary),
         (concepts.CONCLUSION, findings.conclusion),
@@ -112,71 +91,56 @@ def _statements(findings: Findings, context: ResultContext, advice: str) -> Iter
         *((concepts.COMMENT, note) for note in (*findings.notes, *wording.context_notes(context))),
         (concepts.COMMENT, wording.RESEARCH_NOTICE),
     ]
-    return (content.text(CONTAINS, name, words) for name, words in statements if words)
+    return (content.text(name, words) for name, words in statements if words)
 
 
-def _algorithm(findings: Findings, author: Author) -> Iterator[Item]:
+def _algorithm(findings: Findings, author: Author) -> Iterator[ContentNode]:
     """TID 4019."""
-    yield content.text(MODIFIER, concepts.ALGORITHM_NAME, author.algorithm.name)
-    yield content.text(MODIFIER, concepts.ALGORITHM_VERSION, author.algorithm.versions[0])
+    yield content.text(concepts.ALGORITHM_NAME, author.algorithm.name, MODIFIER)
+    yield content.text(concepts.ALGORITHM_VERSION, author.algorithm.versions[0], MODIFIER)
     if model := findings.model:
         words = f"Model {model.name}, version {model.version}, provenance {model.provenance}"
-        yield content.text(MODIFIER, concepts.ALGORITHM_PARAMETERS, words)
+        yield content.text(concepts.ALGORITHM_PARAMETERS, words, MODIFIER)
 
 
-def _group(region: Region, number: int, place: ImageLocation | None) -> Item:
+def _group(region: Region, number: int, place: ImageLocation | None) -> ContentNode:
     """TID 1411 for a segment, otherwise TID 1501."""
-    items = [
-        content.text(CONTEXT, concepts.TRACKING_ID, region.label.strip() or f"Region {number}"),
-        content.uid(CONTEXT, concepts.TRACKING_UID, region.tracking_uid),
-        content.code(CONTAINS, concepts.FINDING, region.finding),
-    ]
-    if place and place.segmentation:
-        segment = place.segmentation.item() | {"ReferencedSegmentNumber": place.segment_number}
-        items.append(content.reference(concepts.REFERENCED_SEGMENT, segment))
-        items.append(content.uid(CONTAINS, concepts.SOURCE_SERIES, place.frame.instance.series_uid))
+    items = [content.code(concepts.FINDING, region.finding)]
+    if place and place.segment:
+        series_uid = place.frame.instance.series_uid
+        items.append(content.image(concepts.REFERENCED_SEGMENT, place.segment))
+        items.append(ContentNode(content.CONTAINS, "UIDREF", concepts.SOURCE_SERIES, series_uid))
     if region.site or region.side:
-        side = region.side and content.code(
-            MODIFIER, concepts.LATERALITY, concepts.SIDES[region.side]
-        )
-        site = region.site or concepts.ANY_SITE
-        items.append(content.code(MODIFIER, concepts.FINDING_SITE, site, [side] if side else []))
+        items.append(content.finding_site(region.site or concepts.ANY_SITE, region.side))
     uses = Counter(each.concept for each in region.measurements)
     items += (_measurement(each, uses[each.concept] > 1) for each in region.measurements)
     items += (item for each in region.probabilities for item in _probability(each))
     if place:
-        items.append(content.polyline(place.concept, place.path, frame_item(place.frame)))
-    items += (content.code(CONTAINS, each.concept, each.value) for each in region.evaluations)
+        items.append(content.graphic(place.concept, place.path, reference_to(place.frame)))
+    items += (content.code(each.concept, each.value) for each in region.evaluations)
     if region.description:
-        items.append(content.text(CONTAINS, concepts.DESCRIPTION, region.description))
-    items += (content.text(CONTAINS, concepts.COMMENT, n) for n in wording.region_notes(region))
-    template = "1411" if place and place.segmentation else "1501"
-    return content.container(concepts.MEASUREMENT_GROUP, items, template)
+        items.append(content.text(concepts.DESCRIPTION, region.description))
+    items += (content.text(concepts.COMMENT, note) for note in wording.region_notes(region))
+    label = region.label.strip() or f"Region {number}"
+    template = "1411" if place and place.segment else "1501"
+    return content.group(label, region.tracking_uid, items, template)
 
 
-def _measurement(measurement: Measurement, shares_concept: bool) -> Item:
-    modifiers = (
-        (concepts.METHOD, measurement.method),
-        (concepts.DERIVATION, measurement.derivation),
-    )
-    children = [content.code(MODIFIER, name, value) for name, value in modifiers if value]
-    children.append(content.text(MODIFIER, concepts.EQUIVALENT_MEANING, measurement.label))
-    # OHIF prints a number's name without its modifiers, so two volumes would look alike.
-    name = (
-        _worded(measurement.concept, measurement.label) if shares_concept else measurement.concept
-    )
-    return content.number(CONTAINS, name, measurement.value, measurement.unit, children)
+def _measurement(measurement: Measurement, shares_concept: bool) -> ContentNode:
+    modifiers = {concepts.METHOD: measurement.method, concepts.DERIVATION: measurement.derivation}
+    children = [content.code(name, value, MODIFIER) for name, value in modifiers.items() if value]
+    children.append(content.text(concepts.EQUIVALENT_MEANING, measurement.label, MODIFIER))
+    name = measurement.concept
+    if shares_concept:  # OHIF prints a name without its modifiers, so two volumes would look alike
+        name = replace(name, meaning=measurement.label)
+    return content.number(name, measurement.value, measurement.unit, *children)
 
 
-def _worded(concept: Code, meaning: str) -> Code:
-    return Code(concept.value, concept.scheme_designator, meaning, concept.scheme_version)
-
-
-def _probability(probability: Probability) -> Iterator[Item]:
+def _probability(probability: Probability) -> Iterator[ContentNode]:
     """The limits are siblings: PixelMed's validator takes a child number for a derivation."""
-    of = content.code(MODIFIER, concepts.FINDING, probability.concept)
-    name = _worded(concepts.PROBABILITY, f"Probability of {probability.concept.meaning}")
-    yield content.number(CONTAINS, name, 100 * probability.value, PERCENT, [of])
+    of = content.code(concepts.FINDING, probability.concept, MODIFIER)
+    name = replace(concepts.PROBABILITY, meaning=f"Probability of {probability.concept.meaning}")
+    yield content.number(name, 100 * probability.value, PERCENT, of)
     if probability.interval:
         for name, limit in zip(concepts.INTERVAL_LIMITS, probability.interval, strict=True):
-            yield content.number(CONTAINS, name, 100 * limit, PERCENT, [of])
+            yield content.number(name, 100 * limit, PERCENT, of)

@@ -7,7 +7,7 @@ from copy import deepcopy
 from pydicom import Dataset
 from pydicom.uid import Comprehensive3DSRStorage, ComprehensiveSRStorage, EnhancedSRStorage
 
-from pipelines.encoding.elements import add_file_meta
+from pipelines.dicom.writing import add_file_meta
 from pipelines.identity import result_uid
 
 SR_CLASSES = (Comprehensive3DSRStorage, ComprehensiveSRStorage, EnhancedSRStorage)
@@ -15,7 +15,7 @@ SR_CLASSES = (Comprehensive3DSRStorage, ComprehensiveSRStorage, EnhancedSRStorag
 
 
 def as_sr_class(dataset: Dataset, sop_class_uid: str = Comprehensive3DSRStorage) -> Dataset:
-    """The same content under a UID of its own, since one UID never has two contents.
+    """Copy a report into another class, under a UID of its own.
 
     A replaced report is named as the same destination got it: in this class too.
     """

@@ -8,9 +8,9 @@ from pydicom import Dataset
 from pydicom.uid import BasicTextSRStorage
 
 from pipelines.dicom.parser import ParsedHeader, opened
-from pipelines.encoding import concepts
 from pipelines.errors import InputError
 from pipelines.imaging.study import Instance
+from pipelines.regions import concepts
 from pipelines.regions.annotation import (
     MAX_GRAPHICS,
     Annotation,

@@ -1,23 +1,24 @@
-"""What a new object inherits from its study: the patient, the study and the character set."""
+"""What a new object inherits from its study: the patient, the study and the character set.
+
+highdicom would copy them too, but it refuses a malformed date or sex and encodes names anew.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from copy import copy
 from datetime import datetime, tzinfo
 from pathlib import Path
 
 from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.filebase import DicomBytesIO
 from pydicom.filereader import read_partial
 from pydicom.filewriter import write_data_element
-from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
-from pipelines.encoding.charsets import UTF_8, CharacterSet
-from pipelines.encoding.elements import Item, to_dataset
+from pipelines.dicom.charsets import TEXT_VRS, UTF_8, CharacterSet
 
 IDENTITY = (
     "PatientName",
@@ -50,7 +51,7 @@ INHERITED = IDENTITY + _OPTIONAL
 
 
 def read_only(path: Path, *keywords: str) -> Dataset:
-    """Some attributes of a file. The rest of an enhanced image or an outline is slow to parse."""
+    """Read some attributes of a file. The rest of an enhanced image is slow to parse."""
     tags = [Tag(keyword) for keyword in keywords]
     last = int(max(tags))
     with path.open("rb") as file:
@@ -64,12 +65,9 @@ class SourceObject:
 
     def __init__(self, header: Dataset) -> None:
         self.header = header
-        terms = header.get("SpecificCharacterSet") or None
-        self._character_set = CharacterSet(
-            list(terms) if isinstance(terms, MultiValue) else terms and [terms]
-        )
+        self._character_set = CharacterSet(header.get("SpecificCharacterSet") or None)
         # Values are copied as they are stored, because a PACS may compare them as bytes.
-        self._stored = self._inherited(self._character_set, header.get_item)
+        self._stored = self._inherited(self._character_set)
 
     @property
     def time_zone(self) -> tzinfo | None:
@@ -84,23 +82,39 @@ class SourceObject:
         written = datetime.strptime(digits, "%Y%m%d%H%M%S")
         return written.replace(tzinfo=self.time_zone).astimezone()
 
-    def dataset(self, item: Item) -> Dataset:
-        """`item` with the patient and study: in the source's character set if that holds its
-        text, such as a label drawn on another system, and otherwise in UTF-8."""
-        try:
-            return to_dataset(self._stored | item, self._character_set)
-        except UnicodeEncodeError:
-            return to_dataset(self._inherited(UTF_8, self.header.__getitem__) | item, UTF_8)
+    def adopt(self, dataset: Dataset, more_text: str = "") -> CharacterSet:
+        """Give `dataset` the patient and study, and fit its text to the character set returned.
 
-    def _inherited(
-        self, character_set: CharacterSet, get: Callable[[str], DataElement | RawDataElement]
-    ) -> Item:
-        item: Item = dict.fromkeys(IDENTITY, b"")
-        for keyword in filter(self.header.__contains__, INHERITED):
-            element = self.header[keyword] if keyword.endswith("Sequence") else get(keyword)
-            if value := _value_bytes(element, character_set):
-                item[keyword] = value
-        return item
+        That is the source's if it holds all text, such as a label drawn on another system.
+        """
+        texts = [each for each in dataset.iterall() if each.VR in TEXT_VRS and each.VM == 1]
+        character_set, inherited = self._character_set, self._stored
+        if not character_set.holds("".join(each.value for each in texts) + more_text):
+            character_set, inherited = UTF_8, self._inherited(UTF_8)
+        for each in texts:
+            if (fitted := character_set.fit(each.value, each.VR)) != each.value:
+                each.value = fitted
+        if character_set.terms:
+            dataset.SpecificCharacterSet = character_set.terms
+        for element in inherited:
+            dataset[element.tag] = element
+        # Only then does pydicom write raw elements unchanged.
+        encodings = character_set.encodings if character_set.terms else character_set.encodings[0]
+        dataset.set_original_encoding(False, True, encodings)
+        return character_set
+
+    def _inherited(self, character_set: CharacterSet) -> list[RawDataElement]:
+        elements = []
+        for keyword in INHERITED:
+            tag, vr, value = Tag(keyword), dictionary_VR(keyword), b""
+            if tag in self.header:
+                is_recoded = vr == "SQ" or character_set is not self._character_set
+                stored = self.header[tag] if is_recoded else self.header.get_item(tag)
+                value = _value_bytes(stored, character_set)
+                value += (b"\0" if vr == "UI" else b" ") * (len(value) % 2)
+            if value or keyword in IDENTITY:
+                elements.append(RawDataElement(tag, vr, len(value), value, 0, False, True))
+        return elements
 
 
 def _value_bytes(element: DataElement | RawDataElement, character_set: CharacterSet) -> bytes:
