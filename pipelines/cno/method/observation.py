@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from pipelines.arrays import Flags, Floats
 from pipelines.cno.method.foci import Patch
+from pipelines.cno.method.scan import window
 from pipelines.cno.method.stations import Station
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.processing.raster import Raster, translation
@@ -85,21 +86,17 @@ def _place(grid: Grid, patch: Patch) -> Mask:
 
 
 def _bright(volume: Volume, inside: Flags) -> Flags:
-    spacing_mm = np.array(volume.grid.spacing_mm)
-
-    def size(width_mm: float) -> tuple[int, ...]:
-        return tuple(2 * np.round((width_mm / spacing_mm - 1) / 2).clip(0).astype(int) + 1)
-
+    grid, spacing_mm = volume.grid, np.array(volume.grid.spacing_mm)
     values = ndimage.gaussian_filter(volume.values, (0, *(0.6 / spacing_mm[1:])))
-    near = ndimage.maximum_filter(inside, size(4.5))
+    near = ndimage.maximum_filter(inside, window(grid, 4.5))
     background = float(np.median(values[~near])) if not near.all() else 1.0
     # Only what is a few millimetres thick sets the height, so a vessel crossing the place does not.
-    solid = ndimage.minimum_filter(values, (1, *size(4.0)[1:]))
+    solid = ndimage.minimum_filter(values, window(grid, 4.0, through=False))
     height = float(solid[inside].max()) - background
     if height < max(_MIN_CONTRAST, 0.25 * background):
         return np.zeros_like(inside)
     cores = inside & (solid > background + height / 2)
     level = (background + float(np.percentile(values[cores], 75))) / 2
-    around = ndimage.maximum_filter(cores, (3, *size(8.0)[1:]))
+    around = ndimage.maximum_filter(cores, (3, *window(grid, 8.0)[1:]))
     bright = np.asarray(near & around & (values > level))
     return bright if bright.sum() * spacing_mm.prod() / 1000 >= _SMALLEST_ML else bright & False

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from pipelines.arrays import Flags, Floats, Values
-from pipelines.imaging.grid import Volume
+from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.raster import Raster, apply
 
 FINE_MM = 1.7
@@ -139,9 +139,9 @@ def sample(raster: Raster, points_mm: Floats, *, order: int = 1) -> Values:
     return np.asarray(ndimage.map_coordinates(raster.values, indices, order=order, mode="nearest"))
 
 
-def window(raster: Raster, size_mm: float, *, through: bool = True) -> tuple[int, ...]:
+def window(raster: Raster | Grid, size_mm: float, *, through: bool = True) -> tuple[int, ...]:
     """An odd number of voxels along each axis that spans about `size_mm`."""
-    sizes = 2 * np.round((size_mm / raster.spacing_mm - 1) / 2).clip(0).astype(int) + 1
+    sizes = 2 * np.round((np.divide(size_mm, raster.spacing_mm) - 1) / 2).clip(0).astype(int) + 1
     return (int(sizes[0]) if through else 1, int(sizes[1]), int(sizes[2]))
 
 

@@ -193,7 +193,8 @@ def _compare(
     if difference.typical_limit > rule.HIGHEST_NOISE_LIMIT:
         fixed.problem = moving.problem = "the images differ too much in noise or contrast"
         return
-    covered = Raster(np.pad(difference.covered, 1).astype(np.float32), _padded(difference))
+    to_mm = fixed.scan.coarse.to_mm @ translation([-1, -1, -1])
+    covered = Raster(np.pad(difference.covered, 1).astype(np.float32), to_mm)
     fixed.compared |= sample(covered, fixed.scan.tissue_mm, order=0) > 0
     moving.compared |= (
         sample(covered, difference.alignment.inverse(moving.scan.tissue_mm), order=0) > 0
@@ -204,7 +205,3 @@ def _compare(
         _Link(fixed, moving, forward, forward.inverse),
         _Link(moving, fixed, forward.inverse, forward),
     ]
-
-
-def _padded(difference: Difference) -> Floats:
-    return difference.scans[0].coarse.to_mm @ translation([-1, -1, -1])

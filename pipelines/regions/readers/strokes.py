@@ -6,6 +6,7 @@ measurement is two lines, and a text box may hang on a leader line.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -39,7 +40,7 @@ class Stroke:
 
     @cached_property
     def size(self) -> float:
-        return _length(farthest_pair(self.points))
+        return math.dist(*farthest_pair(self.points))
 
     def distance_to(self, point: Floats) -> float:
         """From the nearest place on the stroke's own lines."""
@@ -68,7 +69,7 @@ def stroke_of(graphic_type: str, points: Floats, *, closed: bool = False) -> Str
     if graphic_type == "ELLIPSE" and len(points) == 4:
         return Stroke(Shape.ELLIPSE, points)
     if graphic_type == "ELLIPSOID" and len(points) == 6:
-        axes = sorted(points.reshape(3, 2, 3), key=_length)
+        axes = sorted(points.reshape(3, 2, 3), key=lambda ends: math.dist(*ends))
         return Stroke(Shape.ELLIPSE, np.concatenate(axes[:0:-1]))
     if graphic_type in ("POLYLINE", "INTERPOLATED", "POLYGON"):
         return _polyline(points, closed=closed or graphic_type == "POLYGON")
@@ -77,9 +78,10 @@ def stroke_of(graphic_type: str, points: Floats, *, closed: bool = False) -> Str
 
 def _polyline(points: Floats, *, closed: bool) -> Stroke:
     ends = farthest_pair(points)
-    size, gap = _length(ends), _length(points[[0, -1]])
-    if max(Stroke(Shape.LINE, ends).distance_to(p) for p in _some(points)) < 0.02 * size:
-        return Stroke(Shape.LINE, ends)
+    size, gap = math.dist(*ends), math.dist(points[0], points[-1])
+    line, some = Stroke(Shape.LINE, ends), points[:: max(1, len(points) // 32)]
+    if max(map(line.distance_to, some)) < 0.02 * size:
+        return line
     if gap < 1e-3 * size:
         points, closed = points[:-1], True
     if closed and len(points) == 4 and _crossing(points[1:3], points[[3, 0]]):
@@ -92,16 +94,12 @@ def _polyline(points: Floats, *, closed: bool) -> Stroke:
     return Stroke(Shape.CROSS, points)
 
 
-def _some(points: Floats) -> Floats:
-    return points[:: max(1, len(points) // 32)]
-
-
 def _shaft(points: Floats) -> Floats:
     """The long segment of a caliper that was drawn in one stroke with its ticks."""
     longest = int(np.argmax(np.linalg.norm(np.diff(points, axis=0), axis=1)))
     shaft = points[longest : longest + 2]
     reach = np.linalg.norm(points[:, None] - shaft, axis=2).min(axis=1).max()
-    return shaft if reach < _ORNAMENT_SHARE * _length(shaft) else points[:0]
+    return shaft if reach < _ORNAMENT_SHARE * math.dist(*shaft) else points[:0]
 
 
 def assemble(strokes: list[Stroke], text_boxes: list[Floats]) -> list[Stroke]:
@@ -147,7 +145,7 @@ def _absorb_ornaments(line: Stroke, others: list[Stroke]) -> tuple[Stroke, list[
         distances = np.linalg.norm(other.points[:, None] - line.points, axis=2)
         end = int(distances.max(axis=0).argmin())
         tip = line.points[end]
-        touches = min(other.distance_to(tip), _length(np.array([other.points.mean(axis=0), tip])))
+        touches = min(other.distance_to(tip), math.dist(other.points.mean(axis=0), tip))
         if distances[:, end].max() < reach and touches < _DOT_PIXELS:
             at_end[end].append(other.points)
             line = line.also_labelled(other.label)
@@ -169,7 +167,7 @@ def _is_leader(line: Stroke, strokes: list[Stroke], text_boxes: list[Floats]) ->
 
     def at_text(point: Floats) -> bool:
         boxes = (np.sort(box, axis=0) for box in text_boxes)
-        return any(_length(np.array([point, np.clip(point, *box)])) < _DOT_PIXELS for box in boxes)
+        return any(math.dist(point, np.clip(point, *box)) < _DOT_PIXELS for box in boxes)
 
     def on_mark(point: Floats) -> bool:
         return any(s is not line and s.distance_to(point) < _DOT_PIXELS for s in strokes)
@@ -203,7 +201,3 @@ def _same(first: Stroke, second: Stroke) -> bool:
     return first.points.shape == second.points.shape and bool(
         np.abs(first.points - second.points).max() < _DOT_PIXELS
     )
-
-
-def _length(ends: Floats) -> float:
-    return float(np.linalg.norm(ends[1] - ends[0]))
