@@ -1,7 +1,5 @@
 """What `coread import` asks of an importer, registered under the `coread.importers` entry point."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date

@@ -1,7 +1,5 @@
 """Tells, in any pipeline's answer, of the images that could not be used."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 

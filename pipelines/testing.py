@@ -4,8 +4,6 @@
 `AssertionError` at the first that is broken. They need neither pytest nor a running service.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import subprocess
@@ -21,12 +19,10 @@ from pipelines.answers import Declined, Ready, Waiting, awaits_prior
 from pipelines.contract import NoPrior, Prior, Request, with_fitting_model
 from pipelines.errors import InputError
 from pipelines.findings import Findings, Provenance
+from pipelines.imaging import Study
 from pipelines.imaging.reading import find_files, read_studies
-from pipelines.imaging.study import Study
-from pipelines.learning.bundle import Bundle, load_bundle, save_bundle
-from pipelines.learning.card import Card
+from pipelines.learning import Bundle, Card, Task, load_bundle, save_bundle
 from pipelines.learning.report import metrics_json
-from pipelines.learning.trainer import Task
 from pipelines.phantoms.cohort import write_cohort
 from pipelines.registry import AnyPipeline
 

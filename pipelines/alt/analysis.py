@@ -1,16 +1,11 @@
 """From a T1 series and its outlines or marks to lesions with features, for `run` and training."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from pipelines.errors import InputError
-from pipelines.imaging.bias import correct_bias
-from pipelines.imaging.grid import Volume
-from pipelines.imaging.study import Stack
-from pipelines.regions.outlining import Lesion, outline_lesions
-from pipelines.regions.selection import MarkedStack
-from pipelines.texture.radiomics import extract_features
+from pipelines.imaging import Stack, Volume, correct_bias
+from pipelines.regions import Lesion, MarkedStack, outline_lesions
+from pipelines.texture import extract_features
 from pipelines.wording import sentence
 
 

@@ -1,7 +1,5 @@
 """What a model may say of each measured lesion, and why not where it may not."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,8 +23,8 @@ from pipelines.findings import (
     Region,
 )
 from pipelines.identity import derived_uid
-from pipelines.imaging.grid import Mask
-from pipelines.learning.bundle import Bundle
+from pipelines.imaging import Mask
+from pipelines.learning import Bundle
 
 ALT = codes.Code("C6505", "NCIt", "Atypical lipomatous tumour")
 LIPOMA = codes.Code("134328007", "SCT", "Lipoma")

@@ -1,7 +1,5 @@
 """A synthetic thigh with a fatty tumour, on T1-weighted MRI from one of three sites."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,9 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from pipelines.arrays import Values
+from pipelines.imaging import Kind
 from pipelines.imaging.grid import Floats, Grid, Mask, Volume
-from pipelines.imaging.study import Kind
-from pipelines.phantoms.anatomy import (
+from pipelines.phantoms import (
+    Image,
+    PhantomStudy,
+    Vendor,
     bias_field,
     ellipsoid,
     paint,
@@ -20,7 +21,6 @@ from pipelines.phantoms.anatomy import (
     with_rician_noise,
 )
 from pipelines.phantoms.annotations import caliper_across, write_presentation_state, write_rtstruct
-from pipelines.phantoms.encoding import Image, PhantomStudy, Vendor
 
 Label = Literal["lipoma", "alt"]
 

@@ -1,23 +1,17 @@
 """The lipomatous-tumour pipeline."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipelines.alt.outcomes import OUTCOMES
 from pipelines.alt.report import findings_of, region_of
 from pipelines.alt.selection import NAME, select_inputs
 from pipelines.contract import Declined, Pipeline, PipelineSettings, Ready, Request, Waiting
 from pipelines.findings import Findings
-from pipelines.regions.labels import LesionNames
-from pipelines.regions.selection import MarkedStack
-
-if TYPE_CHECKING:
-    from pipelines.alt.training.trainer import AltTrainer
-    from pipelines.learning.bundle import Bundle
+from pipelines.learning import Bundle, Trainer
+from pipelines.regions import LesionNames, MarkedStack
 
 
 class AltSettings(PipelineSettings):
@@ -56,7 +50,7 @@ class Alt(Pipeline[AltSettings, MarkedStack]):
 
         return shipped_model()
 
-    def trainer(self, settings: AltSettings) -> AltTrainer:
+    def trainer(self, settings: AltSettings) -> Trainer[Any]:
         from pipelines.alt.training.trainer import AltTrainer
 
         return AltTrainer(settings.lesion_names, self.version)

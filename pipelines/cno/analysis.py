@@ -1,7 +1,5 @@
 """Runs the default method on the stacks that `select` chose."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 A leg's coordinates are in mm from the middle of its knee, along the patient's axes. Muscle is 1.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from pipelines.cno.method.rule import ball_radius_mm
 from pipelines.imaging.grid import Floats, Grid, Volume
-from pipelines.phantoms.anatomy import positions_mm, with_rician_noise
+from pipelines.phantoms import positions_mm, with_rician_noise
 
 Side = Literal["left", "right"]
 Values = NDArray[np.float32]

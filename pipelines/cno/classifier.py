@@ -1,7 +1,5 @@
 """Puts the conclusion of a site's ensemble before that of the lesion comparison."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from pipelines.cno.analysis import analyse
@@ -12,8 +10,8 @@ from pipelines.cno.report import findings_of
 from pipelines.cno.selection import CnoInputs
 from pipelines.contract import Prior
 from pipelines.findings import Findings
-from pipelines.imaging.study import Study
-from pipelines.learning.bundle import Bundle
+from pipelines.imaging import Study
+from pipelines.learning import Bundle
 
 
 def classified_findings(bundle: Bundle, inputs: CnoInputs, study: Study, prior: Prior) -> Findings:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pipelines.cno.ensemble.features import NETWORK_FILE, describe
 from pipelines.cno.ensemble.model import CLASSES, predict
 from pipelines.errors import InputError
-from pipelines.learning.bundle import Bundle
+from pipelines.learning import Bundle
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Two whole-leg STIR studies of one synthetic child, with everything but the disease redrawn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -11,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from pipelines.cno.anatomy import Oedema, ScanConditions, leg_pose, place_oedema, scan_legs
-from pipelines.imaging.grid import Grid
-from pipelines.imaging.study import Kind, Study
-from pipelines.phantoms.encoding import Image, PhantomStudy, Vendor
+from pipelines.imaging import Grid, Kind, Study
+from pipelines.phantoms import Image, PhantomStudy, Vendor
 
 LABELS = ("improved", "worse", "stable")
 _VENDORS = (Vendor.SIEMENS, Vendor.GE, Vendor.PHILIPS)

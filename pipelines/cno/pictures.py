@@ -1,7 +1,5 @@
 """Key images: each lesion before and after, side by side and in the same window."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import chain
 

@@ -1,28 +1,16 @@
 """The CNO pipeline: compares a STIR study with the same patient's prior."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipelines.cno.outcomes import SPELLINGS
 from pipelines.cno.selection import CnoInputs, choose_stations, select_inputs, why_unlike
-from pipelines.contract import (
-    Declined,
-    Pipeline,
-    PipelineSettings,
-    Prior,
-    Ready,
-    Request,
-    Waiting,
-)
+from pipelines.contract import Declined, Pipeline, PipelineSettings, Prior, Ready, Request, Waiting
 from pipelines.findings import Findings
-from pipelines.regions.labels import DEFAULT_NAMES, LesionNames
-
-if TYPE_CHECKING:
-    from pipelines.imaging.study import Study
-    from pipelines.learning.trainer import Trainer
+from pipelines.imaging import Study
+from pipelines.learning import Trainer
+from pipelines.regions import DEFAULT_NAMES, LesionNames
 
 
 class CnoSettings(PipelineSettings):

@@ -1,7 +1,5 @@
 """Each lesion as a region of the report."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +15,7 @@ from pipelines.cno.method.rule import ball_radius_mm
 from pipelines.codes import Code, private_code
 from pipelines.findings import Colour, Evaluation, Measurement, Origin, Region
 from pipelines.identity import derived_uid
-from pipelines.imaging.coverage import meets_gap
+from pipelines.imaging import meets_gap
 
 _OEDEMA = Code("79654002", "SCT", "Edema")
 _MARROW = Code("14016003", "SCT", "Bone marrow")

@@ -1,7 +1,5 @@
 """Puts an analysis into words."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,7 +14,7 @@ from pipelines.cno.regions import next_number, number_after, regions_of
 from pipelines.cno.selection import choose_stations, why_unlike
 from pipelines.contract import NoPrior, Prior
 from pipelines.findings import Findings
-from pipelines.imaging.study import Stack, Study
+from pipelines.imaging import Stack, Study
 from pipelines.wording import counted, sentence
 
 _LIMITS = (

@@ -1,7 +1,5 @@
 """One study's tumours, each divided into habitats."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +15,9 @@ from pipelines.habitat.method.scans import Aligned, Scans, align
 from pipelines.habitat.model import NaiveBayes
 from pipelines.habitat.series import StudyInputs
 from pipelines.habitat.settings import HabitatSettings
-from pipelines.imaging.coverage import require_no_gap
-from pipelines.imaging.grid import Mask
+from pipelines.imaging import Contrast, Mask, require_no_gap
 from pipelines.imaging.selection import name_of
-from pipelines.imaging.study import Contrast
-from pipelines.regions.outlining import Lesion, outline_lesions
+from pipelines.regions import Lesion, outline_lesions
 
 _MAX_UNSEEN = 0.02
 """The share of a tumour that a series may miss; the other maps and the neighbours decide there."""

@@ -1,7 +1,5 @@
 """A thigh with a sarcoma of five habitats, as any sequence on any grid would show it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -11,7 +9,7 @@ from numpy.typing import ArrayLike
 from pipelines.arrays import Values
 from pipelines.habitat.habitats import LABELS
 from pipelines.imaging.grid import Floats, Grid
-from pipelines.phantoms.anatomy import ellipsoid, paint, positions_mm
+from pipelines.phantoms import ellipsoid, paint, positions_mm
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The five habitats: their labels, codes and colours."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -15,8 +15,7 @@ from pipelines.findings import Provenance
 from pipelines.habitat.habitats import ADC_SCALE_MM2_S, NOVEL, TISSUES
 from pipelines.habitat.settings import NAME
 from pipelines.imaging.grid import Floats
-from pipelines.learning.bundle import Bundle
-from pipelines.learning.card import Card, CitedSource
+from pipelines.learning import Bundle, Card, CitedSource
 
 PREPROCESSING: dict[str, Any] = {
     "adc": "least-squares fit of ln S, over 3e-3 mm2/s",

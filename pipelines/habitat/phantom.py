@@ -1,7 +1,5 @@
 """Synthetic studies of a sarcoma before and after radiotherapy, each series on its own grid."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -15,11 +13,16 @@ from pipelines.arrays import Values
 from pipelines.habitat.anatomy import Anatomy, TissueProperties, draw_anatomy, texture, treated
 from pipelines.habitat.habitats import TISSUES
 from pipelines.habitat.method.maps import fit_adc
-from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.imaging.study import Kind, Study
-from pipelines.phantoms.anatomy import positions_mm, with_rician_noise
-from pipelines.phantoms.annotations import write_rtstruct
-from pipelines.phantoms.encoding import Image, PhantomStudy, Series, Vendor
+from pipelines.imaging import Grid, Kind, Mask, Study, Volume
+from pipelines.phantoms import (
+    Image,
+    PhantomStudy,
+    Series,
+    Vendor,
+    positions_mm,
+    with_rician_noise,
+    write_rtstruct,
+)
 
 BASELINE = datetime(2026, 1, 15, 9)
 FOLLOW_UP = BASELINE + timedelta(weeks=10)

@@ -1,7 +1,5 @@
 """Key images, and the three maps as Parametric Maps."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
@@ -23,8 +21,7 @@ from pipelines.habitat.habitats import HABITATS
 from pipelines.habitat.method.maps import ADC_SCALE_MM2_S, enhancement_fraction, fat_fraction
 from pipelines.habitat.response import Followed
 from pipelines.habitat.spie import spie_chart
-from pipelines.imaging.grid import Mask, Volume
-from pipelines.imaging.processing.resampling import resample
+from pipelines.imaging import Mask, Volume, resample
 
 ENHANCEMENT_FRACTION = codes.private_code("enhancement", "Enhancement fraction")
 OUTLINE_COLOUR = LESION_COLOURS[0]

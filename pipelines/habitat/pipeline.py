@@ -1,11 +1,9 @@
 """The sarcoma habitat pipeline."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipelines.contract import Declined, NoPrior, Pipeline, Prior, Ready, Request, Waiting
 from pipelines.errors import InputError
@@ -14,11 +12,8 @@ from pipelines.habitat.comparing import protocol_differences
 from pipelines.habitat.selection import HabitatInputs, select_inputs, why_not_comparable
 from pipelines.habitat.series import StudyInputs
 from pipelines.habitat.settings import NAME, HabitatSettings
-
-if TYPE_CHECKING:
-    from pipelines.habitat.training.trainer import HabitatTrainer
-    from pipelines.imaging.study import Study
-    from pipelines.learning.bundle import Bundle
+from pipelines.imaging import Study
+from pipelines.learning import Bundle, Trainer
 
 
 class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
@@ -67,7 +62,7 @@ class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
 
         return rule_model()
 
-    def trainer(self, settings: HabitatSettings) -> HabitatTrainer:
+    def trainer(self, settings: HabitatSettings) -> Trainer[Any]:
         from pipelines.habitat.training.trainer import HabitatTrainer
 
         return HabitatTrainer(settings)

@@ -20,7 +20,7 @@ from pipelines.habitat.pictures import (
 from pipelines.habitat.response import Followed
 from pipelines.habitat.series import HabitatSeries, delay_s
 from pipelines.identity import derived_uid
-from pipelines.imaging.study import Study
+from pipelines.imaging import Study
 from pipelines.wording import sentence
 
 _SHARE = codes.private_code("share", "Share of the tumour's volume")

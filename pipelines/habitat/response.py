@@ -1,7 +1,5 @@
 """Pairs each tumour with itself in the prior study, under one tracking UID."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ import numpy as np
 from pipelines.habitat.analysis import Tumour
 from pipelines.habitat.comparing import are_opposite
 from pipelines.imaging.grid import Floats
-from pipelines.regions.outlining import Lesion
+from pipelines.regions import Lesion
 
 _FARTHEST_MM = 40.0
 

@@ -1,7 +1,5 @@
 """Chooses the series and tumours of a study and of its prior, from headers alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,9 +8,8 @@ from pipelines.habitat.comparing import why_other_site
 from pipelines.habitat.habitats import tissue_named
 from pipelines.habitat.series import StudyInputs, choose_series, delay_s
 from pipelines.habitat.settings import NAME, HabitatSettings
-from pipelines.imaging.study import Study
-from pipelines.regions.annotation import Outline
-from pipelines.regions.lesions import LesionSources, find_lesions
+from pipelines.imaging import Study
+from pipelines.regions import LesionSources, Outline, find_lesions
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Chooses the diffusion, Dixon and pre- and post-contrast stacks, from headers alone."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -9,17 +7,18 @@ from dataclasses import dataclass
 
 from pipelines.contract import Need, Waiting
 from pipelines.habitat.settings import HabitatSettings
+from pipelines.imaging import Choice, Contrast, Instance, Kind, Stack, Study
 from pipelines.imaging.selection import (
     AS_ACQUIRED,
     COMPLETE,
     THINNEST,
     Prefer,
     Require,
+    choice_of,
     choose,
     name_of,
 )
-from pipelines.imaging.study import Choice, Contrast, Instance, Kind, Stack, Study
-from pipelines.regions.lesions import LesionSources
+from pipelines.regions import LesionSources
 
 _NARROWEST_B_RANGE = 200
 _HIGHEST_USUAL_B = 1500
@@ -85,7 +84,7 @@ def choose_series(
     dixon, dixon_choices = _dixon(stacks, cover)
     pair, pair_choices = contrast_pair(stacks, cover, settings.contrast_delay_s)
     choices = (*diffusion_choices, *dixon_choices, *pair_choices)
-    choices += tuple(_choice(stack, False, why) for stack, why in why_not.items() if why)
+    choices += tuple(choice_of(stack, False, why) for stack, why in why_not.items() if why)
     if not diffusion or isinstance(dixon, str) or isinstance(pair, str):
         no_adc = None if diffusion else "diffusion series with two b-values, or an ADC map"
         missing = [one for one in (no_adc, dixon, pair) if isinstance(one, str)]
@@ -156,10 +155,6 @@ def _covering(cover: dict[Stack, float]) -> Prefer:
     return Prefer(lambda stack: cover[stack], "it covers less of the tumour")
 
 
-def _choice(stack: Stack, chosen: bool, reason: str) -> Choice:
-    return Choice(stack.series_uid, f"{stack.description} [{stack.label}]".strip(), chosen, reason)
-
-
 def b_value_set(lowest: Stack, stacks: Sequence[Stack]) -> tuple[Stack, ...]:
     """The stacks to fit with this one, by ascending b-value; empty unless it is their lowest.
 
@@ -205,10 +200,14 @@ def _diffusion(
         purpose="ADC",
     )
     if best is None:
-        return (), (), tuple(_choice(s, False, "ADC: no second b-value fits it") for s in weighted)
+        return (
+            (),
+            (),
+            tuple(choice_of(s, False, "ADC: no second b-value fits it") for s in weighted),
+        )
     if best in sets:
         used = sets[best]
-        choices += tuple(_choice(s, True, f"ADC: fitted with {name_of(best)}") for s in used[1:])
+        choices += tuple(choice_of(s, True, f"ADC: fitted with {name_of(best)}") for s in used[1:])
         return used, tuple(stack.b_value or 0 for stack in used), choices
     source = next((found for one, found in sets.items() if one.grid.matches(best.grid)), ())
     return (best,), tuple(stack.b_value or 0 for stack in source), choices
@@ -247,7 +246,7 @@ def _dixon(
     )
     if water and (fat := fat_of(water)):
         reason = f"Fat fraction: the fat image of {name_of(water)}"
-        return (water, fat), (*choices, _choice(fat, True, reason))
+        return (water, fat), (*choices, choice_of(fat, True, reason))
     if waters:
         return "Dixon fat image that goes with its water image", choices
     return "Dixon water image" if fats else "Dixon water and fat series", choices
@@ -297,7 +296,7 @@ def contrast_pair(
     )
     if best:
         reason = f"Pre-contrast T1: the same sequence as {name_of(best)}"
-        return (pres[best], best), (*choices, _choice(pres[best], True, reason))
+        return (pres[best], best), (*choices, choice_of(pres[best], True, reason))
     enhanced = [stack for stack in t1 if stack.contrast is Contrast.YES]
     if not enhanced:
         return f"{'' if plain else 'pre- or '}post-contrast T1-weighted series", choices

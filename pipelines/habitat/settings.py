@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from pipelines.contract import PipelineSettings
-from pipelines.regions.labels import DEFAULT_NAMES, LesionNames
+from pipelines.regions import DEFAULT_NAMES, LesionNames
 
 NAME = "habitat"
 

@@ -1,7 +1,5 @@
 """The Spie chart: a habitat's angle is its share of the tumour, and its radius its mean ADC."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any

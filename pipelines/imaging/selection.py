@@ -74,12 +74,12 @@ def choose(
         )
     chosen = best if fitting else None
     prefix = f"{purpose}: " if purpose else ""
-    return chosen, tuple(
-        Choice(
-            s.series_uid, f"{s.description} [{s.label}]".strip(), s is chosen, prefix + reasons[s]
-        )
-        for s in stacks
-    )
+    return chosen, tuple(choice_of(s, s is chosen, prefix + reasons[s]) for s in stacks)
+
+
+def choice_of(stack: Stack, chosen: bool, reason: str) -> Choice:
+    """The record of why a stack was used or passed over."""
+    return Choice(stack.series_uid, f"{stack.description} [{stack.label}]".strip(), chosen, reason)
 
 
 def _best(stacks: list[Stack], preferences: Sequence[Prefer]) -> tuple[Stack, dict[Stack, str]]:

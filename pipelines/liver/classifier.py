@@ -1,7 +1,5 @@
 """Adds a model's class, probabilities and votes to measured regions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,13 +7,12 @@ from dataclasses import replace
 from pipelines import codes
 from pipelines.codes import Code, private_code
 from pipelines.findings import Evaluation, Findings, Probability, Region
-from pipelines.learning.bundle import Bundle
+from pipelines.learning import Bundle
 from pipelines.liver.analysis import MeasuredCt, MeasuredRegion
 from pipelines.liver.classes import CLASSES
 from pipelines.liver.model import LiverModel, Prediction
 from pipelines.liver.report import findings_of
-from pipelines.texture.planar.features import planar_features
-from pipelines.texture.planar.settings import PlanarSettings
+from pipelines.texture import PlanarSettings, planar_features
 
 NO_CLASSIFIER = "No classifier is installed, so these are measurements only."
 

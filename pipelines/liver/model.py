@@ -15,10 +15,10 @@ from scipy.spatial.distance import cdist
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Floats
-from pipelines.learning.bundle import Bundle, load_bundle
+from pipelines.learning import Bundle, load_bundle
 from pipelines.liver.classes import CLASSES
 from pipelines.liver.ensemble.committee import Committee, Scaling
-from pipelines.texture.planar.settings import PlanarSettings
+from pipelines.texture import PlanarSettings
 
 SHIPPED_PATH = Path(__file__).with_name("phantom_ensemble.bundle")
 

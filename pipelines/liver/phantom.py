@@ -1,7 +1,5 @@
 """A synthetic upper abdomen on CT, with outlined regions of the four classes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +8,20 @@ from typing import Any, Literal
 import numpy as np
 
 from pipelines.arrays import Values
-from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.imaging.study import Kind
+from pipelines.imaging import Grid, Kind, Mask, Volume
 from pipelines.liver.classes import CLASSES
-from pipelines.phantoms.anatomy import ellipsoid, paint, smooth_noise
-from pipelines.phantoms.annotations import write_presentation_state, write_rtstruct
-from pipelines.phantoms.encoding import Image, PhantomStudy, Series, Vendor
-from pipelines.regions.marks import Mark, Shape, caliper_across
+from pipelines.phantoms import (
+    Image,
+    PhantomStudy,
+    Series,
+    Vendor,
+    ellipsoid,
+    paint,
+    smooth_noise,
+    write_presentation_state,
+    write_rtstruct,
+)
+from pipelines.regions import Mark, Shape, caliper_across
 
 Phase = Literal["plain", "arterial", "portal"]
 

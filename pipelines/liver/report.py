@@ -1,21 +1,12 @@
 """Measured regions as findings, with a picture of each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pipelines import codes
 from pipelines.codes import Code, private_code
 from pipelines.errors import InputError
-from pipelines.findings import (
-    Findings,
-    KeyImage,
-    Measurement,
-    Overlay,
-    Region,
-    SlicePanel,
-)
+from pipelines.findings import Findings, KeyImage, Measurement, Overlay, Region, SlicePanel
 from pipelines.liver.analysis import NOT_IN_LIVER, MeasuredCt, MeasuredRegion
 from pipelines.liver.method.cyst import cyst_note
 from pipelines.liver.method.sampling import values_in

@@ -1,7 +1,5 @@
 """The whole of `select` for a pipeline that analyses lesions on one series."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

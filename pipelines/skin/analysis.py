@@ -1,7 +1,5 @@
 """Scores lesions whose tiles are still to be read, a few in memory at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

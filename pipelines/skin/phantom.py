@@ -1,7 +1,5 @@
 """A synthetic capture: drawn tiles, with measurements taken from the drawings."""
 
-from __future__ import annotations
-
 import io
 from pathlib import Path
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pipelines.phantoms.encoding import PhantomStudy
+from pipelines.phantoms import PhantomStudy
 from pipelines.skin.encoding import CaptureWriter
 from pipelines.skin.lesions import Floats, Lesions
 from pipelines.skin.tiles import Tile

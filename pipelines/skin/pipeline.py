@@ -1,10 +1,8 @@
 """Ranks the lesions of a total-body photography capture for review."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipelines.contract import (
     Declined,
@@ -15,12 +13,9 @@ from pipelines.contract import (
     Request,
     Waiting,
 )
+from pipelines.learning import Bundle, Trainer
 from pipelines.skin.capture import Capture
 from pipelines.skin.selection import select_inputs
-
-if TYPE_CHECKING:
-    from pipelines.learning.bundle import Bundle
-    from pipelines.learning.trainer import Trainer
 
 
 class Skin(Pipeline[PipelineSettings, Capture]):

@@ -1,7 +1,5 @@
 """A capture's findings: its lesions in the order for review, and a contact sheet of the first."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -20,8 +18,8 @@ from pipelines.findings import (
     Probability,
     Region,
 )
-from pipelines.imaging.photographs import read_rgb
-from pipelines.learning.bundle import Bundle
+from pipelines.imaging import read_rgb
+from pipelines.learning import Bundle
 from pipelines.skin.analysis import Scored, score_lesions
 from pipelines.skin.capture import Capture, CapturedLesion
 from pipelines.skin.model import model_of

@@ -1,7 +1,5 @@
 """Reads lesions from SLICE-3D's columns or the vendor's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Lesion tiles: finding and decoding their files, and the pixels that the network takes."""
 
-from __future__ import annotations
-
 import io
 import re
 import zipfile

@@ -1,7 +1,5 @@
 """The scanner's measurements and body sites, by their names in tables and their codes in DICOM."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 
