@@ -1,7 +1,5 @@
 """Our text in the source study's character set (PS3.5 6.1)."""
 
-from __future__ import annotations
-
 import re
 
 from pydicom.charset import convert_encodings, custom_encoders, default_encoding, encode_string

@@ -1,7 +1,5 @@
 """Reads stored pixel values: native grey ones from their offset, and the rest through a codec."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator, Sequence

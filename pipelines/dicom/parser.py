@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from struct import Struct
 
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_16, EXPLICIT_VR_LENGTH_32
+
 from pipelines.dicom import limits, tags
 from pipelines.dicom.attributes import Attributes
 from pipelines.dicom.tags import CREATOR, LIFTED, PER_FRAME, PIXELS, USUAL, Vocabulary
@@ -30,8 +32,8 @@ BIG_ENDIAN = "1.2.840.10008.1.2.2"
 
 _UNDEFINED = 0xFFFFFFFF
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
-_LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
-_SHORT_VRS = frozenset(b"AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US".split())
+_LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
+_SHORT_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_16)
 _VRS = _SHORT_VRS | _LONG_VRS
 _EXPLICIT_HEAD = {order: Struct(f"{order}HH2sH").unpack_from for order in "<>"}
 _IMPLICIT_HEAD = {order: Struct(f"{order}HHI").unpack_from for order in "<>"}

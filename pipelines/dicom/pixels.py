@@ -1,7 +1,5 @@
 """Where a file's pixel data lies and what form it has, from the header alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any

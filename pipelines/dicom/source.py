@@ -3,8 +3,6 @@
 highdicom would copy them too, but it refuses a malformed date or sex and encodes names anew.
 """
 
-from __future__ import annotations
-
 from copy import copy
 from datetime import datetime, tzinfo
 from pathlib import Path

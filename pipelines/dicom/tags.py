@@ -1,7 +1,5 @@
 """The attributes that coread reads from a header. All others are stepped over unconverted."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 from pydicom.datadict import keyword_dict

@@ -1,7 +1,5 @@
 """From stored numbers to real values: rescale, value maps, Philips' scale and ADC units."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import lru_cache

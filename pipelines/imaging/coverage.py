@@ -1,7 +1,5 @@
 """Whether a stack shows the whole of a region."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pipelines.errors import InputError

@@ -1,7 +1,5 @@
 """What an object says of its patient and study, and whether a study's objects agree."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """One file: whose it is, and whether it is an image, an annotation or a photograph."""
 
-from __future__ import annotations
-
 import errno
 import re
 import sys

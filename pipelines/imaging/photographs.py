@@ -1,7 +1,5 @@
 """A photograph's pixels."""
 
-from __future__ import annotations
-
 import numpy as np
 from pydicom.pixels.processing import apply_color_lut
 

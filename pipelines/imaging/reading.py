@@ -1,7 +1,5 @@
 """Reads files and folders into studies, from headers alone."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,10 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from stat import S_ISDIR
-from typing import TYPE_CHECKING
 
 from pipelines.errors import InputError
 from pipelines.imaging.classify.contrast import with_contrast
+from pipelines.imaging.classify.overrides import KindOverride
 from pipelines.imaging.copies import COPY, LOSSY_COPY, without_copies
 from pipelines.imaging.identity import mixed_patients
 from pipelines.imaging.objects import DicomObject, ObjectRole, read_object
@@ -20,9 +18,6 @@ from pipelines.imaging.refiling import OTHER_PATIENT, refile_outlines
 from pipelines.imaging.stacks.splitting import grouped
 from pipelines.imaging.stacks.stacking import SeriesStacker
 from pipelines.imaging.study import Instance, Skipped, Study
-
-if TYPE_CHECKING:
-    from pipelines.imaging.classify.overrides import KindOverride
 
 Paths = Iterable[str | os.PathLike[str]]
 

@@ -1,7 +1,5 @@
 """Puts an outline that was saved under a Study Instance UID of its own back with its images."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path

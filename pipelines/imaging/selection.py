@@ -1,7 +1,5 @@
 """Chooses among a study's stacks by stated criteria, and says why each other one lost."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 

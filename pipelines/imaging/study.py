@@ -1,7 +1,5 @@
 """A study as pipelines see it: stacks of slices, and the other objects beside them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum

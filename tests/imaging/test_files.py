@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pydicom import dcmread, uid
-from pydicom.data import get_charset_files
+from pydicom import dcmread, dcmwrite, uid
+from pydicom.data import get_charset_files, get_testdata_file
 
 from pipelines.dicom import limits
+from pipelines.dicom.parser import parse_tree
 from pipelines.errors import InputError
 from pipelines.identity import result_uid
 from pipelines.imaging.objects import read_object
@@ -219,3 +220,26 @@ def test_reading_imports_nothing_heavy(tmp_path):
     )
     modules = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).split()
     assert not {"numba", "SimpleITK", "highdicom", "scipy"} & set(modules)
+
+
+@pytest.mark.parametrize("syntax", uid.UncompressedTransferSyntaxes, ids=lambda one: one.keyword)
+@pytest.mark.parametrize("open_ended", [False, True])
+def test_a_report_s_tree_is_what_pydicom_reads(tmp_path, syntax, open_ended):
+    report = dcmread(get_testdata_file("test-SR.dcm", download=False))
+    for element in report.iterall():
+        element.is_undefined_length = open_ended and element.VR == "SQ"
+    report.file_meta.TransferSyntaxUID = syntax
+    dcmwrite(tmp_path / "report", report)
+    sequences = "ContentSequence", "ConceptNameCodeSequence"
+
+    def ours(item):
+        value = item.get("CodeValue", b"").decode().strip()
+        return value, [[ours(one) for one in item.sequence(name)] for name in sequences]
+
+    def theirs(item):
+        value = item.get("CodeValue", "")
+        return value, [[theirs(one) for one in item.get(name, [])] for name in sequences]
+
+    root, order = parse_tree(tmp_path / "report", " ".join(["CodeValue", *sequences]))
+    assert len(root.sequence("ContentSequence")) == 5
+    assert (ours(root), order == "<") == (theirs(report), syntax.is_little_endian)

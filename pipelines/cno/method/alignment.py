@@ -68,7 +68,7 @@ class Alignment:
         steepest = np.max([np.zeros(self.shifts.mm.shape[:3]), *slopes], axis=0)
         return Raster(steepest.astype(np.float32), self.nodes_to_mm)
 
-    def pull(self, moving: Raster, like: Raster, *, reach: float = 0.3) -> Values:
+    def resample(self, moving: Raster, like: Raster, *, reach: float = 0.3) -> Values:
         """`moving` on `like`, a raster of the fixed scan."""
         edges_mm = np.linalg.norm(self.nodes_to_mm[:3, :3], axis=0)
         block = np.maximum(np.round(edges_mm / like.spacing_mm).astype(np.int64), 1)
@@ -243,7 +243,7 @@ def _limb_pose(
     fixed: Raster, own: Flags, moving: Raster, whole: Floats, guess: Guess | None
 ) -> Floats:
     (box,) = ndimage.find_objects(own.view(np.uint8))
-    limb = Raster(np.where(own, fixed.values, np.float32(np.nan)), fixed.to_mm).crop(box)
+    limb = Raster(np.where(own, fixed.values, np.float32(np.nan)), fixed.to_mm).cropped(box)
     if guess:
         return refine(limb, moving, _fit(guess, fixed, moving, own), same_contrast=True, steps=4)
     placed = Raster(moving.values, np.linalg.inv(whole) @ moving.to_mm)
@@ -274,18 +274,18 @@ def _warp(start: Alignment, fixed: Raster, moving: Raster, centres_mm: Floats) -
     moved = np.zeros_like(_block_centres_mm(fixed, block))
     longest_mm = float(fixed.spacing_mm.min())
     for _ in range(_WARP_STEPS):
-        match = BlockCorrelation.of(fixed, alignment.pull(moving, fixed), same_contrast=True)
-        if not match.curvature.any():
+        match = BlockCorrelation.of(fixed, alignment.resample(moving, fixed), same_contrast=True)
+        if not match.hessian.any():
             break
-        curvature, goal = np.zeros((*moved.shape, 3)), np.zeros_like(moved)
-        curvature[match.used] = match.curvature
-        goal[match.used] = match.pull + (match.curvature @ moved[match.used][..., None])[..., 0]
-        curvature, goal = (
+        hessian, goal = np.zeros((*moved.shape, 3)), np.zeros_like(moved)
+        hessian[match.used] = match.hessian
+        goal[match.used] = match.gradient + (match.hessian @ moved[match.used][..., None])[..., 0]
+        hessian, goal = (
             ndimage.gaussian_filter(part, 0.9, mode="constant", axes=(0, 1, 2))
-            for part in (curvature, goal)
+            for part in (hessian, goal)
         )
-        damping = 0.01 * np.trace(match.curvature, axis1=1, axis2=2).mean()
-        step = np.linalg.solve(curvature + damping * np.eye(3), goal[..., None])[..., 0] - moved
+        damping = 0.01 * np.trace(match.hessian, axis1=1, axis2=2).mean()
+        step = np.linalg.solve(hessian + damping * np.eye(3), goal[..., None])[..., 0] - moved
         moved += step / np.maximum(np.linalg.norm(step, axis=-1, keepdims=True) / longest_mm, 1)
         extra = _at(moved, fixed.to_mm @ binning(block), centres_mm) @ start.transform[:3, :3].T
         alignment = replace(start, shifts=replace(start.shifts, mm=start.shifts.mm + extra))

@@ -86,7 +86,7 @@ def find_changes(pair: Difference, known: Sequence[Patch]) -> Changes:
 
 
 def _union(patches: Sequence[Patch], raster: Raster) -> Patch | None:
-    crop = raster.crop(box_around(raster, np.concatenate([one.points_mm for one in patches]), 0))
+    crop = raster.cropped(box_around(raster, np.concatenate([one.points_mm for one in patches]), 0))
     painted = np.zeros(crop.values.shape, dtype=bool)
     for patch in patches if painted.size else ():
         box, flags = patch.on(crop)
@@ -255,7 +255,7 @@ def _suppression_failure(pair: Difference, bright: int) -> Values:
     skin_mm = pair.scans[0].skin_mm
     if bright:
         moving = pair.scans[1]
-        skin_mm = pair.alignment.pull(Raster(moving.skin_mm, moving.coarse.to_mm), lattice)
+        skin_mm = pair.alignment.resample(Raster(moving.skin_mm, moving.coarse.to_mm), lattice)
     fat = (excess > np.maximum(0.5, 0.6 * pair.lower)) & (skin_mm < 9)
     sheet = fat & (ndimage.uniform_filter(fat.astype(np.float32), window(lattice, 30.0)) > 0.16)
     if not (sheet & (excess > pair.limit)).any():

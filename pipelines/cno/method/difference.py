@@ -66,14 +66,14 @@ def subtract(
 ) -> Difference:
     """Registers two scans, matches their shading and sharpness, and subtracts them."""
     alignment, coarse = align(fixed, moving, guess), fixed.coarse
-    pulled = Raster(alignment.pull(moving.fine, fixed.fine), fixed.fine.to_mm)
+    aligned = Raster(alignment.resample(moving.fine, fixed.fine), fixed.fine.to_mm)
     # A slice that was filled in counts as not covered.
     if not moving.acquired.values.all():
-        pulled.values[alignment.pull(moving.acquired, fixed.fine, reach=np.inf) < 0.9] = np.nan
-    pulled.values[fixed.acquired.values.ravel() == 0] = np.nan
-    depth_mm = alignment.pull(Raster(moving.depth_mm, moving.coarse.to_mm), coarse)
+        aligned.values[alignment.resample(moving.acquired, fixed.fine, reach=np.inf) < 0.9] = np.nan
+    aligned.values[fixed.acquired.values.ravel() == 0] = np.nan
+    depth_mm = alignment.resample(Raster(moving.depth_mm, moving.coarse.to_mm), coarse)
     depth_mm = np.minimum(fixed.depth_mm, np.nan_to_num(depth_mm))
-    other = pulled.coarser(COARSE_MM)
+    other = aligned.coarser(COARSE_MM)
     covered = (depth_mm > 0.5) & np.isfinite(other.values)
     covered &= spread_over(alignment.strain(), coarse) < rule.HIGHEST_STRAIN
     similarity = BlockCorrelation.of(
@@ -86,7 +86,7 @@ def subtract(
     logs = np.log(np.where(tissue, first, np.nan) / np.where(tissue, second, 1))
     gain = smooth_gain(Raster(logs, coarse.to_mm), _RELATIVE_SHADING_MM)
     second *= spread_over(gain, coarse)
-    matched = Raster(pulled.values * spread_over(gain, pulled), pulled.to_mm)
+    matched = Raster(aligned.values * spread_over(gain, aligned), aligned.to_mm)
     first, second = _equally_sharp(first, second, covered)
     excess = np.where(covered, first - second, np.float32(0))
     lower = np.nan_to_num(np.minimum(first, second))

@@ -106,7 +106,7 @@ class Patch:
     def on(self, raster: Raster, margin_mm: float = 0.0) -> tuple[Box, Flags]:
         """A box of `raster` around the patch, which may be empty, and the patch within it."""
         box = box_around(raster, self.points_mm, margin_mm)
-        crop = raster.crop(box)
+        crop = raster.cropped(box)
         ours = Raster(np.pad(self.flags, 1).astype(np.float32), self.to_mm @ translation([-1] * 3))
         return box, ours.warped(crop, np.eye(4)) >= 0.45
 
@@ -136,14 +136,14 @@ def grow(raster: Raster, seed_mm: Floats, *, background: float | None = None) ->
 
     What is over half as bright as the seed and joined to it by more than a thin bridge.
     """
-    near = raster.crop(box_around(raster, seed_mm, 2.0))
+    near = raster.cropped(box_around(raster, seed_mm, 2.0))
     if not near.values.size:
         return None
     size = tuple(max(n, 3) if axis else 1 for axis, n in enumerate(window(raster, 4.0)))
     level = ndimage.uniform_filter(np.nan_to_num(near.values), size, mode="nearest")
     peak, peak_mm = level.max(), apply(near.to_mm, np.unravel_index(level.argmax(), level.shape))
     for reach_mm in (18.0, 45.0, 120.0):
-        crop = raster.crop(box_around(raster, peak_mm, reach_mm))
+        crop = raster.cropped(box_around(raster, peak_mm, reach_mm))
         values, at = crop.values, tuple(np.round(apply(crop.to_index, peak_mm)).astype(int))
         if background is None:
             usual = np.percentile(values[values > 0.3], 45) if peak > 0.3 else 1.0

@@ -10,7 +10,7 @@ from pipelines.cno.method.foci import Patch
 from pipelines.cno.method.scan import window
 from pipelines.cno.method.stations import Station
 from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.imaging.processing.raster import Raster, translation
+from pipelines.imaging.processing.raster import Raster, affine
 
 _RING_MM = 7.0
 _MIN_CONTRAST = 0.35
@@ -59,16 +59,7 @@ def observe(station: Station, patch: Patch, *, outline: Mask | None = None) -> O
 
 def patch_of(mask: Mask) -> Patch:
     """Converts a mask to a patch."""
-    return Patch(mask.voxels, _to_mm(mask.grid.cropped(mask.box)))
-
-
-def _to_mm(grid: Grid) -> Floats:
-    last = max(grid.shape[0] - 1, 1)
-    first_mm, last_mm = grid.to_patient([[0, 0, 0], [last, 0, 0]])
-    to_mm = translation(first_mm)
-    steps_mm = [(last_mm - first_mm) / last, grid.row_step_mm, grid.column_step_mm]
-    to_mm[:3, :3] = np.column_stack(steps_mm)
-    return to_mm
+    return Patch(mask.voxels, affine(mask.grid.cropped(mask.box)))
 
 
 def _place(grid: Grid, patch: Patch) -> Mask:
@@ -79,7 +70,7 @@ def _place(grid: Grid, patch: Patch) -> Mask:
     if (low >= high).any():
         return Mask(np.zeros((0, 0, 0), dtype=bool), grid)
     part = grid.cropped(tuple(map(slice, low, high)))
-    box, flags = patch.on(Raster(np.zeros(part.shape, dtype=np.float32), _to_mm(part)), 3.0)
+    box, flags = patch.on(Raster(np.zeros(part.shape, dtype=np.float32), affine(part)), 3.0)
     return Mask.of(
         flags, grid, tuple(int(a) + side.start for a, side in zip(low, box, strict=True))
     )

@@ -91,7 +91,9 @@ def prepare(volume: Volume, gaps: Sequence[int] = ()) -> NormalisedScan | None:
         return None
     (box,) = ndimage.find_objects(solid.view(np.uint8))
     sides = zip(box, factors, (0, 5, 5), strict=True)
-    fine = fine.crop(tuple(slice(max(s.start - m, 0) * f, (s.stop + m) * f) for s, f, m in sides))
+    fine = fine.cropped(
+        tuple(slice(max(s.start - m, 0) * f, (s.stop + m) * f) for s, f, m in sides)
+    )
     # The commonest tissue is the reference, and the shading is whatever makes that tissue uneven.
     # N4 would serve for the shading, but it takes part of a large lesion for shading too.
     logs = np.log(np.where(solid, coarse.values, np.nan))

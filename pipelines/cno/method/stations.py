@@ -90,12 +90,11 @@ class Station:
 
 def load_stations(stacks: Sequence[Stack]) -> list[Station]:
     """Loads the stacks that show a body, as stations numbered in the order given."""
-    scans: dict[Stack, NormalisedScan | None] = {}
-    in_threads(lambda stack: scans.update({stack: prepare(stack.load(), stack.gaps)}), stacks)
+    scans = in_threads(lambda stack: prepare(stack.load(), stack.gaps), stacks)
     return [
         Station(f"station {number}", stack, scan)
-        for number, stack in enumerate(stacks, start=1)
-        if (scan := scans[stack])
+        for number, (stack, scan) in enumerate(zip(stacks, scans, strict=True), start=1)
+        if scan
     ]
 
 

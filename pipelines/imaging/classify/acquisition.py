@@ -1,7 +1,5 @@
 """What slices have in common, parsed once for each distinct set of bytes and then shared."""
 
-from __future__ import annotations
-
 import re
 import struct
 from dataclasses import dataclass

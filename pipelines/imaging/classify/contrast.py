@@ -1,7 +1,5 @@
 """Whether a stack was acquired after contrast. No one attribute is reliable, so several vote."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What kind of image a slice is: by its type and physics, and failing those by its description."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import lru_cache

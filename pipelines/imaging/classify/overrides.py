@@ -1,7 +1,5 @@
 """A site's own word on what kind of image a series is, for when the headers mislead."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, Self
 

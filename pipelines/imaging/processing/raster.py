@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from skimage.measure import block_reduce
 
 from pipelines.arrays import Floats, Values
-from pipelines.compiled import kernel
 from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.interpolation import sample_warped
 from pipelines.imaging.processing.resampling import resample
@@ -38,6 +38,18 @@ def binning(factors: ArrayLike) -> Floats:
     return np.asarray(translation((sizes - 1) / 2) @ np.diag([*sizes, 1.0]))
 
 
+def affine(grid: Grid, steps: int = 0) -> Floats:
+    """The transform from a grid's indices to the patient, were its slices evenly spaced.
+
+    `steps` from the first slice to the last replace the grid's own number of them.
+    """
+    own = max(grid.shape[0] - 1, 1)
+    first_mm, last_mm = grid.to_patient([[0, 0, 0], [own, 0, 0]])
+    to_mm, across_mm = translation(first_mm), (last_mm - first_mm) / (steps or own)
+    to_mm[:3, :3] = np.column_stack([across_mm, grid.row_step_mm, grid.column_step_mm])
+    return to_mm
+
+
 @dataclass(frozen=True, eq=False)
 class Raster:
     """An evenly spaced copy of a `Volume`, which one matrix can therefore place in the patient."""
@@ -52,10 +64,7 @@ class Raster:
         grid, values = volume.grid, volume.values
         first, last = grid.to_patient([[0, 0, 0], [max(len(values) - 1, 1), 0, 0]])
         count = max(round(float((last - first) @ grid.normal) / grid.spacing_mm[0]), 1)
-        to_mm = translation(first)
-        to_mm[:3, :3] = np.column_stack(
-            [(last - first) / count, grid.row_step_mm, grid.column_step_mm]
-        )
+        to_mm = affine(grid, count)
         if len(values) > 1:
             at = grid.to_index(np.linspace(first, last, count + 1))[:, 0]
             if np.abs(at - np.arange(count + 1)).max() > 0.05:
@@ -81,9 +90,10 @@ class Raster:
         values = np.ascontiguousarray(self.values, dtype=np.float32)
         if factors.max() == 1:
             return Raster(values, self.to_mm)
-        return Raster(_bin(values, factors), self.to_mm @ binning(factors))
+        whole = values[tuple(map(slice, values.shape // factors * factors))]
+        return Raster(block_reduce(whole, tuple(factors), np.mean), self.to_mm @ binning(factors))
 
-    def crop(self, box: tuple[slice, ...]) -> Raster:
+    def cropped(self, box: tuple[slice, ...]) -> Raster:
         corner = [side.start for side in box]
         return Raster(np.ascontiguousarray(self.values[box]), self.to_mm @ translation(corner))
 
@@ -116,23 +126,3 @@ class DisplacementField:
     """(blocks along slices, rows, columns, 3)."""
     block: NDArray[np.int64]
     """The voxels in a block along each axis."""
-
-
-@kernel
-def _bin(values: Values, factors: NDArray[np.int64]) -> Values:
-    fz, fy, fx = factors
-    depth, rows, columns = values.shape[0] // fz, values.shape[1] // fy, values.shape[2] // fx
-    binned = np.zeros((depth, rows, columns), dtype=np.float32)
-    line = np.empty(values.shape[2], dtype=np.float32)
-    for z in range(depth):
-        for y in range(rows):
-            line[:] = 0
-            for k in range(z * fz, (z + 1) * fz):
-                for j in range(y * fy, (y + 1) * fy):
-                    for i in range(len(line)):
-                        line[i] += values[k, j, i]
-            for i in range(fx):
-                for x in range(columns):
-                    binned[z, y, x] += line[x * fx + i]
-    binned /= np.float32(fz * fy * fx)
-    return binned

@@ -75,8 +75,8 @@ class BlockCorrelation:
     centres_mm: Floats
     weights: Floats
     correlations: Floats
-    curvature: Floats
-    pull: Floats
+    hessian: Floats
+    gradient: Floats
 
     @classmethod
     def of(cls, fixed: Raster, warped: Values, *, same_contrast: bool = False) -> BlockCorrelation:
@@ -93,8 +93,8 @@ class BlockCorrelation:
         if same_contrast:
             correlations = np.maximum(correlations, 0)
         # Only the part of the gradient that is not a change of gain can improve a correlation.
-        pull = unit[:, 2:, 0] - correlations[:, None] * with_moving
-        curvature = unit[:, 2:, 2:] - with_moving[:, :, None] * with_moving[:, None, :]
+        gradient = unit[:, 2:, 0] - correlations[:, None] * with_moving
+        hessian = unit[:, 2:, 2:] - with_moving[:, :, None] * with_moving[:, None, :]
         structure = variances[used][:, 0]
         weights = counts[used] / block.prod() * structure / (structure + 30 * flat[0])
         per_mm = fixed.to_index[:3, :3]
@@ -104,8 +104,8 @@ class BlockCorrelation:
             centres_mm=apply(fixed.to_mm @ binning(block), np.argwhere(used)),
             weights=weights,
             correlations=correlations,
-            curvature=per_mm.T @ curvature @ per_mm * (weights * correlations**4)[:, None, None],
-            pull=pull @ per_mm * (weights * correlations**3)[:, None],
+            hessian=per_mm.T @ hessian @ per_mm * (weights * correlations**4)[:, None, None],
+            gradient=gradient @ per_mm * (weights * correlations**3)[:, None],
         )
 
     @property
@@ -134,7 +134,7 @@ def refine(
         match = BlockCorrelation.of(
             fixed, moving.warped(fixed, transform), same_contrast=same_contrast
         )
-        if len(match.weights) < 4 or not match.curvature.any():
+        if len(match.weights) < 4 or not match.hessian.any():
             break
         step, largest_mm = _step(match, scale=scale, longest_mm=1.5 * voxel_mm)
         transform = transform @ step
@@ -152,10 +152,10 @@ def _step(match: BlockCorrelation, *, scale: bool, longest_mm: float) -> tuple[F
         [np.broadcast_to(np.eye(3), (len(offsets), 3, 3)), (modes @ offsets.T).T], axis=2
     )
     rows = jacobian.reshape(-1, jacobian.shape[2])
-    normal = rows.T @ (match.curvature @ jacobian).reshape(rows.shape)
+    normal = rows.T @ (match.hessian @ jacobian).reshape(rows.shape)
     # Damping holds still whatever the anatomy leaves open, such as a shift along a shaft.
     damping = 1e-4 * np.trace(normal[:3, :3]) * np.eye(len(normal))
-    solution = np.linalg.solve(normal + damping, rows.T @ match.pull.ravel())
+    solution = np.linalg.solve(normal + damping, rows.T @ match.gradient.ravel())
     largest_mm = float(np.linalg.norm(jacobian @ solution, axis=1).max())
     solution *= min(1.0, longest_mm / max(largest_mm, 1e-9))
     linear = np.eye(4)

@@ -1,7 +1,5 @@
 """Moves volumes and masks between grids, exactly so for tilted and unevenly spaced ones."""
 
-from __future__ import annotations
-
 from itertools import product
 from typing import Any
 

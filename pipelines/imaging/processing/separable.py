@@ -1,7 +1,5 @@
 """Linear maps that act on one axis at a time: interpolation, wavelets and spline fitting."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Tells apart passes through the patient whose slices fall between each other's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

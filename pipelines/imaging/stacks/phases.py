@@ -1,7 +1,5 @@
 """Puts a series' stacks in order of time where they differ in nothing else."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta

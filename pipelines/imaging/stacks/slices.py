@@ -1,7 +1,5 @@
 """One small record for each image or frame, from which stacks are built."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

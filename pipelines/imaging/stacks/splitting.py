@@ -1,7 +1,5 @@
 """Splits parallel slices into runs that pass through the patient once, and finds their gaps."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime

@@ -1,12 +1,10 @@
 """Builds a series' stacks from its slices."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +17,13 @@ from pipelines.imaging.classify.kinds import (
     is_localiser,
     is_reformatted,
 )
+from pipelines.imaging.classify.overrides import KindOverride
 from pipelines.imaging.classify.words import wording
 from pipelines.imaging.grid import Grid
 from pipelines.imaging.stacks.phases import earliest, in_time, with_phases
 from pipelines.imaging.stacks.slices import Slice, SliceGeometry
 from pipelines.imaging.stacks.splitting import Run, Splitter, find_gaps, grouped, in_order_made
 from pipelines.imaging.study import Contrast, Kind, Skipped, Stack
-
-if TYPE_CHECKING:
-    from pipelines.imaging.classify.overrides import KindOverride
 
 _MAX_PLANES = 64
 _MAX_LOCALISER_SLICES = 30
