@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats
 from pipelines.findings import Region
-from pipelines.imaging.grid import Floats, Mask
+from pipelines.imaging.grid import Mask
 from pipelines.imaging.study import Stack, Study
 
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pipelines.arrays import Values
+from pipelines.arrays import Floats, Values
 from pipelines.imaging import Kind
-from pipelines.imaging.grid import Floats, Grid, Mask, Volume
+from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.phantoms import (
     Image,
     PhantomStudy,

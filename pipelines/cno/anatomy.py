@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from pipelines.arrays import Floats
 from pipelines.cno.method.rule import ball_radius_mm
-from pipelines.imaging.grid import Floats, Grid, Volume
+from pipelines.imaging.grid import Grid, Volume
 from pipelines.phantoms import positions_mm, with_rician_noise
 
 Side = Literal["left", "right"]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats
 from pipelines.contract import Declined, Need, PipelineSettings, Ready, Request, Waiting
-from pipelines.imaging.grid import Floats
 from pipelines.imaging.selection import name_of
 from pipelines.imaging.study import Choice, Instance, Kind, Stack, Study
 from pipelines.regions.lesions import LesionNames, LesionSources, find_lesions

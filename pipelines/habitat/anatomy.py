@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipelines.arrays import Values
+from pipelines.arrays import Floats, Values
 from pipelines.habitat.habitats import LABELS
-from pipelines.imaging.grid import Floats, Grid
+from pipelines.imaging.grid import Grid
 from pipelines.phantoms import ellipsoid, paint, positions_mm
 
 

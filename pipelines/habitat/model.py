@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.habitat.habitats import ADC_SCALE_MM2_S, NOVEL, TISSUES
 from pipelines.habitat.settings import NAME
-from pipelines.imaging.grid import Floats
 from pipelines.learning import Bundle, Card, CitedSource
 
 PREPROCESSING: dict[str, Any] = {

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.arrays import Floats
 from pipelines.habitat.analysis import Tumour
 from pipelines.habitat.comparing import are_opposite
-from pipelines.imaging.grid import Floats
 from pipelines.regions import Lesion
 
 _FARTHEST_MM = 40.0

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from scipy.spatial.distance import cdist
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 from pipelines.learning import Bundle, load_bundle
 from pipelines.liver.classes import CLASSES
 from pipelines.liver.ensemble.committee import Committee, Scaling

@@ -12,10 +12,10 @@ from highdicom.seg import SegmentDescription
 from pydicom import uid
 
 from pipelines import codes
-from pipelines.arrays import Flags
+from pipelines.arrays import Flags, Floats
 from pipelines.dicom.writing import dataset_of
 from pipelines.identity import derived_uid
-from pipelines.imaging.grid import Floats, Mask
+from pipelines.imaging.grid import Mask
 from pipelines.imaging.study import Stack
 from pipelines.regions import concepts, saving
 from pipelines.regions.marks import Mark, Shape, caliper_across

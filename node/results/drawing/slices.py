@@ -12,8 +12,9 @@ from PIL import Image, ImageDraw
 
 from node.results.drawing.text import BLACK, WHITE, Style
 from node.results.outlines import contours, plane_of
+from pipelines.arrays import Floats
 from pipelines.findings import Overlay, SlicePanel
-from pipelines.imaging.grid import Floats, Grid, Mask, Volume
+from pipelines.imaging.grid import Grid, Mask, Volume
 
 _MARK = Style(20, WHITE, bold=True)
 _SCALE = Style(18, WHITE)

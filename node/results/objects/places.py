@@ -12,10 +12,10 @@ import numpy as np
 from pydicom import Dataset
 
 from node.results.outlines import OutlinedStack, contours, without_straight_runs
+from pipelines.arrays import Floats
 from pipelines.codes import Code
 from pipelines.dicom.writing import Reference
 from pipelines.findings import Region
-from pipelines.imaging.grid import Floats
 from pipelines.imaging.study import Frame, Study
 from pipelines.regions import concepts
 

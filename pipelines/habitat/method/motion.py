@@ -8,7 +8,8 @@ from itertools import product
 
 import numpy as np
 
-from pipelines.imaging.grid import Floats, Volume
+from pipelines.arrays import Floats
+from pipelines.imaging.grid import Volume
 from pipelines.imaging.processing.raster import Raster, apply, translation
 from pipelines.imaging.processing.registration import (
     BlockCorrelation,
