@@ -18,7 +18,8 @@ from pipelines.imaging.grid import Grid
 def dataset_of(**attributes: Any) -> Dataset:
     """Builds a dataset from keywords."""
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 

@@ -28,7 +28,8 @@ def test_every_written_out_code_is_in_the_standards_dictionary():
         and code.meaning.lower() not in meanings.get((code.scheme_designator, code.value), ())
     }
     assert len(ours) > 60
-    assert unknown == {"Qualitative Evaluations"}  # UMLS, and checked by the SR validator
+    # The first is UMLS, and checked by the SR validator. The second is as highdicom words it.
+    assert unknown == {"Qualitative Evaluations", "Source"}
 
 
 def test_codes_compare_by_value_and_scheme_alone():
