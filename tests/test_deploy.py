@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from prometheus_client.parser import text_string_to_metric_families
 from pydantic import BaseModel
 
 from node.config import Settings, load_settings
@@ -20,7 +21,9 @@ from node.ledger.heartbeats import beat, forget
 from node.roles import ProcessRole
 from testbed.cli import coread
 from testbed.orthanc import Orthanc
+from testbed.ports import free_port
 from testbed.service import Service, eventually
+from tests.support.monitor import monitoring
 from tests.support.toy import Case
 
 DEPLOY = Path(__file__).resolve().parents[1] / "deploy"
@@ -92,9 +95,16 @@ def test_the_alerts_load_and_use_metrics_that_exist(tmp_path):
     folder = Path(shutil.copytree(DEPLOY / "prometheus", tmp_path / "prometheus"))
     (folder / "coread.token").touch()
     assert "SUCCESS" in check("promtool", "check", "config", folder / "prometheus.yml")
-    used = set(re.findall(r"\bcoread_(\w+)", (folder / "alerts.yml").read_text()))
-    source = (DEPLOY.parent / "node/monitor/metrics.py").read_text()
-    assert used and [name for name in used if f'"{name}"' not in source] == []
+    to = {"name": "pacs", "address": f"PACS@127.0.0.1:{free_port()}"}
+    with monitoring(tmp_path / "site", destinations=[to]) as monitor:
+        served = text_string_to_metric_families(monitor.with_token().get("/metrics").text)
+    samples = [sample for family in served for sample in family.samples]
+    used = re.findall(r"\b(coread_\w+)(?:\{(.*?)\})?", (folder / "alerts.yml").read_text())
+    assert used
+    for name, selector in used:
+        labels = dict(re.findall(r'(\w+)="(.*?)"', selector))
+        matching = (one for one in samples if labels.items() <= one.labels.items())
+        assert name in {one.name for one in matching}, selector
 
 
 def test_orthanc_forwards_with_the_shipped_script_and_gets_the_results(tmp_path, toys):

@@ -62,7 +62,7 @@ def test_it_is_kept_as_long_as_the_images(site):
     keep = site.service.settings.retention
     site.service.run_for((keep.unwanted_days + 1) * 86_400, 1)
     assert site.study("1.2.3.5").instance_count == 1
-    site.service.run_for(keep.finished_days * 86_400, 1, 1)
+    site.service.run_for(keep.finished_days * 86_400, 86_400)  # the images go, and then it
     assert not rows(site.service.ledger, StudyRow, uid="1.2.3.5", instance_count=1)
 
 
