@@ -7,9 +7,9 @@ from unicodedata import normalize
 
 from node.config import Settings
 from node.config.route import Rule
+from pipelines.imaging.refiling import OUTLINE_MODALITIES
 from pipelines.imaging.study import Study
 from pipelines.regions.asks import asked_pipelines
-from pipelines.regions.lesions import OUTLINE_MODALITIES
 from pipelines.registry import load_pipeline, pipeline_names
 
 

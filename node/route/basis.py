@@ -13,8 +13,8 @@ from node.ledger.schema.studies import InstanceRow
 from node.route.stored import StoredRequest, StoredStudy
 from pipelines.contract import Need, NoPrior, Prior, Ready, Waiting
 from pipelines.dicom.source import read_only
+from pipelines.imaging.refiling import OUTLINE_MODALITIES
 from pipelines.imaging.study import Instance, Study
-from pipelines.regions.lesions import OUTLINE_MODALITIES
 
 _DATES = ("Content", "StructureSet", "PresentationCreation", "InstanceCreation")
 

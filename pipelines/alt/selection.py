@@ -16,7 +16,7 @@ from pipelines.imaging.selection import (
     of_kind,
 )
 from pipelines.imaging.study import Contrast, Kind
-from pipelines.regions.lesions import LesionNames
+from pipelines.regions.labels import LesionNames
 from pipelines.regions.selection import MarkedStack, WantedSeries
 
 NAME = "alt"

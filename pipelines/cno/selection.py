@@ -13,7 +13,8 @@ from pipelines.arrays import Floats
 from pipelines.contract import Declined, Need, PipelineSettings, Ready, Request, Waiting
 from pipelines.imaging.selection import name_of
 from pipelines.imaging.study import Choice, Instance, Kind, Stack, Study
-from pipelines.regions.lesions import LesionNames, LesionSources, find_lesions
+from pipelines.regions.labels import LesionNames
+from pipelines.regions.lesions import LesionSources, find_lesions
 
 _MIN_SLICES = 4
 _THICKEST_MM = 12.0

@@ -16,7 +16,7 @@ from pipelines.habitat.series import (
 )
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging.study import Study
-from pipelines.regions.lesions import Source
+from pipelines.regions.emptied import Source
 
 # Body parts that share a line may show the same tumour.
 _REGIONS = (

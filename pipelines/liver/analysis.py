@@ -19,8 +19,10 @@ from pipelines.liver.method.parenchyma import UniformTissue, find_liver, tissue_
 from pipelines.liver.method.sampling import core_of, drawn_area, values_in
 from pipelines.liver.method.survey import BONE_HU, Survey
 from pipelines.liver.selection import LiverInputs
-from pipelines.regions.lesions import LesionSources, PlacedMark, Source, is_drawn_on
+from pipelines.regions.emptied import Source
+from pipelines.regions.lesions import LesionSources, is_drawn_on
 from pipelines.regions.outlining import Lesion, outline_lesions
+from pipelines.regions.placing import PlacedMark
 
 NOT_IN_LIVER = "The region could not be confirmed to lie in the liver."
 

@@ -19,7 +19,8 @@ from pipelines.imaging.selection import (
 )
 from pipelines.imaging.study import Contrast, Kind, Stack
 from pipelines.liver.method.organs import is_other_body_part
-from pipelines.regions.lesions import LesionNames, LesionSources
+from pipelines.regions.labels import LesionNames
+from pipelines.regions.lesions import LesionSources
 from pipelines.regions.selection import WantedSeries
 
 NAME = "liver"

@@ -63,7 +63,7 @@ class PhantomStudy:
             PatientBirthDate=f"{self.birth_date:%Y%m%d}",
             PatientSex=self.sex,
             StudyInstanceUID=self.uid,
-            **_dated("Study", self.started),
+            **_dated(self.started, "Study"),
             StudyID="1",
             StudyDescription=self.description,
             AccessionNumber=f"PH{self.uid[-10:]}",
@@ -101,7 +101,7 @@ class PhantomStudy:
             SeriesInstanceUID=self.uid_of("series", number),
             SeriesNumber=number,
             SeriesDescription=series.description or usual_description(first, self.vendor),
-            **_dated("Series", started),
+            **_dated(started, "Series"),
             FrameOfReferenceUID=self.uid_of("frame of reference"),
             PositionReferenceIndicator="",
             PatientPosition="HFS",
@@ -128,8 +128,8 @@ class PhantomStudy:
             acquired = at + timedelta(seconds=image.after_s)
             dataset.update(shared)
             dataset.update(classic_attributes(image, self.vendor))
-            dataset.update(plane_attributes(image.volume.grid))
-            dataset.update(_dated("Acquisition", acquired) | _dated("Content", acquired))
+            dataset.update(dataset_of(**plane_attributes(image.volume.grid)))
+            dataset.update(dataset_of(**_dated(acquired, "Acquisition", "Content")))
             dataset.AcquisitionNumber = order
             dataset.ImageLaterality = self.laterality or "U"
             if injected:
@@ -151,7 +151,7 @@ class PhantomStudy:
     ) -> list[Path]:
         stored, scalings = zip(*(stored_values(i, self.vendor) for i in series.images), strict=True)
         shared.update(enhanced_attributes(series.images, scalings, at, injected))
-        shared.update(_dated("Content", at))
+        shared.update(dataset_of(**_dated(at, "Content")))
         anatomy = shared.SharedFunctionalGroupsSequence[0].FrameAnatomySequence[0]
         anatomy.FrameLaterality = self.laterality or "U"
         writer = FileWriter(_edited(shared, series.attributes), implicit_vr=series.implicit_vr)
@@ -167,12 +167,13 @@ def _injection(series: Series, started: datetime) -> datetime | None:
     return started + timedelta(seconds=sum(delays_s[:2]) / 2 if len(delays_s) > 1 else -70)
 
 
-def _dated(prefix: str, moment: datetime) -> dict[str, Any]:
-    return {f"{prefix}Date": f"{moment:%Y%m%d}", f"{prefix}Time": f"{moment:%H%M%S}"}
+def _dated(moment: datetime, *prefixes: str) -> dict[str, Any]:
+    parts = {"Date": f"{moment:%Y%m%d}", "Time": f"{moment:%H%M%S}"}
+    return {prefix + part: value for prefix in prefixes for part, value in parts.items()}
 
 
 def _edited(dataset: Dataset, attributes: Mapping[str, Any]) -> Dataset:
     """A copy: setting a keyword would change an element that other images share."""
     edited = Dataset({e.tag: e for e in dataset if e.keyword not in attributes})
-    edited.update({key: value for key, value in attributes.items() if value is not None})
+    edited.update(dataset_of(**{k: value for k, value in attributes.items() if value is not None}))
     return edited

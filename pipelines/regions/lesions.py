@@ -21,16 +21,6 @@ from pipelines.regions.pairing import holds_any, paired
 from pipelines.regions.placing import PlacedMark, join_tracings, place, sized
 from pipelines.regions.readers.annotations import read_annotations
 
-__all__ = [
-    "OUTLINE_MODALITIES",
-    "LesionNames",
-    "LesionSources",
-    "PlacedMark",
-    "Source",
-    "all_outlines",
-    "find_lesions",
-]
-
 MAX_SOURCES = 100
 TAKEN_BACK = "A lesion whose segment was emptied was left out."
 

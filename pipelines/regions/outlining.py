@@ -26,14 +26,9 @@ from pipelines.regions.geometry.planes import (
     united,
 )
 from pipelines.regions.labels import is_named_after, pipelines_named, without_ask
-from pipelines.regions.lesions import (
-    LesionSources,
-    PlacedMark,
-    is_drawn_on,
-    labels_beside,
-    why_not_in_frame,
-)
+from pipelines.regions.lesions import LesionSources, is_drawn_on, labels_beside, why_not_in_frame
 from pipelines.regions.marks import Mark, Shape, caliper_across
+from pipelines.regions.placing import PlacedMark
 from pipelines.regions.readers.rtstruct import structure_planes
 from pipelines.regions.readers.seg import segment_planes
 

@@ -15,7 +15,7 @@ from pipelines.imaging.study import Contrast
 _USABLE_DELAY_S = 30, 1800
 _USUAL_DELAY_S = 60, 600
 _SAMPLES = 24, 96, 96
-_BLOCK = 1, 3, 3
+_BLOCK = 1, 1, 3, 3
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Brightening:
         after = post.cropped(tuple(slice(None, None, step) for step in steps))
         # Interpolation would smooth the noise of only one of them.
         before = resample(pre, after.grid, nearest=True, outside=np.nan)
-        means = [block_reduce(one.values, _BLOCK, np.mean, np.nan) for one in (before, after)]
-        blocks = np.reshape(means, (2, -1))
+        both = np.stack([before.values, after.values])
+        blocks = block_reduce(both, _BLOCK, np.mean, np.nan)  # type: ignore[no-untyped-call]
         blocks = blocks[:, np.isfinite(blocks).all(axis=0)]
         if blocks.shape[1] < 50:
             return None
