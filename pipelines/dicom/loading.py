@@ -56,6 +56,7 @@ def load_frames(frames: Sequence[StoredFrame], shape: tuple[int, ...], *, signal
 
 def trace_image(repeats: Iterable[Values], count: int, *, is_weighted: bool) -> Values:
     """Averages the repeats of a b-value; geometrically above 0, as signal falls exponentially."""
+    share = np.float32(1 / count)
     if is_weighted:
-        return reduce(np.multiply, (np.maximum(one, 0) ** (1 / count) for one in repeats))
-    return reduce(np.add, (one * (1 / count) for one in repeats))
+        return reduce(np.multiply, (np.maximum(one, 0) ** share for one in repeats))
+    return reduce(np.add, (one * share for one in repeats))

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipelines.arrays import Floats, Pixels
 from pipelines.errors import InputError
 from pipelines.parallel import in_threads
-from pipelines.skin.lesions import Floats, Lesions
+from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.context import traits_of, ugly_duckling_ranks
 from pipelines.skin.method.network import TileScorer
 from pipelines.skin.model import Model, Triage
-from pipelines.skin.tiles import SIDE_PX, Pixels
+from pipelines.skin.tiles import SIDE_PX
 
 _BLOCK_TILES = 20
 

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
 from pipelines.identity import VERSION, derived_uid
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.importing import Identity, Imported, check_identifier
 from pipelines.skin.encoding import CaptureWriter
-from pipelines.skin.lesions import Floats, Lesions, rows_by_group
+from pipelines.skin.lesions import Lesions, rows_by_group
 from pipelines.skin.table import lesions_of, patient_ids, read_lesion_table
 from pipelines.skin.tiles import (
     Tile,

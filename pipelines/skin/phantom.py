@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from pipelines.arrays import Floats
 from pipelines.phantoms import PhantomStudy
 from pipelines.skin.encoding import CaptureWriter
-from pipelines.skin.lesions import Floats, Lesions
+from pipelines.skin.lesions import Lesions
 from pipelines.skin.tiles import Tile
 from pipelines.skin.vocabulary import MEASURE_NAMES, REGIONS, TILE_MM, BodyLocation
 

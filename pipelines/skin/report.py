@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipelines.arrays import Pixels
 from pipelines.codes import LONG_AXIS, MILLIMETRE, NO_UNITS, Code, private_code
 from pipelines.errors import InputError
 from pipelines.findings import (
@@ -23,7 +24,7 @@ from pipelines.learning import Bundle
 from pipelines.skin.analysis import Scored, score_lesions
 from pipelines.skin.capture import Capture, CapturedLesion
 from pipelines.skin.model import model_of
-from pipelines.skin.tiles import Pixels, check_shape, prepared
+from pipelines.skin.tiles import check_shape, prepared
 from pipelines.skin.vocabulary import SKIN_LESION, SMALLEST_MM, TOP
 
 _RANK = private_code("skin-rank", "Rank for review in this capture")

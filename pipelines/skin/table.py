@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from pipelines.arrays import Floats
 from pipelines.codes import Code
-from pipelines.skin.lesions import Floats, Lesions
+from pipelines.skin.lesions import Lesions
 from pipelines.skin.vocabulary import MEASURES, REGIONS, SITES, BodyLocation, Measure
 from pipelines.tables import Table, normal_word, read_table
 

@@ -36,9 +36,9 @@ def describe(picture: Pixels, network: bytes) -> Features:
     session = _session(network)
     batch = np.broadcast_to(picture / np.float32(255), (1, 3, SIDE_PX, SIDE_PX)).copy()
     embedding = session.run(None, {session.get_inputs()[0].name: batch})[0].ravel()
-    sift = SIFT(upsampling=1)  # type: ignore[no-untyped-call]
+    sift = SIFT(upsampling=1)
     try:
-        sift.detect_and_extract(picture)  # type: ignore[no-untyped-call]
+        sift.detect_and_extract(picture)
     except RuntimeError:  # Its way of saying that the picture has no key point.
         return Features(embedding, np.zeros((0, DESCRIPTOR_SIZE), dtype=np.uint8))
     return Features(embedding, np.asarray(sift.descriptors))

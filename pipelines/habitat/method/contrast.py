@@ -37,7 +37,7 @@ class Brightening:
         # Interpolation would smooth the noise of only one of them.
         before = resample(pre, after.grid, nearest=True, outside=np.nan)
         both = np.stack([before.values, after.values])
-        blocks = block_reduce(both, _BLOCK, np.mean, np.nan)  # type: ignore[no-untyped-call]
+        blocks = block_reduce(both, _BLOCK, np.mean, np.nan)
         blocks = blocks[:, np.isfinite(blocks).all(axis=0)]
         if blocks.shape[1] < 50:
             return None
