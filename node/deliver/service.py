@@ -1,6 +1,5 @@
 """The deliverer's process: a thread for each destination, so that a dead one holds up no other."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -17,8 +16,7 @@ from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Notificati
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.operations import Pausable
 from node.ledger.schema.studies import StudyRow
-
-log = logging.getLogger(__name__)
+from node.logs import log
 
 IDLE_POLL_S, BUSY_POLL_S = 0.5, 0.03
 _BEHIND_S = 2

@@ -1,6 +1,5 @@
 """Posts the ledger's notifications, each at least once."""
 
-import logging
 from datetime import UTC, datetime
 
 from node.config.deliver import WebhookSettings
@@ -8,9 +7,8 @@ from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
 from node.ledger.deliveries import webhooks
 from node.ledger.schema.deliveries import NotificationRow
+from node.logs import log
 from node.net.web.client import check_response, http_client, reaching
-
-log = logging.getLogger(__name__)
 
 _NAME = "The webhook"
 

@@ -1,6 +1,5 @@
 """The thread that takes acknowledged objects into the ledger, in batches."""
 
-import logging
 import threading
 import time
 from collections import defaultdict
@@ -12,12 +11,11 @@ from sqlalchemy.exc import SQLAlchemyError
 from node.ledger.database import Ledger
 from node.ledger.studies import receiving
 from node.ledger.studies.receiving import BATCH_OBJECTS
+from node.logs import log
 from node.receive.echoes import without_echoes
 from node.spool.files import Spool
 from node.spool.inbox import Inbox
 from node.spool.incoming import IncomingInstance
-
-log = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000
 _GATHER_S = 0.5

@@ -1,7 +1,6 @@
 """Accepts connections and serves each association in a thread of its own."""
 
 import contextlib
-import logging
 import socket
 import ssl
 import threading
@@ -17,8 +16,6 @@ from node.receive.commitment import StorageCommitmentScp
 from node.receive.receiver import Receiver
 from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
-
-log = logging.getLogger(__name__)
 
 _STOP_GRACE_S = 5
 

@@ -1,6 +1,5 @@
 """The receiver's process."""
 
-import logging
 import threading
 from collections.abc import Callable
 
@@ -8,11 +7,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import Settings
 from node.ledger.database import Ledger
+from node.logs import log
 from node.receive.admission import called_titles
 from node.receive.listener import Listener
 from node.receive.receiver import Receiver
-
-log = logging.getLogger(__name__)
 
 RECOVER_EVERY_S = 10
 

@@ -13,8 +13,7 @@ from node.ledger.notifying import notify
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.operations import Pausable, PauseRow
-
-log = logging.getLogger(__name__)
+from node.logs import log
 
 LEASE_S = 10
 BATCH_OBJECTS = 32
