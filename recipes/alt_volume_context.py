@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipelines.alt.scoring import VOLUME_COLUMNS
+from pipelines.alt.outcomes import OUTCOMES
 from pipelines.alt.size_model import PREPROCESSING, SHIPPED_PATH, fit_logistic
-from pipelines.alt.training.dataset import LABELS
+from pipelines.alt.training.scoring import VOLUME_COLUMNS
 from pipelines.findings import Provenance
 from pipelines.learning.bundle import Bundle, save_bundle
 from pipelines.learning.card import Card, CitedSource, Performance, summarise_features
@@ -23,7 +23,7 @@ COLUMN = "PREDICT_original_sf_volume_2.5D"
 
 def build(folder: Path) -> Bundle:
     table = read_table(folder / "predict_unscaled.csv")
-    is_alt = np.array(table.choices("label", LABELS), dtype=bool)
+    is_alt = np.array(table.choices("label", OUTCOMES)) == "ALT"
     volumes_ml = table.numbers(COLUMN) * VOLUME_COLUMNS[COLUMN]
     logs, cases, alts = np.log(volumes_ml), len(table), int(is_alt.sum())
 

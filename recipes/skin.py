@@ -18,10 +18,9 @@ from pipelines.learning.card import CitedSource, TrainingPatients
 from pipelines.learning.report import metrics_json
 from pipelines.learning.trainer import Task
 from pipelines.skin.model import SHIPPED, InputMix
-from pipelines.skin.training.evaluation import Evaluator
 from pipelines.skin.training.options import SkinOptions
 from pipelines.skin.training.tile_learning import SEEN_TILES, id_digests
-from pipelines.skin.training.trainer import fitted_bundle, judge_for
+from pipelines.skin.training.trainer import SkinTrainer
 from pipelines.tables import read_table, write_table
 
 SEED = 2024
@@ -53,10 +52,13 @@ def public_task(data: Path, work: Path) -> Task[SkinOptions]:
     )
 
 
-def public_bundle(judge: Evaluator) -> Bundle:
-    bundle, cohort = fitted_bundle(judge), judge.stacker.cohort
+def public_bundle(task: Task[SkinOptions]) -> Bundle:
+    """Fit on the public lesions, and credit them on the card."""
+    trainer = SkinTrainer()
+    bundle = trainer.fit(cohort := trainer.read_cohort(task), task)
+    areas = {figure.metric: figure.value for figure in bundle.card.performance}
     measured, tiled = (
-        judge.estimates(one)[0].value for one in (InputMix.MEASUREMENTS, InputMix.TILES)
+        areas[f"AUC from {one.words}"] for one in (InputMix.MEASUREMENTS, InputMix.TILES)
     )
     card = bundle.card.model_copy(
         update={
@@ -80,9 +82,9 @@ def public_bundle(judge: Evaluator) -> Bundle:
 
 
 def main(data: Path, work: Path) -> None:
-    judge = judge_for(public_task(data, work))
-    save_bundle(public_bundle(judge), SHIPPED)
-    assessment = judge.assess()
+    task = public_task(data, work)
+    save_bundle(public_bundle(task), SHIPPED)
+    assessment = SkinTrainer().evaluate(task)
     (work / "metrics.json").write_text(metrics_json(assessment.metrics), encoding="utf-8")
     (work / "report.html").write_text(assessment.report.html(), encoding="utf-8")
 

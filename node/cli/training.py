@@ -87,6 +87,7 @@ def _parameters(pipeline: str, options_type: type[Options]) -> list[Any]:
 
 
 def trainer_of(pipeline: str, settings: Settings) -> Trainer[Any]:
+    """Make a pipeline's trainer with the site's settings."""
     return load_pipeline(pipeline).trainer(settings.for_pipeline(pipeline))
 
 
@@ -117,7 +118,9 @@ def running_task(
         bars.update(stages[stage], completed=done, total=total)
 
     def left_out(case: Unusable) -> None:
-        console.print(f"Line {case.line} is left out: {case.reason}")
+        console.print(
+            f"Line {case.line} is left out: {case.reason}" + (case.detail and f". {case.detail}")
+        )
 
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cache = cache or caches / "coread" / "features"

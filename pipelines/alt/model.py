@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.learning.bart.forest import Floats, Forest
+from pipelines.learning.bart.forest import Forest
 from pipelines.learning.bundle import Bundle
 from pipelines.learning.combat import Combat
 from pipelines.tables import normal_word

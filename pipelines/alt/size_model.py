@@ -7,11 +7,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import expit
 
-from pipelines.learning.bart.forest import Floats
+from pipelines.arrays import Flags, Floats
 from pipelines.learning.bundle import Bundle, load_bundle
-from pipelines.learning.logistic import expit
 
 SHIPPED_PATH = Path(__file__).with_name("volume_context.bundle")
 PREPROCESSING = {"input": "volume_ml"}
@@ -35,7 +34,7 @@ class Logistic:
         return expit(design @ self.coefficients + np.outer([0, -1.96, 1.96], error))
 
 
-def fit_logistic(inputs: Floats, positive: NDArray[np.bool_]) -> Logistic:
+def fit_logistic(inputs: Floats, positive: Flags) -> Logistic:
     """Fit a logistic curve by Newton's method, under a wide Gaussian prior."""
     centre, scale = inputs.mean(), inputs.std() or 1.0
     design = np.column_stack([np.ones(len(inputs)), (inputs - centre) / scale])

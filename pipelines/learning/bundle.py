@@ -31,6 +31,8 @@ MAX_MEMBERS = 4096
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
+    """A model: its card, its arrays and any other files."""
+
     card: Card
     arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
@@ -58,13 +60,8 @@ class Bundle:
         return self.arrays[name]
 
 
-def fitting_model(*candidates: Bundle | None, is_phantom: bool) -> Bundle | None:
-    """The first that may score this input: `fitting_model(request.model, shipped, ...)`."""
-    return next((one for one in candidates if one and one.may_score(is_phantom=is_phantom)), None)
-
-
 def save_bundle(bundle: Bundle, path: Path) -> None:
-    """The same bundle gives the same bytes. An earlier file is replaced only by a whole one."""
+    """Write a bundle, whole or not at all. The same bundle gives the same bytes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{path.name}")
     manifest = json.dumps({"format": FORMAT_VERSION, "digest": bundle.digest}).encode()
@@ -80,7 +77,7 @@ def save_bundle(bundle: Bundle, path: Path) -> None:
 
 
 def load_bundle(path: Path, *, pipeline: str | None = None) -> Bundle:
-    """With `pipeline`, a bundle made for another is refused."""
+    """Read and check a bundle. With `pipeline`, one made for another is refused."""
     try:
         with zipfile.ZipFile(path) as archive:
             bundle = _read(archive)

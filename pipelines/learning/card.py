@@ -5,12 +5,16 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from pipelines.findings import Provenance
+
+if TYPE_CHECKING:
+    from pipelines.learning.metrics import Estimate
 
 _IDS_PER_FALSE_MATCH = 10_000
 
@@ -32,6 +36,16 @@ class Performance(_Part):
     scheme: str = ""
     """How the cases were held out: "10-fold cross-validation by patient"."""
 
+    @classmethod
+    def of(cls, metric: str, figure: Estimate, *, chance: float | None, scheme: str) -> Performance:
+        return cls(
+            metric=metric,
+            value=figure.value,
+            interval=figure.interval,
+            chance=chance,
+            scheme=scheme,
+        )
+
     @property
     def beats_chance(self) -> bool:
         lowest = self.interval[0] if self.interval else self.value
@@ -43,6 +57,8 @@ class Performance(_Part):
 
 
 class CitedSource(_Part):
+    """Where a value or data in a model came from."""
+
     what: str
     """The value or data taken from it."""
     citation: str
@@ -95,6 +111,8 @@ class TrainingPatients(_Part):
 
 
 class Card(_Part):
+    """What a model was made from, how well it did, and what it expects."""
+
     pipeline: str = Field(pattern=r"^[a-z][a-z0-9_-]{0,31}$")
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
     version: str = Field(
@@ -141,10 +159,3 @@ class Card(_Part):
         counts = ", ".join(f"{count} {name}" for name, count in self.class_counts.items())
         fitted = f"Fitted on {self.cases} {whose} cases" + (f" ({counts})" if counts else "")
         return f"{fitted}; held-out {self.performance[0]}." if self.performance else f"{fitted}."
-
-
-def provenance_of(phantom_marks: Iterable[bool], *, public: bool = False) -> Provenance:
-    """One marked training case makes a model a phantom model."""
-    if any(phantom_marks):
-        return Provenance.PHANTOM
-    return Provenance.PUBLIC_DATA if public else Provenance.SITE_DATA

@@ -1,207 +1,211 @@
-"""Reads a sheet of study folders and labels, and measures its cases once."""
+"""The usable cases of a sheet: their classes, sites and patients, and the card of a model fitted
+on them."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import os
-import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass, fields, replace
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.contract import Declined, Ready, Waiting
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.errors import InputError
-from pipelines.identity import VERSION
-from pipelines.learning.parallel import map_cores
-from pipelines.learning.trainer import Task, Unusable
-from pipelines.tables import Table, normal_word, read_table
+from pipelines.findings import Provenance
+from pipelines.learning.card import Card, TrainingPatients, summarise_features
+from pipelines.learning.sheet import ID_COLUMNS, Case, Sheet, measure_cases, read_sheet
+from pipelines.learning.splits import Split, grouped_folds, patient_groups
+from pipelines.learning.trainer import Task
+from pipelines.tables import Table
 
 if TYPE_CHECKING:
-    from pipelines.imaging.classify.overrides import KindOverride
-    from pipelines.imaging.study import Instance, Study
+    from pipelines.imaging.study import Study
 
-R = TypeVar("R")
-Arrays = dict[str, NDArray[Any]]
-
-FOLDER_COLUMNS = ("study", "folder", "study_folder", "path")
-LABEL_COLUMNS = ("label", "target", "diagnosis", "class", "outcome")
-SITE_COLUMNS = ("site", "centre", "center", "institution", "hospital")
-ID_COLUMNS = ("patient_id", "patient", "id", "case_id", "case", "subject")
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """A table, with the header's names for the columns that the commands know."""
+class Example(Generic[T]):
+    """What was measured for one case, with its row in the sheet, its class and whose it is."""
 
-    table: Table
-    folder: str | None
-    label: str | None
-    site: str | None
-    id: str | None
-    series_kinds: Sequence[KindOverride] = ()
-
-    def labels(self, meanings: Mapping[str, R]) -> list[R]:
-        if self.label is None:
-            raise InputError(f"{self.table.path.name} has no 'label' column; name it with --label")
-        return self.table.choices(self.label, meanings)
-
-    def sites(self) -> list[str]:
-        """Empty names without the column. One site keeps one spelling: its first."""
-        if self.site is None:
-            return [""] * len(self.table)
-        spellings: dict[str, str] = {}
-        names = self.table.text(self.site, required=True)
-        return [spellings.setdefault(normal_word(name), name) for name in names]
-
-    def ids(self) -> list[str]:
-        """Empty ids without the column."""
-        return self.table.text(self.id, required=True) if self.id else [""] * len(self.table)
-
-    def lesions(self) -> list[str]:
-        """The label of each row's outline; empty where its study has only one."""
-        column = self.table.find("lesion", "region", "roi")
-        return self.table.text(column) if column else [""] * len(self.table)
-
-    def cases(
-        self, labels: Mapping[str, str] | None = None, *, apart_by: Sequence[str] = ()
-    ) -> list[Case]:
-        """`labels` maps each accepted spelling to its class; None reads no label.
-
-        Rows may share a folder only if they differ in `apart_by`, such as a lesion's name.
-        """
-        table = self.table
-        column = self.folder or table.require(*FOLDER_COLUMNS)
-        folders, first_rows = table.paths(column), dict[tuple[Path, str], int]()
-        for row, folder in enumerate(folders):
-            key = folder.resolve(), normal_word(apart_by[row]) if apart_by else ""
-            if (first := first_rows.setdefault(key, row)) != row:
-                raise table.error(row, column, f"the same folder as line {table.lines[first]}")
-        classes = self.labels(labels) if labels else [""] * len(table)
-        rows = zip(table.lines.tolist(), folders, classes, self.sites(), self.ids(), strict=True)
-        return [Case(row, *fields, self.series_kinds) for row, fields in enumerate(rows)]
-
-
-@dataclass(frozen=True)
-class Case:
     row: int
-    """Indexes the sheet's table, for a pipeline's other columns."""
-    line: int
-    folder: Path
     label: str
-    site: str
-    id: str
-    series_kinds: Sequence[KindOverride] = ()
+    data: T
+    is_phantom: bool
+    holds_phantom: bool
+    patient_id: str = ""
+    """As in the images."""
+    study_uid: str = ""
 
-    def studies(self) -> list[Study]:
-        """At least one, and none with a conflict such as mixed patients."""
-        from pipelines.imaging.reading import read_studies
+    @classmethod
+    def of(cls, case: Case, data: T, *studies: Study) -> Example[T]:
+        if len({study.patient.id for study in studies}) > 1:
+            raise InputError("its studies are of different patients")
+        marks = all(s.is_phantom for s in studies), any(s.holds_phantom for s in studies)
+        return cls(case.row, case.label, data, *marks, studies[0].patient.id, studies[0].uid)
 
-        if not self.folder.exists():
-            raise InputError("its folder does not exist")
-        studies = read_studies([self.folder], overrides=self.series_kinds)
-        if conflict := next((study.conflict for study in studies if study.conflict), None):
-            raise InputError(conflict)
-        return studies
-
-    def study(self) -> Study:
-        if len(studies := self.studies()) > 1:
-            raise InputError(f"its folder holds {len(studies)} studies, not one")
-        return studies[0]
-
-
-def read_sheet(task: Task[Any]) -> Sheet:
-    """`task.data`. A column named on the command line must exist."""
-    named = [name for name in (task.label, task.site, task.id) if name]
-    usual = (*FOLDER_COLUMNS, *LABEL_COLUMNS, *SITE_COLUMNS, *ID_COLUMNS)
-    table = read_table(task.data, expect=(*named, *usual))
-
-    def column(given: str | None, names: tuple[str, ...]) -> str | None:
-        return table.require(given) if given else table.find(*names)
-
-    labels = list(filter(None, map(table.find, LABEL_COLUMNS)))
-    if not task.label and len(labels) > 1 and not table.find("label", "target"):
-        raise InputError(f"{' and '.join(labels)} could each be the label; choose with --label")
-    return Sheet(
-        table,
-        table.find(*FOLDER_COLUMNS),
-        column(task.label, LABEL_COLUMNS),
-        column(task.site, SITE_COLUMNS),
-        column(task.id, ID_COLUMNS),
-        task.series_kinds,
-    )
+    def holding(self, data: U, label: str | None = None) -> Example[U]:
+        """The same case with other data, or one part of it with a class of its own."""
+        same: Example[Any] = self
+        return replace(same, data=data, label=label or self.label)
 
 
-def require_ready(selection: Ready[R] | Waiting | Declined) -> Ready[R]:
-    """A case is unusable where the service would wait or decline, and for the same reason."""
-    if not isinstance(selection, Ready):
-        raise InputError(selection.reason)
-    return selection
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cohort:
+    """Labelled cases to fit on or to score. Every array and list has a row for each case.
 
+    A pipeline that keeps more about its cases adds fields in a subclass.
+    """
 
-def lesion_index(labels: Sequence[str], wanted: str) -> int:
-    """Which of a study's lesions a row means, given its entry in `Sheet.lesions`."""
-    matches = [
-        at for at, label in enumerate(labels) if normal_word(wanted) in ("", normal_word(label))
-    ]
-    if len(matches) != 1:
-        raise InputError(
-            f"{len(matches)} of its lesions match; give one's label in a 'lesion' column"
+    classes: tuple[str, ...]
+    """Of two, the first is the positive one."""
+    rows: Indices
+    """In the sheet, where several cases may share one."""
+    labels: NDArray[np.str_]
+    sites: NDArray[np.str_]
+    patients: Indices
+    """A number for each case's patient."""
+    ids: NDArray[np.str_]
+    """(cases, kinds): every id that the patient goes by."""
+    is_phantom: Flags
+    holds_phantom: bool
+    """Whether any case is marked, if only in part."""
+    used: Flags
+    """The cases that a model is fitted on, and so those that are counted."""
+    names: tuple[str, ...]
+    values: Floats
+    """(cases, names): the features, if the model reads a fixed set."""
+
+    @classmethod
+    def of(
+        cls,
+        sheet: Sheet,
+        examples: Sequence[Example[Any]],
+        classes: Sequence[str],
+        names: Sequence[str] = (),
+        **columns: Any,
+    ) -> Self:
+        """With `names`, each example's data are those features. `columns` are further fields."""
+        table, count = sheet.table, len(examples)
+        rows = np.array([one.row for one in examples], np.intp)
+        # Any id that two rows share makes them one patient, whichever column --id names.
+        others = map(table.text, filter(None, map(table.find, ID_COLUMNS)))
+        ids = [np.array(column)[rows] for column in (sheet.ids(), *others)]
+        in_images = [one.patient_id for one in examples]
+        # Some anonymisers give every patient the same id.
+        if not sheet.id or len(set(in_images)) > 1:
+            ids.append(np.array(in_images, str))
+        studies = [one.study_uid or str(one.row) for one in examples]
+        values = np.array([one.data for one in examples] if names else [], float)
+        return cls(
+            classes=tuple(classes),
+            rows=rows,
+            labels=np.array([one.label for one in examples], str),
+            patients=patient_groups(studies, *(column.tolist() for column in ids)),
+            ids=np.column_stack(ids),
+            is_phantom=np.array([one.is_phantom for one in examples], bool),
+            holds_phantom=any(one.holds_phantom for one in examples),
+            names=tuple(names),
+            values=values.reshape(count, len(names)),
+            **{"sites": np.array(sheet.sites())[rows], "used": np.ones(count, bool)} | columns,
         )
-    return matches[0]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Indices | Flags) -> Self:
+        index, taken = np.arange(len(self))[rows], dict[str, Any]()
+        for name in (field.name for field in fields(self)):
+            if isinstance(part := getattr(self, name), np.ndarray):
+                taken[name] = part[index]
+            elif isinstance(part, list):
+                taken[name] = [part[row] for row in index]
+        return replace(self, **taken)
+
+    @property
+    def is_positive(self) -> Flags:
+        return np.asarray(self.labels == self.classes[0])
+
+    @property
+    def targets(self) -> Indices:
+        """Each case's place in `classes`."""
+        return np.asarray((self.labels[:, None] == np.array(self.classes)).argmax(axis=1))
+
+    @property
+    def class_counts(self) -> dict[str, int]:
+        return {name: int((self.labels[self.used] == name).sum()) for name in self.classes}
+
+    @property
+    def patient_count(self) -> int:
+        return len(np.unique(self.patients[self.used]))
+
+    def with_classes_present(self) -> Self:
+        """The same cases, without the classes that none of them has."""
+        return replace(self, classes=tuple(compress(self.classes, self.class_counts.values())))
+
+    def require_patients(self) -> None:
+        """Raise `InputError` unless every class has patients both to fit on and to test on."""
+        if len(self.classes) < 2:
+            raise InputError("The usable cases are of fewer than two classes")
+        for name in self.classes:
+            if (count := len(np.unique(self.patients[self.used & (self.labels == name)]))) < 2:
+                usable = " and ".join(f"{n} {label}" for label, n in self.class_counts.items())
+                raise InputError(
+                    f"{usable} cases are usable. Every class needs at least two patients, and "
+                    f"{name} has {count}"
+                )
+
+    def folds(self, count: int, seed: int) -> list[Split]:
+        """Cross-validation by patient, with each class spread evenly."""
+        return grouped_folds(self.labels, self.patients, folds=count, seed=seed)
+
+    def held_out(self, predict: Callable[[Self, Self], Floats], folds: int, seed: int) -> Floats:
+        """What `predict(train, test)` says of each case in the fold that tests it."""
+        splits = self.folds(folds, seed)
+        answers = [predict(self.take(train), self.take(test)) for train, test in splits]
+        return np.concatenate(answers)[np.concatenate([test for _, test in splits]).argsort()]
+
+    def card(self, **described: Any) -> Card:
+        """The card of a model fitted on these cases. `described` gives the rest of its fields."""
+        counts = self.class_counts
+        known = {
+            "provenance": Provenance.PHANTOM if self.holds_phantom else Provenance.SITE_DATA,
+            "cases": sum(counts.values()),
+            "patients": self.patient_count,
+            "class_counts": counts,
+            "prevalence": self.is_positive[self.used].mean() if len(counts) == 2 else None,
+            "reference": summarise_features(self.names, self.values[self.used]),
+            "training_patients": TrainingPatients.of(self.ids.ravel().tolist()),
+        }
+        return Card.model_validate(known | described)
 
 
-def measure_cases(
-    measure: Callable[[Case], R],
-    cases: Sequence[Case],
-    task: Task[Any],
-    *,
-    stage: str = "Measuring studies",
-    threads: bool = False,
-) -> list[tuple[Case, R]]:
-    """`measure` on every core. A case that raises `InputError` goes to `task.left_out`."""
-
-    def attempt(case: Case) -> R | Unusable:
-        try:
-            return measure(case)
-        except InputError as error:
-            return Unusable(case.line, str(error))
-
-    results = map_cores(attempt, cases, stage=stage, progress=task.progress, threads=threads)
-    usable = []
-    for case, result in zip(cases, results, strict=True):
-        if isinstance(result, Unusable):
-            task.left_out(result)
-        else:
-            usable.append((case, result))
-    return usable
+def table_examples(
+    table: Table, labels: Sequence[str], values: Floats, rows: Iterable[int]
+) -> list[Example[Floats]]:
+    """Make an example of each of `rows` in a table of features, with the table's phantom marks."""
+    marks = table.phantom_rows().tolist()
+    return [Example(row, labels[row], values[row], marks[row], marks[row]) for row in rows]
 
 
-def cached(
-    folder: Path | None,
-    instances: Iterable[Instance],
-    recipe: object,
-    compute: Callable[[], Arrays],
-) -> Arrays:
-    """`compute()`, or its earlier result for the same files' content and the same JSON `recipe`."""
-    if folder is None:
-        return compute()
-    key = hashlib.sha256(json.dumps([VERSION, recipe], sort_keys=True, default=str).encode())
-    for instance in sorted(instances, key=lambda one: one.sop_uid):
-        key.update(instance.path.read_bytes())
-    path = folder / f"{key.hexdigest()}.npz"
-    try:
-        with np.load(path, allow_pickle=False) as stored:
-            return dict(stored)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-        arrays = compute()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.getpid()}-{id(arrays)}.npz")
-    partial.touch(mode=0o600)
-    np.savez(partial, allow_pickle=False, **arrays)
-    partial.replace(path)
-    return arrays
+def measure_cohort(
+    task: Task[Any], labels: Mapping[str, str], features: Callable[[Study], Mapping[str, float]]
+) -> Cohort:
+    """Read a sheet with a study in each row, and measure the `features` of each.
+
+    `labels` maps each accepted spelling to its class. A study for which `features` raises
+    `InputError` is left out.
+    """
+
+    def measure(case: Case) -> Example[Mapping[str, float]]:
+        study = case.study()
+        return Example.of(case, features(study), study)
+
+    sheet = read_sheet(task)
+    found = measure_cases(measure, sheet.cases(labels), task, threads=True)
+    names = list(found[0].data) if found else []
+    examples = [one.holding([one.data[name] for name in names]) for one in found]
+    return Cohort.of(sheet, examples, list(dict.fromkeys(labels.values())), names)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.learning.bart.forest import Floats
+from pipelines.arrays import Flags, Floats
 
 Sites: TypeAlias = Sequence[str] | NDArray[np.str_]
 
@@ -20,7 +20,7 @@ MIN_SITE_CASES = 5
 
 @dataclass(frozen=True, eq=False)
 class Combat:
-    """The diagnosis is never a covariate, since a new case has none."""
+    """ComBat harmonisation of sites. The diagnosis is no covariate, since a new case has none."""
 
     mean: Floats
     sd: Floats
@@ -32,9 +32,7 @@ class Combat:
     """(sites, features): each site's SD over the pooled one."""
 
     @classmethod
-    def fit(
-        cls, values: Floats, sites: Sites, *, exempt: NDArray[np.bool_] | None = None
-    ) -> Combat:
+    def fit(cls, values: Floats, sites: Sites, *, exempt: Flags | None = None) -> Combat:
         """With fewer than two sites there is nothing to remove, but others can be enrolled."""
         counts, names = Counter(map(str, sites)), np.asarray(sites)
         large = sorted(site for site, count in counts.items() if count >= MIN_SITE_CASES)

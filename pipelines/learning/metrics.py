@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import special
+from sklearn.metrics import confusion_matrix
 
-from pipelines.learning.splits import Rows, resample_patients
+from pipelines.arrays import Floats, Indices
+from pipelines.learning.splits import resample_patients
 
-Floats = NDArray[np.float64]
 Z_95 = 1.959963984540054
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """NaN where the cases cannot say."""
+    """A figure with its 95% interval; NaN where the cases cannot say."""
 
     value: float
     low: float
@@ -39,6 +39,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class AucComparison:
+    """A paired test of the difference between two models."""
+
     difference: Estimate
     z: float
     p: float
@@ -48,7 +50,7 @@ UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 
 def proportion(count: float, total: float) -> Estimate:
-    """With the exact Clopper-Pearson interval."""
+    """A share with its exact Clopper-Pearson interval."""
     if not total:
         return UNKNOWN
     low = special.betaincinv(count, total - count + 1, 0.025) if count else 0.0
@@ -140,14 +142,13 @@ def mcnemar(first_right: ArrayLike, second_right: ArrayLike) -> AucComparison:
 
 
 def cohen_kappa(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """With the large-sample interval of Fleiss, Cohen and Everitt."""
-    classes = np.union1d(np.asarray(first), np.asarray(second)).tolist()
-    counts = confusion_matrix(first, second, classes)
+    """Cohen's kappa, with the large-sample interval of Fleiss, Cohen and Everitt."""
+    if len(classes := np.union1d(np.asarray(first), np.asarray(second))) < 2:
+        return UNKNOWN
+    counts = confusion_matrix(first, second)
     shares = counts / counts.sum()
     rows, columns = shares.sum(axis=1), shares.sum(axis=0)
     expected = rows @ columns
-    if expected >= 1:
-        return UNKNOWN
     kappa = (shares.trace() - expected) / (1 - expected)
     terms = np.eye(len(classes)) - (columns[:, None] + rows) * (1 - kappa)
     variance = (shares * terms**2).sum() - (kappa - expected * (1 - kappa)) ** 2
@@ -159,14 +160,6 @@ def _normal(value: float, error: float) -> Estimate:
     return Estimate(float(value), float(value - Z_95 * error), float(value + Z_95 * error))
 
 
-def confusion_matrix(
-    truth: ArrayLike, called: ArrayLike, classes: Sequence[Any]
-) -> NDArray[np.int64]:
-    """Rows are the truth, columns the calls."""
-    rows, columns = (np.asarray(x)[:, None] == np.asarray(classes) for x in (truth, called))
-    return np.asarray(rows.T.astype(np.int64) @ columns)
-
-
 def balanced_accuracy(truth: ArrayLike, called: ArrayLike) -> float:
     """The mean of the classes' sensitivities. Guessing scores 1 / classes at any prevalence."""
     actual, calls = np.asarray(truth), np.asarray(called)
@@ -174,7 +167,7 @@ def balanced_accuracy(truth: ArrayLike, called: ArrayLike) -> float:
 
 
 def bootstrap(
-    statistic: Callable[[Rows], float], groups: ArrayLike, *, seed: int, rounds: int = 1000
+    statistic: Callable[[Indices], float], groups: ArrayLike, *, seed: int, rounds: int = 1000
 ) -> Estimate:
     """A statistic of rows, with its percentile interval over resampled patients."""
     random, patients = np.random.default_rng(seed), np.asarray(groups)
@@ -183,19 +176,10 @@ def bootstrap(
     return Estimate(float(statistic(np.arange(len(patients)))), low, high)
 
 
-def roc_curve(truth: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    """False and true positive rates of calling `score >= threshold`, and those thresholds."""
-    sick, values = np.asarray(truth, dtype=bool), np.asarray(scores, dtype=float)
-    thresholds = np.append(np.inf, np.unique(values)[::-1])
-    false, true = (
-        1 - np.sort(part).searchsorted(thresholds) / len(part)
-        for part in (values[~sick], values[sick])
-    )
-    return false, true, thresholds
-
-
 @dataclass(frozen=True)
 class Calibration:
+    """How well probabilities match the observed shares."""
+
     brier: float
     predicted: tuple[float, ...]
     """The mean probability in each of up to ten equally filled bins."""
@@ -203,6 +187,7 @@ class Calibration:
 
 
 def calibration(truth: ArrayLike, probabilities: ArrayLike) -> Calibration:
+    """Compute the Brier score and the calibration curve."""
     sick, values = np.asarray(truth, dtype=bool), np.asarray(probabilities, dtype=float)
     bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 20, 2, 10)))
     return Calibration(

@@ -6,6 +6,7 @@ from pipelines.errors import InputError
 
 
 def open_session(onnx: bytes) -> Any:
+    """Load an ONNX network into ONNX Runtime."""
     import onnxruntime
     from onnxruntime.capi import onnxruntime_pybind11_state as state
 

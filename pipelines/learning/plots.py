@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
+from sklearn.metrics import roc_curve
 
-from pipelines.learning.metrics import Calibration, Estimate, roc_curve
+from pipelines.learning.metrics import Calibration, Estimate
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -16,6 +17,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 def new_plot(
     x_label: str, y_label: str, *, size: tuple[float, float] = (4.8, 4.2)
 ) -> tuple[Figure, Axes]:
+    """Make an empty figure in the reports' style."""
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     axes.set_prop_cycle(color=_COLOURS)
@@ -35,7 +37,7 @@ def _unit_square(x_label: str, y_label: str) -> tuple[Figure, Axes]:
 
 
 def roc_plot(curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Figure:
-    """Each name's (truth, scores)."""
+    """Draw a ROC curve for each name's (truth, scores)."""
     figure, axes = _unit_square("1 − specificity", "Sensitivity")
     for name, (truth, scores) in curves.items():
         axes.plot(*roc_curve(truth, scores)[:2], label=_literal(name))
@@ -44,6 +46,7 @@ def roc_plot(curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Figure:
 
 
 def calibration_plot(curves: Mapping[str, Calibration]) -> Figure:
+    """Draw observed shares against predicted probabilities."""
     figure, axes = _unit_square("Predicted probability", "Observed share")
     for name, curve in curves.items():
         shares, errors = _error_bars(curve.observed)
@@ -68,6 +71,7 @@ def bar_plot(values: Mapping[str, float | Estimate], x_label: str) -> Figure:
 def confusion_plot(
     counts: ArrayLike, classes: Sequence[str], *, rows: str = "Truth", columns: str = "Called"
 ) -> Figure:
+    """Draw a confusion matrix with its counts."""
     matrix, names = np.asarray(counts), list(map(_literal, classes))
     figure, axes = new_plot(columns, rows, size=(2.2 + 0.6 * len(names), 1.8 + 0.6 * len(names)))
     axes.imshow(matrix, cmap="Blues", vmin=0)

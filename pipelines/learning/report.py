@@ -44,7 +44,7 @@ footer { margin-top: 3rem }
 
 
 class Report:
-    """Built top to bottom. All text is escaped. It must hold no patient's name or id."""
+    """An HTML report, built top to bottom. Text is escaped, and must name no patient."""
 
     def __init__(self, title: str, *, phantom: bool) -> None:
         self.title = f"{title} (phantoms)" if phantom else title

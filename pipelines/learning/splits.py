@@ -1,18 +1,19 @@
 """Ways to hold cases out. No patient is ever on both sides of a split."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from pipelines.arrays import Indices
 from pipelines.errors import InputError
 
-Rows = NDArray[np.intp]
-Split = tuple[Rows, Rows]
+Split = tuple[Indices, Indices]
 """The rows to fit on, and the rows to test on."""
 
 
-def patient_groups(*id_columns: Sequence[str]) -> Rows:
+def patient_groups(*id_columns: Sequence[str]) -> Indices:
     """A number for each row's patient. Rows that share an id in any column are one patient; an
     empty id links nothing."""
     parents = list(range(len(id_columns[0])))
@@ -32,28 +33,23 @@ def patient_groups(*id_columns: Sequence[str]) -> Rows:
 
 
 def grouped_folds(labels: ArrayLike, groups: ArrayLike, *, folds: int, seed: int) -> list[Split]:
-    """Folds with each class spread evenly; fewer than `folds` if there are fewer patients."""
+    """Split patients into folds with each class spread evenly; fewer if the cases are too few."""
+    from sklearn.model_selection import LeaveOneGroupOut, StratifiedGroupKFold
+
     classes, patients = _codes(labels), _codes(groups)
-    counts = np.zeros((patients.max() + 1, classes.max() + 1))
-    np.add.at(counts, (patients, classes), 1)
-    if (counts > 0).sum(axis=0).min() < 2:
+    if np.bincount(np.unique([classes, patients], axis=1)[0]).min() < 2:
         raise InputError("Cross-validation needs at least two patients in every class")
-    shares = counts / counts.sum(axis=0)
-    order = np.random.default_rng(seed).permutation(len(counts))
-    order = order[np.argsort(-shares[order].max(axis=1), kind="stable")]
-    held = np.zeros((min(folds, len(counts)), counts.shape[1]))
-    fold_of = np.empty(len(counts), dtype=np.intp)
-    # Heaviest patients first, each to the fold that has least of their classes.
-    for patient in order:
-        fold = np.lexsort((held.sum(axis=1), np.round(held @ shares[patient], 12)))[0]
-        held[fold] += shares[patient]
-        fold_of[patient] = fold
-    tested = fold_of[patients]
-    return [(np.flatnonzero(tested != k), np.flatnonzero(tested == k)) for k in range(len(held))]
+    shuffled = np.random.default_rng(seed).permutation(patients.max() + 1)[patients]
+    if folds > patients.max():
+        return list(LeaveOneGroupOut().split(classes, groups=shuffled))
+    splitter = StratifiedGroupKFold(min(folds, np.bincount(classes).max()))
+    # It warns of a class too rare to be in every fold, which pooled predictions do not need.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return [split for split in splitter.split(classes, classes, shuffled) if len(split[1])]
 
 
 def leave_one_site_out(sites: Sequence[str], groups: ArrayLike) -> dict[str, Split]:
-    """A patient seen at the held-out site and another is left out of that fit."""
+    """Make a split for each site. A patient seen there and elsewhere is left out of that fit."""
     names, patients = np.asarray(sites), np.asarray(groups)
     splits = {}
     for site in sorted(set(sites)):
@@ -62,8 +58,8 @@ def leave_one_site_out(sites: Sequence[str], groups: ArrayLike) -> dict[str, Spl
     return splits
 
 
-def balanced_subsample(labels: ArrayLike, sites: Sequence[str], *, seed: int) -> Rows:
-    """Rows that give every class the same count within each site."""
+def balanced_subsample(labels: ArrayLike, sites: Sequence[str], *, seed: int) -> Indices:
+    """Draw rows that give every class the same count within each site."""
     random, classes, names = np.random.default_rng(seed), _codes(labels), np.asarray(sites)
     kept = []
     for site in sorted(set(sites)):
@@ -80,5 +76,5 @@ def resample_patients(groups: ArrayLike, random: np.random.Generator) -> Split:
     return np.repeat(np.arange(len(patients)), times), np.flatnonzero(times == 0)
 
 
-def _codes(values: ArrayLike) -> Rows:
+def _codes(values: ArrayLike) -> Indices:
     return np.unique(np.asarray(values), return_inverse=True)[1]

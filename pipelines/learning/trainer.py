@@ -14,11 +14,11 @@ from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.learning.bundle import Bundle
 from pipelines.learning.card import Card
+from pipelines.learning.report import Report
 from pipelines.tables import Table
 
 if TYPE_CHECKING:
     from pipelines.imaging.classify.overrides import KindOverride
-    from pipelines.learning.report import Report
 
 Progress = Callable[[str, int, int], None]
 """Told a stage's name, the steps done and the steps in all."""
@@ -36,9 +36,13 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 
 @dataclass(frozen=True)
 class Unusable:
+    """A case that was left out, and why."""
+
     line: int
     """In the sheet. It stands for the case, since reports hold no ids."""
     reason: str
+    detail: str = ""
+    """For the terminal alone, since it may name files."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +78,8 @@ class Task(Generic[OptionsT]):
 
 @dataclass(frozen=True)
 class Assessment:
+    """What `coread evaluate` writes: the metrics and the report."""
+
     metrics: Mapping[str, Any]
     """`metrics.json`, with `auc` or `accuracy` at its top level. NumPy values are welcome."""
     report: Report
@@ -81,6 +87,8 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Scores:
+    """The table that `coread score` writes."""
+
     id_column: str
     ids: Sequence[str]
     columns: Mapping[str, Any]
@@ -105,7 +113,10 @@ class Scores:
 
 
 class Trainer(ABC, Generic[OptionsT]):
-    """Activation and `--help` make one too, so its module imports heavy libraries late."""
+    """A pipeline's side of training, evaluation, scoring and activation. See `CohortTrainer`.
+
+    Activation and `--help` make one too, so its module imports heavy libraries late.
+    """
 
     options_type: type[OptionsT]
     min_cases_per_class: ClassVar[int] = 10

@@ -56,7 +56,7 @@ class Liver(Pipeline[LiverSettings, LiverInputs]):
         return shipped_model()
 
     def trainer(self, settings: LiverSettings) -> LiverTrainer:
-        from pipelines.liver.training.dataset import RegionMeasurer
+        from pipelines.liver.training.cohort import RegionMeasurer
         from pipelines.liver.training.trainer import LiverTrainer
 
         return LiverTrainer(RegionMeasurer(settings.lesion_names, settings.texture, self.version))

@@ -9,11 +9,11 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, load_bundle
 from pipelines.learning.card import Card
-from pipelines.learning.logistic import expit
 from pipelines.skin.lesions import Flags, Floats, Lesions, Rows
 from pipelines.skin.method import context, features
 from pipelines.skin.method.features import Columns

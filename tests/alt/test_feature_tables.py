@@ -7,7 +7,7 @@ import pytest
 
 from pipelines.alt.size_model import fit_logistic, shipped_model
 from pipelines.alt.training import evaluation
-from pipelines.alt.training.dataset import Listing, table_cohort
+from pipelines.alt.training.cohort import Listing, table_cohort
 from pipelines.alt.training.options import AltOptions
 from pipelines.learning.bundle import load_bundle
 from pipelines.learning.metrics import auc

@@ -10,7 +10,7 @@ from pipelines.cno.ensemble.model import CLASSES, predict
 from pipelines.cno.pipeline import Cno, CnoSettings
 from pipelines.cno.training.evaluation import fleiss_kappa
 from pipelines.cno.training.fitting import LabelledPair, fit
-from pipelines.cno.training.trainer import CnoOptions
+from pipelines.cno.training.options import CnoOptions
 from pipelines.errors import InputError
 from pipelines.imaging.classify.overrides import KindOverride
 from pipelines.imaging.study import Kind

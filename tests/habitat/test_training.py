@@ -12,10 +12,11 @@ from pipelines.habitat.anatomy import draw_anatomy
 from pipelines.habitat.habitats import LABELS, TISSUES
 from pipelines.habitat.phantom import training_regions
 from pipelines.habitat.settings import HabitatSettings
-from pipelines.habitat.training import classifiers
-from pipelines.habitat.training.dataset import read_dataset
-from pipelines.habitat.training.trainer import HabitatOptions, HabitatTrainer
-from pipelines.habitat.training.validation import Regions, region_cycles
+from pipelines.habitat.training import fitting
+from pipelines.habitat.training.cohort import read_cohort
+from pipelines.habitat.training.evaluation import Regions, region_cycles
+from pipelines.habitat.training.options import HabitatOptions
+from pipelines.habitat.training.trainer import HabitatTrainer
 from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.trainer import Task
 from pipelines.phantoms.annotations import write_rtstruct, write_seg
@@ -71,7 +72,7 @@ def test_unusable_cases_are_named_and_too_few_refused(task, first):
 
 
 def test_splits_hold_out_what_they_say(task):
-    regions = Regions.of(read_dataset(task, SETTINGS), voxels=10, seed=0)
+    regions = Regions.of(read_cohort(task, SETTINGS), voxels=10, seed=0)
     cycles, possible = region_cycles(regions, 10_000, 0)
     assert len({tuple(held[:4]) for _, held in cycles}) == possible == 5 * 5 * 6 * 5
     for fit, held in cycles[:20]:
@@ -88,7 +89,7 @@ def test_our_kernel_density_calls_as_scikit_learns():
         random.integers(3, size=90),
         random.random((50, 3)),
     )
-    ours = classifiers.KernelDensity(0.1)
+    ours = fitting.KernelDensity(0.1)
     ours.fit(features, classes)
     theirs = [
         KernelDensity(bandwidth=0.1).fit(features[classes == c]).score_samples(unseen)

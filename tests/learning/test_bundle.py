@@ -8,8 +8,8 @@ import pytest
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.learning import bundle as bundles
-from pipelines.learning.bundle import Bundle, fitting_model, load_bundle, save_bundle
-from pipelines.learning.card import TrainingPatients, provenance_of, summarise_features
+from pipelines.learning.bundle import Bundle, load_bundle, save_bundle
+from pipelines.learning.card import TrainingPatients, summarise_features
 from tests.support.learning import good_card
 
 PATIENTS = [f"MRN-{number:07}" for number in range(60)]
@@ -96,10 +96,8 @@ def test_the_wrong_file_is_refused(path, monkeypatch):
         load_bundle(path)
 
 
-def test_one_marked_case_makes_a_model_that_scores_only_phantoms(bundle):
-    assert provenance_of([False, False]) is Provenance.SITE_DATA
-    phantom = Bundle(good_card(provenance=provenance_of([False, True], public=True), basis="Fine."))
+def test_a_phantom_model_says_so_and_scores_only_phantoms(bundle):
+    phantom = Bundle(good_card(provenance=Provenance.PHANTOM, basis="Fine."))
     assert "phantoms" in phantom.evidence().sentence
-    assert fitting_model(None, phantom, bundle, is_phantom=True) is phantom
-    assert fitting_model(phantom, bundle, is_phantom=False) is bundle
-    assert fitting_model(phantom, is_phantom=False) is None
+    assert phantom.may_score(is_phantom=True) and not phantom.may_score(is_phantom=False)
+    assert bundle.may_score(is_phantom=False)

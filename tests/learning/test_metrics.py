@@ -62,8 +62,6 @@ def test_delong_matches_mlstatkit(decimals):
     assert numbers(metrics.auc(truth, first)) == approx((area, *interval))
     both = np.mean([outside.roc_auc_score(truth, scores) for scores in (first, second)])
     assert metrics.auc(truth, [first, second]).value == approx(both)
-    false, true, _ = metrics.roc_curve(truth, first)
-    assert np.trapezoid(true, false) == approx(area)
 
 
 def test_mcnemar_gives_the_papers_comparison_of_bart_and_forest():

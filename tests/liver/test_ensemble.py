@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+from pipelines.learning.trainer import Task
 from pipelines.liver.ensemble import evolution
-from pipelines.liver.ensemble.bootstrap import BootstrapResult, LabelledFeatures, draw, run_rounds
 from pipelines.liver.ensemble.committee import Committee, tally
 from pipelines.liver.ensemble.design import ARCHITECTURES, EnsembleDesign
 from pipelines.liver.ensemble.estimators import (
@@ -24,6 +24,8 @@ from pipelines.liver.ensemble.estimators import (
 )
 from pipelines.liver.ensemble.voting import VotingEnsemble
 from pipelines.liver.model import family_columns
+from pipelines.liver.training.evaluation import BootstrapResult, LabelledFeatures, draw, run_rounds
+from pipelines.liver.training.options import LiverOptions
 from pipelines.texture.planar.settings import PlanarSettings
 
 FAMILIES = family_columns(PlanarSettings())
@@ -147,7 +149,9 @@ def test_nothing_leaks_between_a_patients_regions():
     assert not (fit & tune or fit & test or tune & test) and len(fit | tune | test) == 80
 
     def accuracy(sample):
-        rounds = run_rounds(sample, EnsembleDesign(), ["mixed-fused"], rounds=12)
+        rounds = run_rounds(
+            sample, Task(data=None, options=LiverOptions(rounds=12)), ["mixed-fused"]
+        )
         return BootstrapResult.of(sample, rounds, ("mixed-fused", "weighted")).right.mean()
 
     assert accuracy(sample) < 0.38

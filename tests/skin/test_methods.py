@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor
 
-from pipelines.learning.logistic import logit
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.context import outlier_factors
 from pipelines.skin.method.ranker import Ranker

@@ -9,8 +9,9 @@ from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.trainer import Task
 from pipelines.skin.model import InputMix, model_of
 from pipelines.skin.phantom import write_phantom
+from pipelines.skin.training.evaluation import Evaluator
 from pipelines.skin.training.options import SkinOptions
-from pipelines.skin.training.trainer import SkinTrainer, judge_for
+from pipelines.skin.training.trainer import SkinTrainer
 from testbed.cli import coread
 from tests.support.skin import (
     analysed,
@@ -71,14 +72,14 @@ def test_shuffled_labels_score_as_chance(data, tmp_path):
     rows = read_rows(data / "skin" / "lesions.csv")[::3]
     labels = np.random.default_rng(0).permutation([row["target"] for row in rows])
     shuffled = [row | {"target": label} for row, label in zip(rows, labels, strict=True)]
-    judge = judge_for(task_for(write_rows(tmp_path / "shuffled.csv", shuffled)))
-    assert judge.estimates(judge.headline)[0].value == pytest.approx(0.5, abs=0.08)
+    evaluator = Evaluator.of(task_for(write_rows(tmp_path / "shuffled.csv", shuffled)))
+    assert evaluator.estimates(evaluator.headline)[0].value == pytest.approx(0.5, abs=0.08)
 
 
 def test_no_patient_is_on_both_sides_of_a_split(whole_captures):
     # Even where --id names the lesion.
-    stacker = judge_for(Task(data=whole_captures, options=SkinOptions(), id="isic_id")).stacker
-    patients = np.array(stacker.cohort.patient_ids)
+    stacker = Evaluator.of(Task(data=whole_captures, options=SkinOptions(), id="isic_id")).stacker
+    patients = stacker.cohort.ids[:, 0]
     splits = [*stacker.folds, *stacker.hospitals.values()]
     assert len(splits) == 5 + 2
     assert not any(set(patients[train]) & set(patients[test]) for train, test in splits)
@@ -116,7 +117,9 @@ def test_a_sample_teaches_neither_context_nor_probabilities(whole_captures, tmp_
         if row["target"] == "1" or at % 5 == 0
     ]
     table = write_rows(tmp_path / "sample.csv", rows)
-    assert not any(InputMix.CONTEXT in one for one in judge_for(task_for(table)).stacker.variants)
+    assert not any(
+        InputMix.CONTEXT in one for one in Evaluator.of(task_for(table)).stacker.variants
+    )
     with pytest.raises(InputError, match="--prevalence"):
         SkinTrainer().train(task_for(table, calibrate=True))
 

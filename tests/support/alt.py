@@ -1,7 +1,7 @@
 from pipelines.alt.analysis import measure
 from pipelines.alt.selection import select_inputs
 from pipelines.contract import PipelineSettings, Request
-from pipelines.learning.cohort import require_ready
+from pipelines.learning.sheet import require_ready
 from pipelines.regions.labels import DEFAULT_NAMES
 
 

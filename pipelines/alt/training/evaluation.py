@@ -9,19 +9,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipelines.alt.size_model import fit_logistic
-from pipelines.alt.training.dataset import Cohort
+from pipelines.alt.training.cohort import AltCohort
 from pipelines.alt.training.fitting import Fit, fit_combat, fit_model, ranked_columns
 from pipelines.alt.training.options import AltOptions
+from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
-from pipelines.learning.bart.forest import Floats
 from pipelines.learning.combat import MIN_SITE_CASES
 from pipelines.learning.metrics import auc, diagnostic_table
-from pipelines.learning.parallel import map_cores
-from pipelines.learning.splits import Split, balanced_subsample, grouped_folds, leave_one_site_out
+from pipelines.learning.splits import Split, balanced_subsample, leave_one_site_out
 from pipelines.learning.trainer import Task
+from pipelines.parallel import map_cores
 
 BART = "BART"
 UNHARMONISED = "BART without ComBat"
@@ -35,23 +34,23 @@ _MIN_IN_CLASS = 3
 
 _Answers = dict[str, tuple[Floats, float]]
 """Each model's probabilities for a fold's test cases, and its threshold."""
-_Extra = Callable[[Fit, Cohort, Cohort, AltOptions, int], _Answers]
+_Extra = Callable[[Fit, AltCohort, AltCohort, AltOptions, int], _Answers]
 """More models for a fold, given its fit, its training and test cases, the options and a seed."""
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """(repeats, cases) each."""
+    """One model's held-out probabilities and calls, each (repeats, cases)."""
 
     probabilities: Floats
-    calls: NDArray[np.bool_]
+    calls: Flags
 
     @property
-    def answered(self) -> NDArray[np.bool_]:
+    def answered(self) -> Flags:
         return np.asarray(~np.isnan(self.probabilities[0]))
 
     @property
-    def majority(self) -> NDArray[np.bool_]:
+    def majority(self) -> Flags:
         """Each case's most frequent call; a tie goes to the first repeat."""
         share = self.calls.mean(axis=0)
         return np.asarray(np.where(share == 0.5, self.calls[0], share > 0.5))
@@ -60,10 +59,10 @@ class HeldOut:
 Results = dict[str, HeldOut]
 
 
-def figures(cases: Cohort, held_out: HeldOut) -> dict[str, Any]:
-    """Over the cases that the model answered, averaged over the repeats."""
+def figures(cases: AltCohort, held_out: HeldOut) -> dict[str, Any]:
+    """A model's AUC and diagnostic table over the cases that it answered, averaged over repeats."""
     known = held_out.answered
-    truth = cases.is_alt[known]
+    truth = cases.is_positive[known]
     return {
         "cases": len(truth),
         "auc": auc(truth, held_out.probabilities[:, known]),
@@ -71,8 +70,8 @@ def figures(cases: Cohort, held_out: HeldOut) -> dict[str, Any]:
     }
 
 
-def cross_validate(cases: Cohort, task: Task[AltOptions], *, compare: bool) -> Results:
-    """With `compare`, it is repeated, beside the other models. Top-feature models run once."""
+def cross_validate(cases: AltCohort, task: Task[AltOptions], *, compare: bool) -> Results:
+    """Cross-validate BART; with `compare`, repeatedly and beside the other models."""
     if min(cases.class_counts.values()) < _MIN_IN_CLASS:
         counts = " and ".join(f"{count} {name}" for name, count in cases.class_counts.items())
         raise InputError(f"{counts} cases are usable; each class needs {_MIN_IN_CLASS}")
@@ -91,12 +90,14 @@ def cross_validate(cases: Cohort, task: Task[AltOptions], *, compare: bool) -> R
     }
 
 
-def leave_sites_out(cases: Cohort, task: Task[AltOptions]) -> dict[str, tuple[Cohort, Results]]:
+def leave_sites_out(
+    cases: AltCohort, task: Task[AltOptions]
+) -> dict[str, tuple[AltCohort, Results]]:
     """Each site's cases and results. A site without which a class is missing gets none."""
     rounds = {
         site: _Round(cases, [split], (_enrolled, _forest, _volume))
-        for site, split in leave_one_site_out(cases.sites.tolist(), cases.groups).items()
-        if len(set(cases.is_alt[split[0]])) == 2
+        for site, split in leave_one_site_out(cases.sites.tolist(), cases.patients).items()
+        if len(set(cases.is_positive[split[0]])) == 2
     }
     results = _run(list(rounds.values()), task, "Leaving each site out")
     return {
@@ -105,11 +106,11 @@ def leave_sites_out(cases: Cohort, task: Task[AltOptions]) -> dict[str, tuple[Co
     }
 
 
-def balance_prevalence(cases: Cohort, task: Task[AltOptions]) -> list[tuple[Cohort, Results]]:
+def balance_prevalence(cases: AltCohort, task: Task[AltOptions]) -> list[tuple[AltCohort, Results]]:
     """Cross-validation on subsamples in which half of every site's cases are ALT."""
     rounds = []
     for number in range(task.options.subsamples):
-        rows = balanced_subsample(cases.is_alt, cases.sites.tolist(), seed=task.seed + number)
+        rows = balanced_subsample(cases.is_positive, cases.sites.tolist(), seed=task.seed + number)
         if len(rows) >= 2 * _MIN_IN_CLASS:
             kept = cases.take(rows)
             rounds.append(_Round(kept, _folds(kept, task, number), (_volume,)))
@@ -119,15 +120,13 @@ def balance_prevalence(cases: Cohort, task: Task[AltOptions]) -> list[tuple[Coho
 
 @dataclass(frozen=True)
 class _Round:
-    cases: Cohort
+    cases: AltCohort
     splits: list[Split]
     extras: Sequence[_Extra]
 
 
-def _folds(cases: Cohort, task: Task[AltOptions], repeat: int) -> list[Split]:
-    return grouped_folds(
-        cases.is_alt, cases.groups, folds=task.options.folds, seed=1000 * task.seed + repeat
-    )
+def _folds(cases: AltCohort, task: Task[AltOptions], repeat: int) -> list[Split]:
+    return cases.folds(task.options.folds, 1000 * task.seed + repeat)
 
 
 def _run(rounds: list[_Round], task: Task[AltOptions], stage: str) -> list[Results]:
@@ -160,24 +159,28 @@ def _answer(options: AltOptions, seed: int, fold: tuple[int, tuple[_Round, Split
     return answers
 
 
-def _grown(fit: Fit, train: Cohort, test: Cohort, options: AltOptions, seed: int) -> _Answers:
+def _grown(fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int) -> _Answers:
     if test.grown is None:
         return {}
     return {GROWN: (fit.probabilities(replace(test, values=test.grown)), fit.threshold)}
 
 
-def _volume(fit: Fit, train: Cohort, test: Cohort, options: AltOptions, seed: int) -> _Answers:
+def _volume(
+    fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int
+) -> _Answers:
     if train.volume is None or test.volume is None:
         return {}
     known, new = train.volume, test.volume
     # A standardised table's volumes have lost their zero, and with it their logarithm.
     if min(known.min(), new.min()) > 0:
         known, new = np.log(known), np.log(new)
-    return {VOLUME: (fit_logistic(known, train.is_alt).predict(new)[0], _plain_threshold(options))}
+    return {
+        VOLUME: (fit_logistic(known, train.is_positive).predict(new)[0], _plain_threshold(options))
+    }
 
 
 def _unharmonised(
-    fit: Fit, train: Cohort, test: Cohort, options: AltOptions, seed: int
+    fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int
 ) -> _Answers:
     if not options.harmonise or len({*train.sites, *test.sites}) < 2:
         return {}
@@ -185,14 +188,18 @@ def _unharmonised(
     return {UNHARMONISED: (plain.probabilities(test), fit.threshold)}
 
 
-def _enrolled(fit: Fit, train: Cohort, test: Cohort, options: AltOptions, seed: int) -> _Answers:
+def _enrolled(
+    fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int
+) -> _Answers:
     if not options.harmonise or len(test) < MIN_SITE_CASES:
         return {}
     enrolled = replace(fit, combat=fit.combat.enrol(test.sites[0], test.values))
     return {ENROLLED: (enrolled.probabilities(test), fit.threshold)}
 
 
-def _forest(fit: Fit, train: Cohort, test: Cohort, options: AltOptions, seed: int) -> _Answers:
+def _forest(
+    fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int
+) -> _Answers:
     from sklearn.ensemble import RandomForestClassifier
 
     # Its trees hold single precision, and treat values closer than 1e-7 as equal.
@@ -201,11 +208,11 @@ def _forest(fit: Fit, train: Cohort, test: Cohort, options: AltOptions, seed: in
         (fit.combat.apply(part.values, part.sites) - centre) / np.where(scale > 0, scale, 1)
         for part in (train, test)
     )
-    forest = RandomForestClassifier(FOREST_TREES, random_state=seed).fit(known, train.is_alt)
+    forest = RandomForestClassifier(FOREST_TREES, random_state=seed).fit(known, train.is_positive)
     return {FOREST: (forest.predict_proba(new.clip(-1e30, 1e30))[:, 1], _plain_threshold(options))}
 
 
-def _top(fit: Fit, train: Cohort, test: Cohort, options: AltOptions, seed: int) -> _Answers:
+def _top(fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int) -> _Answers:
     if not (counts := [count for count in options.top if count < len(train.names)]):
         return {}
     ranked = ranked_columns(train, fit.combat, options, seed=seed)

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pipelines.learning.bart.fitting import Bart, Sampler
+from pipelines.learning.bart.fitting import Bart
+from pipelines.learning.bart.settings import Sampler
 from pipelines.learning.trainer import Options
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
@@ -14,6 +15,8 @@ _Count = Annotated[int, Field(ge=1, le=1000)]
 
 
 class AltOptions(Options):
+    """How ALT's model is fitted and evaluated."""
+
     name: str = Field(
         "alt-site", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$", description="The model's name."
     )

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from pipelines.alt.analysis import MeasuredLesion, MeasuredT1, measure, with_features
 from pipelines.alt.method.fat import composition_of
 from pipelines.alt.model import PREPROCESSING, scanner_of
-from pipelines.alt.selection import AltInputs, select_inputs
-from pipelines.alt.training.dataset import Cohort, Listing
+from pipelines.alt.selection import select_inputs
+from pipelines.alt.training.cohort import AltCohort, Listing
 from pipelines.alt.training.options import AltOptions
+from pipelines.arrays import Floats
 from pipelines.contract import PipelineSettings, Request
 from pipelines.errors import InputError
-from pipelines.learning.bart.forest import Floats
-from pipelines.learning.cohort import (
+from pipelines.learning.cohort import Example
+from pipelines.learning.sheet import (
     Arrays,
     Case,
     cached,
@@ -26,29 +25,21 @@ from pipelines.learning.cohort import (
 from pipelines.learning.trainer import Task
 from pipelines.regions.labels import LesionNames
 from pipelines.regions.outlining import regrown
+from pipelines.regions.selection import MarkedStack
 from pipelines.texture.names import FEATURE_NAMES
 
 _NO_FEATURES = np.full(len(FEATURE_NAMES), np.nan)
-
-
-@dataclass(frozen=True)
-class _Study:
-    values: Floats
-    grown: Floats
-    scanner: str
-    patient_id: str
-    is_phantom: bool
-    holds_phantom: bool
+_VOLUME = FEATURE_NAMES.index("original_shape_VoxelVolume")
 
 
 def study_cohort(
     listing: Listing, task: Task[AltOptions], *, names: LesionNames, version: str, grow: bool
-) -> Cohort:
-    """A lesion that the service would not classify is left out, with the service's reason."""
+) -> AltCohort:
+    """Measure the studies. A lesion that the service would not classify is left out."""
     sheet, cache = listing.sheet, task.cache
     wanted = sheet.lesions()
 
-    def measure_case(case: Case) -> _Study:
+    def measure_case(case: Case) -> Example[Arrays]:
         study = case.study()
         selected = require_ready(select_inputs(Request(study, PipelineSettings()), names))
         label, inputs = wanted[case.row], selected.inputs
@@ -56,34 +47,21 @@ def study_cohort(
         arrays = cached(cache, selected.instances, recipe, lambda: _features(inputs, label, grow))
         if problem := str(arrays["problem"]):
             raise InputError(problem)
-        scanner = scanner_of(inputs.stack.acquisition)
-        return _Study(
-            arrays["values"],
-            arrays["grown"],
-            scanner,
-            study.patient.id,
-            study.is_phantom,
-            study.holds_phantom,
-        )
+        scanner = np.array(scanner_of(inputs.stack.acquisition))
+        return Example.of(case, arrays | {"scanner": scanner}, study)
 
     cases = sheet.cases(apart_by=wanted)
-    usable = measure_cases(measure_case, [cases[row] for row in listing.labelled_rows(task)], task)
-    studies = [study for _, study in usable]
-    values = np.array([study.values for study in studies]).reshape(-1, len(FEATURE_NAMES))
+    found = measure_cases(measure_case, [cases[row] for row in listing.labelled_rows(task)], task)
     return listing.cohort(
-        [case.row for case, _ in usable],
-        patient_ids=[study.patient_id for study in studies],
-        names=FEATURE_NAMES,
-        values=values,
-        is_phantom=np.array([study.is_phantom for study in studies]),
-        holds_phantom=any(study.holds_phantom for study in studies),
-        volume=values[:, FEATURE_NAMES.index("original_shape_VoxelVolume")],
-        grown=np.array([study.grown for study in studies]) if grow else None,
-        scanners=np.array([study.scanner for study in studies]),
+        [one.holding(one.data["values"], listing.labels[one.row]) for one in found],
+        FEATURE_NAMES,
+        volume=np.array([one.data["values"][_VOLUME] for one in found]),
+        grown=np.array([one.data["grown"] for one in found]) if grow else None,
+        scanners=np.array([one.data["scanner"] for one in found]),
     )
 
 
-def _features(inputs: AltInputs, label: str, grow: bool) -> Arrays:
+def _features(inputs: MarkedStack, label: str, grow: bool) -> Arrays:
     measured = measure(inputs)
     item = measured.lesions[lesion_index([one.lesion.label for one in measured.lesions], label)]
     problem, values = _in_scope(item, measured)

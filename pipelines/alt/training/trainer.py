@@ -5,21 +5,27 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipelines.alt import scoring
 from pipelines.alt.model import PREPROCESSING, RadiomicModel
 from pipelines.alt.selection import NAME
 from pipelines.alt.size_model import is_size_model
-from pipelines.alt.training.dataset import Cohort, Listing, table_cohort
+from pipelines.alt.training import scoring
+from pipelines.alt.training.cohort import AltCohort, Listing, table_cohort
 from pipelines.alt.training.options import AltOptions
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, load_bundle
-from pipelines.learning.trainer import Assessment, Scores, Task, Trainer, refuse_patients
+from pipelines.learning.frame import CohortTrainer
+from pipelines.learning.report import Report
+from pipelines.learning.trainer import Scores, Task, refuse_patients
 from pipelines.regions.labels import LesionNames
 from pipelines.texture.names import FEATURE_NAMES
 
 
-class AltTrainer(Trainer[AltOptions]):
+class AltTrainer(CohortTrainer[AltOptions, AltCohort]):
+    """Trains BART on radiomic features, and enrols new sites in a trained model."""
+
     options_type = AltOptions
+    pipeline = NAME
+    title = "Lipoma or atypical lipomatous tumour"
 
     def __init__(self, lesion_names: LesionNames, version: str) -> None:
         self._lesion_names = lesion_names
@@ -31,23 +37,30 @@ class AltTrainer(Trainer[AltOptions]):
     def check(self, task: Task[AltOptions]) -> Mapping[str, int]:
         if task.options.enrol:
             return {"unlabelled": len(self._cohort(Listing.read(task, labelled=False), task))}
-        return self._labelled(task).class_counts
+        return super().check(task)
 
     def train(self, task: Task[AltOptions]) -> Bundle:
-        from pipelines.alt.training.building import enrol_sites, train_bundle
+        from pipelines.alt.training.bundling import enrol_sites
 
         if not task.options.enrol:
-            return train_bundle(self._labelled(task), task)
+            return super().train(task)
         bundle = load_bundle(task.options.enrol, pipeline=NAME)
         names = RadiomicModel.of(bundle).names
         cases = self._cohort(Listing.read(task, labelled=False), task, names)
         return enrol_sites(bundle, cases, task.options)
 
-    def evaluate(self, task: Task[AltOptions]) -> Assessment:
-        from pipelines.alt.training.assessment import assess
+    def read_cohort(self, task: Task[AltOptions]) -> AltCohort:
+        return self._cohort(Listing.read(task, labelled=True), task, grow=task.options.grown)
 
-        task, left_out = task.recording()
-        return assess(self._labelled(task), task, left_out)
+    def fit(self, cohort: AltCohort, task: Task[AltOptions]) -> Bundle:
+        from pipelines.alt.training.bundling import train_bundle
+
+        return train_bundle(cohort, task)
+
+    def assess(self, cohort: AltCohort, task: Task[AltOptions], report: Report) -> dict[str, Any]:
+        from pipelines.alt.training.report import assess
+
+        return assess(cohort, task, report)
 
     def score(self, task: Task[AltOptions], bundle: Bundle) -> Scores:
         task, left_out = task.recording()
@@ -74,9 +87,6 @@ class AltTrainer(Trainer[AltOptions]):
         if RadiomicModel.of(bundle).names != FEATURE_NAMES:
             raise InputError("its features are not the service's 1132")
 
-    def _labelled(self, task: Task[AltOptions]) -> Cohort:
-        return self._cohort(Listing.read(task, labelled=True), task, grow=task.options.grown)
-
     def _cohort(
         self,
         listing: Listing,
@@ -84,7 +94,7 @@ class AltTrainer(Trainer[AltOptions]):
         names: Sequence[str] | None = None,
         *,
         grow: bool = False,
-    ) -> Cohort:
+    ) -> AltCohort:
         if not listing.holds_studies:
             return table_cohort(listing, task, names)
         from pipelines.alt.training.studies import study_cohort

@@ -12,12 +12,13 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
+from pipelines.arrays import Floats, Indices
 from pipelines.cno.ensemble.model import CLASSES, Arrays, Pair, embedding_changes, rbf, word_counts
+from pipelines.cno.training.cohort import CnoCohort
+from pipelines.cno.training.options import CnoOptions
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 from pipelines.learning.splits import grouped_folds
-
-Labels = NDArray[np.intp]
+from pipelines.learning.trainer import Task
 
 _LEAST_VARIANCE = 0.1
 _SVM_C = 10
@@ -28,6 +29,8 @@ _STABLE = CLASSES.index("stable")
 
 @dataclass(frozen=True, eq=False)
 class LabelledPair:
+    """A pair of pictures to learn from, with its class and patient."""
+
     pairs: Sequence[Pair]
     """As scanned, then its augmented copies."""
     label: int
@@ -35,8 +38,17 @@ class LabelledPair:
     patient: int
 
 
+def fit_variant(cohort: CnoCohort, task: Task[CnoOptions], variant: str) -> Arrays:
+    """Fit the `paper` or the `magnitude` ensemble on a cohort's registered pairs."""
+    cases = zip(cohort.pairs, cohort.labels.tolist(), cohort.patients.tolist(), strict=True)
+    examples = [
+        LabelledPair(pairs, CLASSES.index(label), who) for pairs, label, who in cases if pairs
+    ]
+    return fit(examples, words=task.options.words, magnitude=variant == "magnitude", seed=task.seed)
+
+
 def fit(examples: Sequence[LabelledPair], *, words: int, magnitude: bool, seed: int) -> Arrays:
-    """`magnitude` adds the size of each feature's change, and swaps stable pairs too.
+    """Fit the ensemble. `magnitude` adds the size of each change, and swaps stable pairs too.
 
     A linear model of signed changes has stable between its other two classes and no way to say
     "small", which is why the paper's got no stable case right.
@@ -85,7 +97,7 @@ def _encoders(
     return {"kept": kept, "ranges": np.ptp(embeddings[:, kept], axis=0), "words": centres}
 
 
-def _svm(kernel: Floats, targets: Labels, size: int) -> tuple[Floats, Floats]:
+def _svm(kernel: Floats, targets: Indices, size: int) -> tuple[Floats, Floats]:
     """One against the rest."""
     weights, intercept = np.zeros((len(targets), size)), np.zeros(size)
     for label in range(size):
@@ -96,7 +108,7 @@ def _svm(kernel: Floats, targets: Labels, size: int) -> tuple[Floats, Floats]:
     return weights, intercept
 
 
-def _logistic(values: Floats, targets: Labels, size: int, c: float) -> tuple[Floats, Floats]:
+def _logistic(values: Floats, targets: Indices, size: int, c: float) -> tuple[Floats, Floats]:
     """A class that these rows lack is never predicted."""
     weights, intercept = np.zeros((values.shape[1], size)), np.full(size, -50.0)
     present = np.unique(targets)

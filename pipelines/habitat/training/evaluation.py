@@ -1,138 +1,196 @@
-"""The report of `coread evaluate habitat`."""
+"""Cross-validation of voxel classifiers, holding out regions or whole patients."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from pipelines.habitat.habitats import LABELS
-from pipelines.habitat.training.classifiers import METHODS, SERVED
-from pipelines.habitat.training.dataset import Dataset
-from pipelines.habitat.training.validation import (
-    NOVEL_REGIONS,
-    ConfusionCounts,
-    Regions,
-    SplitResult,
-    best_of,
-    nested_folds,
-    region_cycles,
-    sweep_cycles,
-)
-from pipelines.learning import plots
-from pipelines.learning.metrics import bootstrap
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Assessment, Task
+from pipelines.habitat.habitats import NOVEL, OUTSIDE
+from pipelines.habitat.training.cohort import HabitatCohort
+from pipelines.habitat.training.fitting import METHODS, Array
+from pipelines.learning.splits import Split, grouped_folds
+from pipelines.learning.trainer import Progress
+from pipelines.parallel import map_cores
 
-if TYPE_CHECKING:
-    from pipelines.habitat.training.trainer import HabitatOptions
-
-Row = dict[str, Any]
+NOVEL_REGIONS = 15
+_MAX_FITTED = 3000
+"""Voxels, the most that the paper trained on. More would only slow the kernel methods."""
+_MAX_TESTED = 5000
+_INNER_FOLDS = 3
 
 
-def assess(dataset: Dataset, task: Task[HabitatOptions]) -> Assessment:
-    options, seed = task.options, task.seed
-    regions = Regions.of(dataset, voxels=options.voxels, seed=seed)
-    names = [name for name in METHODS if name in (*options.classifiers, SERVED, "rule")]
-    cycles, possible = region_cycles(regions, options.cycles, seed)
-    sweeps = sweep_cycles(regions, names, cycles, seed, task.progress)
-    folds = nested_folds(regions, names, options.folds, seed, task.progress)
-    by_region = {name: _by_region(regions, name, sweeps[name]) for name in names}
-    by_patient = {name: _by_patient(regions, folds[name], seed) for name in names}
-    patients, headline = len(set(dataset.patients)), by_patient[SERVED]["accuracy"]
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """The drawn regions, then synthetic ones that fill the cube evenly and stand for `novel`."""
 
-    report = Report("Sarcoma habitats: voxel classifiers", phantom=dataset.holds_phantom)
-    counts = ", ".join(f"{count} {name}" for name, count in dataset.counts.items())
-    report.paragraph(
-        f"{len(dataset.samples)} regions of {patients} patients ({counts}), with up to "
-        f"{options.voxels} voxels of each. {NOVEL_REGIONS} synthetic regions, spread evenly over "
-        "all values, stand for novel tissue. Voxels are classified alone, without smoothing. "
-        f"The model that train makes is right for {headline:.1%} of unseen patients' voxels."
-    )
-    report.heading("Whole patients held out")
-    report.paragraph(
-        f"{len(folds[SERVED])} folds. Each fold's setting is chosen by cross-validation among its "
-        "other patients. Accuracy is over the drawn regions, with a 95% interval over patients."
-    )
-    _table(report, by_patient, "accuracy", "Accuracy")
-    confusion = ConfusionCounts.of(regions, folds[SERVED]).confusion()
-    report.figure(
-        plots.bar_plot({METHODS[n].title: by_patient[n]["accuracy"] for n in names}, "Accuracy"),
-        "Accuracy on patients held out",
-    )
-    report.figure(
-        plots.confusion_plot(confusion, LABELS), "Voxels, under the model that train makes"
-    )
-    report.heading("Regions held out, as in the paper")
-    report.paragraph(
-        f"{len(cycles)} of the {possible} ways to hold out one region of each class, novel "
-        "included. A patient may be on both sides, and the setting with the best median is chosen "
-        "on these same cycles, so the figures flatter. The paper's best five reached 82.2%."
-    )
-    _table(report, by_region, "median_accuracy", "Median accuracy")
-    for name in names:
-        if METHODS[name].parameter:
-            _sweep_figure(report, name, by_region[name]["sweep"])
-    metrics = {
-        "accuracy": headline.value,
-        "accuracy_interval": headline.interval,
-        "patients": patients,
-        "regions": dataset.counts,
-        "cycles": len(cycles),
-        "possible_cycles": possible,
-        "confusion": {"classes": LABELS, "voxels": confusion},
-        "by_patient": by_patient,
-        "by_region": by_region,
-    }
-    return Assessment(metrics, report)
+    features: Sequence[Array]
+    classes: Array
+    patients: Array
+
+    @classmethod
+    def of(cls, cohort: HabitatCohort, *, voxels: int, seed: int) -> Regions:
+        random = np.random.default_rng(seed)
+        features = [random.permutation(one)[:voxels] for one in cohort.voxels]
+        features += list(random.uniform(0, 1, (NOVEL_REGIONS, voxels, 3)))
+        classes = cohort.targets.tolist() + [NOVEL] * NOVEL_REGIONS
+        strangers = cohort.patients.max() + 1 + np.arange(NOVEL_REGIONS)
+        patients = np.concatenate([cohort.patients, strangers])
+        return cls([part.astype(float) for part in features], np.array(classes), patients)
+
+    def voxels(self, regions: Array, most: int) -> tuple[Array, Array, Array]:
+        """The features, class and region of up to about `most` voxels."""
+        parts = [self.features[region][: max(most // len(regions), 1)] for region in regions]
+        owners = np.repeat(regions, list(map(len, parts)))
+        return np.concatenate(parts), self.classes[owners], owners
+
+    def patient_folds(self, among: Array, folds: int, seed: int) -> list[Split]:
+        splits = grouped_folds(self.classes[among], self.patients[among], folds=folds, seed=seed)
+        return [(among[fit], among[test]) for fit, test in splits]
 
 
-def _row(regions: Regions, trials: Sequence[SplitResult]) -> Row:
+@dataclass(frozen=True)
+class SplitResult:
+    """One classifier with one setting on one split."""
+
+    value: Any
+    calls: Array
+    """(regions tested, classes): how many of each region's voxels were called what."""
+    tested: Array
+    accuracy: float
+    fit_ms: float
+    predict_ms: float
+
+
+def region_cycles(regions: Regions, cycles: int, seed: int) -> tuple[list[Split], int]:
+    """Splits that each hold out one region of every class, and how many of them there could be."""
+    pools = [np.flatnonzero(regions.classes == code) for code in range(OUTSIDE)]
+    sizes = list(map(len, pools[:NOVEL]))
+    possible, everything = int(np.prod(sizes)), np.arange(len(regions.classes))
+    chosen = np.random.default_rng(seed).choice(possible, min(cycles, possible), replace=False)
+    splits = []
+    for number, picks in enumerate(np.transpose(np.unravel_index(chosen, sizes))):
+        held = np.array(
+            [p[i] for p, i in zip(pools, (*picks, number % NOVEL_REGIONS), strict=True)]
+        )
+        splits.append((np.setdiff1d(everything, held), held))
+    return splits, possible
+
+
+def sweep_cycles(
+    regions: Regions, names: Sequence[str], splits: Sequence[Split], seed: int, progress: Progress
+) -> dict[str, list[list[SplitResult]]]:
+    """For each method and each value of its sweep, a trial on every split."""
+    work = partial(_sweep_all, regions, names, seed)
+    done = map_cores(work, splits, stage="Holding out regions", progress=progress)
+    return {name: list(map(list, zip(*(one[name] for one in done), strict=True))) for name in names}
+
+
+def nested_folds(
+    regions: Regions, names: Sequence[str], folds: int, seed: int, progress: Progress
+) -> dict[str, list[SplitResult]]:
+    """A trial for each fold of patients, with its setting chosen among the other patients."""
+    splits = regions.patient_folds(np.arange(len(regions.classes)), folds, seed)
+    jobs = [(name, split) for name in names for split in splits]
+    work = partial(_nested, regions, seed)
+    if all(len(METHODS[name].sweep) == 1 for name in names):
+        done = list(map(work, jobs))
+    else:
+        done = map_cores(work, jobs, stage="Holding out patients", progress=progress)
+    return {name: done[at * len(splits) :][: len(splits)] for at, name in enumerate(names)}
+
+
+def best_of(sweep: Sequence[Sequence[SplitResult]]) -> Sequence[SplitResult]:
+    """The setting with the best median accuracy; the mean settles ties."""
+    scores = [[trial.accuracy for trial in trials] for trials in sweep]
+    return sweep[
+        max(range(len(sweep)), key=lambda at: (np.median(scores[at]), np.mean(scores[at])))
+    ]
+
+
+def _sweep_all(
+    regions: Regions, names: Sequence[str], seed: int, split: Split
+) -> dict[str, list[SplitResult]]:
     return {
-        "class_accuracy": dict(
-            zip(LABELS, ConfusionCounts.of(regions, trials).by_class(), strict=True)
-        ),
-        "chosen": sorted({trial.value for trial in trials} - {None}),
-        "fit_ms": np.median([trial.fit_ms for trial in trials]),
-        "predict_ms": np.median([trial.predict_ms for trial in trials]),
+        name: [_trial(regions, name, value, split, seed) for value in METHODS[name].sweep]
+        for name in names
     }
 
 
-def _by_patient(regions: Regions, trials: Sequence[SplitResult], seed: int) -> Row:
-    drawn = ConfusionCounts.of(regions, trials).drawn()
-    return {"accuracy": bootstrap(drawn.accuracy, drawn.patients, seed=seed)} | _row(
-        regions, trials
+def _nested(regions: Regions, seed: int, job: tuple[str, Split]) -> SplitResult:
+    name, split = job
+    values = METHODS[name].sweep
+    value = values[len(values) // 2]
+    if len(values) > 1 and _fewest_patients(regions, split[0]) >= 2:
+        inner = regions.patient_folds(split[0], _INNER_FOLDS, seed)
+        sweep = [[_trial(regions, name, one, fold, seed) for fold in inner] for one in values]
+        value = best_of(sweep)[0].value
+    return _trial(regions, name, value, split, seed)
+
+
+def _fewest_patients(regions: Regions, among: Array) -> int:
+    classes, patients = regions.classes[among], regions.patients[among]
+    return min(len(set(patients[classes == code])) for code in range(OUTSIDE))
+
+
+def _trial(regions: Regions, name: str, value: Any, split: Split, seed: int) -> SplitResult:
+    from sklearn.exceptions import ConvergenceWarning
+
+    features, classes, _ = regions.voxels(split[0], _MAX_FITTED)
+    unseen, truth, owners = regions.voxels(split[1], _MAX_TESTED)
+    model = METHODS[name].make(min(value, len(features)) if name == "knn" else value, seed)
+    start = time.perf_counter()
+    with warnings.catch_warnings():
+        # The ends of a sweep are meant to fit badly.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model.fit(features, classes)
+    fitted = time.perf_counter()
+    called = model.predict(unseen)
+    end = time.perf_counter()
+    calls = np.array([np.bincount(called[owners == one], minlength=OUTSIDE) for one in split[1]])
+    accuracy = float(np.mean(called == truth))
+    return SplitResult(
+        value, calls, split[1], accuracy, 1e3 * (fitted - start), 1e3 * (end - fitted)
     )
 
 
-def _by_region(regions: Regions, name: str, sweep: Sequence[Sequence[SplitResult]]) -> Row:
-    best = best_of(sweep)
-    medians = [np.median([trial.accuracy for trial in trials]) for trials in sweep]
-    return {
-        "median_accuracy": np.median([trial.accuracy for trial in best]),
-        "sweep": {"values": METHODS[name].sweep, "median_accuracy": medians},
-    } | _row(regions, best)
+@dataclass(frozen=True, eq=False)
+class ConfusionCounts:
+    """The calls of several trials, a row for each region tested."""
 
+    calls: Array
+    classes: Array
+    patients: Array
 
-def _table(report: Report, rows: Mapping[str, Row], key: str, heading: str) -> None:
-    def cells(name: str, row: Row) -> list[str]:
-        chosen = ", ".join(f"{value:g}" for value in row["chosen"])
-        return [
-            METHODS[name].title,
-            f"{METHODS[name].parameter} {chosen}".strip(),
-            f"{row[key]:.1%}",
-            *(f"{share:.1%}" for share in row["class_accuracy"].values()),
-            f"{row['fit_ms']:.2f}",
-            f"{row['predict_ms']:.2f}",
-        ]
+    @classmethod
+    def of(cls, regions: Regions, trials: Sequence[SplitResult]) -> ConfusionCounts:
+        tested = np.concatenate([trial.tested for trial in trials])
+        calls = np.concatenate([trial.calls for trial in trials])
+        return cls(calls, regions.classes[tested], regions.patients[tested])
 
-    columns = ["Classifier", "Setting", heading, *LABELS, "Fit, ms", "Predict, ms"]
-    report.table(columns, (cells(name, row) for name, row in rows.items()))
+    def drawn(self) -> ConfusionCounts:
+        """Without the synthetic regions."""
+        real = self.classes != NOVEL
+        return ConfusionCounts(self.calls[real], self.classes[real], self.patients[real])
 
+    def confusion(self, rows: Array | slice = slice(None)) -> Array:
+        return np.asarray(np.eye(OUTSIDE, dtype=int)[self.classes[rows]].T @ self.calls[rows])
 
-def _sweep_figure(report: Report, name: str, sweep: Row) -> None:
-    figure, axes = plots.new_plot(METHODS[name].parameter, "Median accuracy", size=(3.4, 2.5))
-    axes.semilogx(sweep["values"], sweep["median_accuracy"], marker="o")
-    axes.set_ylim(0, 1.03)
-    report.figure(figure, METHODS[name].title)
+    def accuracy(self, rows: Array | slice = slice(None)) -> float:
+        counts = self.confusion(rows)
+        return float(np.trace(counts) / counts.sum())
+
+    def by_class(self, rows: Array | slice = slice(None)) -> Array:
+        """NaN for a class with no region."""
+        counts = self.confusion(rows)
+        return np.asarray(
+            np.diag(counts) / np.where(counts.any(axis=1), counts.sum(axis=1), np.nan)
+        )
+
+    def balanced_accuracy(self, rows: Array | slice = slice(None)) -> float:
+        return float(np.nanmean(self.by_class(rows)))

@@ -4,33 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.errors import InputError
-from pipelines.learning.bart.forest import Floats, Forest
-
-Sampler = Literal["stochtree", "pymc-bart"]
+from pipelines.learning.bart.forest import Forest
+from pipelines.learning.bart.settings import BartSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bart:
-    """A node at depth d splits with prior probability 0.95 / (1 + d)²."""
-
-    trees: int = 100
-    k: float = 2.0
-    """The sum of the trees has prior SD 3 / k, so a larger k shrinks harder."""
-    burn_in: int = 250
-    draws: int = 1000
-    sampler: Sampler = "stochtree"
+class Bart(BartSettings):
+    """A BART model that is ready to be fitted."""
 
     def shortened(self) -> Bart:
         """A fifth of the chain: enough to compare priors, at a fifth of the cost."""
         return replace(self, burn_in=-(-self.burn_in // 5), draws=-(-self.draws // 5))
 
-    def fit(self, values: Floats, positive: NDArray[np.bool_], *, seed: int) -> Posterior:
+    def fit(self, values: Floats, positive: Flags, *, seed: int) -> Posterior:
         if positive.all() or not positive.any():
             raise InputError("Too few cases: a training fold holds only one class")
         if self.sampler == "stochtree":
@@ -45,10 +37,12 @@ class Bart:
 
 
 class Posterior(Protocol):
+    """A sampler's fitted trees."""
+
     def latent(self, rows: NDArray[Any]) -> Floats:
         """(rows, draws) on the probit scale, from the sampler's own predictor."""
 
-    def split_counts(self, features: int) -> NDArray[np.intp]:
+    def split_counts(self, features: int) -> Indices:
         """How often each feature is split on, over all trees and draws."""
 
     def export(self) -> Forest: ...

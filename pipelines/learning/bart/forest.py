@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
 
-Floats = NDArray[np.float64]
 Node = TypeVar("Node")
 
 LEAF = -1
@@ -81,9 +81,9 @@ class Forest:
             walking = walking[self.feature[here] != LEAF]
         return np.asarray(self.value[nodes].reshape(len(rows), self.draws, -1).sum(axis=2))
 
-    def split_counts(self, features: int) -> NDArray[np.intp]:
+    def split_counts(self, features: int) -> Indices:
         return np.bincount(self.feature[self.feature != LEAF], minlength=features)
 
     @cached_property
-    def _first_child(self) -> NDArray[np.intp]:
+    def _first_child(self) -> Indices:
         return np.asarray(self.draws * self.trees - 2 + 2 * np.cumsum(self.feature != LEAF))

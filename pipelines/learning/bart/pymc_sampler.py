@@ -9,8 +9,9 @@ import pymc_bart
 from numpy.typing import NDArray
 from pymc_bart.pymc_bart import PosteriorSampler
 
-from pipelines.learning.bart.fitting import Bart
-from pipelines.learning.bart.forest import LEAF, Floats, Forest
+from pipelines.arrays import Flags, Floats, Indices
+from pipelines.learning.bart.forest import LEAF, Forest
+from pipelines.learning.bart.settings import BartSettings
 
 _NO_SPLIT = 2**32 - 1
 
@@ -19,7 +20,9 @@ _Node = tuple[tuple[list[int], list[float], list[float]], int]
 
 
 class PymcPosterior:
-    def __init__(self, bart: Bart, values: Floats, positive: NDArray[np.bool_], seed: int) -> None:
+    """Trees drawn by pymc-bart."""
+
+    def __init__(self, bart: BartSettings, values: Floats, positive: Flags, seed: int) -> None:
         self._bart = bart
         # pymc-bart fixes the scale of its leaves, so k scales their sum instead.
         self._scale = 2 / bart.k
@@ -44,7 +47,7 @@ class PymcPosterior:
         sums = sampler.sample_posterior(np.ascontiguousarray(rows, dtype=float), every_draw, None)
         return np.asarray(self._scale * sums[:, 0].T)
 
-    def split_counts(self, features: int) -> NDArray[np.intp]:
+    def split_counts(self, features: int) -> Indices:
         return self.export().split_counts(features)
 
     def export(self) -> Forest:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.learning.bart.fitting import Bart
-from pipelines.learning.bart.forest import Floats
-from pipelines.learning.parallel import map_cores
 from pipelines.learning.trainer import Progress
+from pipelines.parallel import map_cores
 
 TREES = 20
 """Few trees make the features compete for splits."""
@@ -18,18 +17,14 @@ TRUE_FITS = 10
 ALPHA = 0.05
 
 
-def inclusion_proportions(
-    bart: Bart, values: Floats, positive: NDArray[np.bool_], *, seed: int
-) -> Floats:
+def inclusion_proportions(bart: Bart, values: Floats, positive: Flags, *, seed: int) -> Floats:
     """Each feature's share of the splits in one fit."""
     posterior = replace(bart, trees=TREES).fit(values, positive, seed=seed)
     counts = posterior.split_counts(values.shape[1])
     return np.asarray(counts / max(counts.sum(), 1))
 
 
-def rank_features(
-    bart: Bart, values: Floats, positive: NDArray[np.bool_], *, seed: int
-) -> NDArray[np.intp]:
+def rank_features(bart: Bart, values: Floats, positive: Flags, *, seed: int) -> Indices:
     """Columns by falling mean inclusion proportion."""
     seeds = range(seed * TRUE_FITS, (seed + 1) * TRUE_FITS)
     shares = [inclusion_proportions(bart, values, positive, seed=one) for one in seeds]
@@ -38,7 +33,7 @@ def rank_features(
 
 @dataclass(frozen=True, eq=False)
 class FeatureSelection:
-    """The three rules, from lenient to strict. None selects a feature that was never split on."""
+    """The features that pass each of three rules, from lenient to strict; unused ones pass none."""
 
     observed: Floats
     null: Floats
@@ -49,12 +44,12 @@ class FeatureSelection:
         return np.asarray((1 + (self.null >= self.observed).sum(axis=0)) / (1 + len(self.null)))
 
     @property
-    def local(self) -> NDArray[np.bool_]:
+    def local(self) -> Flags:
         """Above the feature's own null quantile, which passes some by chance."""
         return np.asarray(self.observed > np.quantile(self.null, 1 - ALPHA, axis=0))
 
     @property
-    def global_se(self) -> NDArray[np.bool_]:
+    def global_se(self) -> Flags:
         """Above the null mean by as many SDs as keep 95% of shuffles under for every feature."""
         mean, sd = self.null.mean(axis=0), self.null.std(axis=0, ddof=1)
         # A feature that no shuffle split on has no SD of its own, and would pass on one split.
@@ -64,7 +59,7 @@ class FeatureSelection:
         return np.asarray(self.observed > mean + multiple * sd)
 
     @property
-    def global_max(self) -> NDArray[np.bool_]:
+    def global_max(self) -> Flags:
         """Above the quantile of each shuffle's largest proportion."""
         return np.asarray(self.observed > np.quantile(self.null.max(axis=1), 1 - ALPHA))
 
@@ -72,12 +67,14 @@ class FeatureSelection:
 def select_features(
     bart: Bart,
     values: Floats,
-    positive: NDArray[np.bool_],
+    positive: Flags,
     *,
     shuffles: int,
     seed: int,
     progress: Progress,
 ) -> FeatureSelection:
+    """Compare each feature's share of the splits with its shares under shuffled labels."""
+
     def fit(index: int) -> Floats:
         random = np.random.default_rng([seed, index])
         labels = positive if index < TRUE_FITS else random.permutation(positive)

@@ -15,15 +15,18 @@ import stochtree
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from pipelines.learning.bart.fitting import Bart
-from pipelines.learning.bart.forest import LEAF, Floats, Forest
+from pipelines.arrays import Flags, Floats, Indices
+from pipelines.learning.bart.forest import LEAF, Forest
+from pipelines.learning.bart.settings import BartSettings
 
 _Node = tuple[int, int, int]
 """Draw, tree and node."""
 
 
 class StochtreePosterior:
-    def __init__(self, bart: Bart, values: Floats, positive: NDArray[np.bool_], seed: int) -> None:
+    """Trees drawn by stochtree."""
+
+    def __init__(self, bart: BartSettings, values: Floats, positive: Flags, seed: int) -> None:
         self._bart = bart
         self._offset = float(ndtri(positive.mean()))
         self._draws = stochtree.ForestContainer(bart.trees)
@@ -72,7 +75,7 @@ class StochtreePosterior:
         sums = np.reshape(self._draws.predict(self._ranked(rows)), (len(rows), -1))
         return np.asarray(sums + self._offset)
 
-    def split_counts(self, features: int) -> NDArray[np.intp]:
+    def split_counts(self, features: int) -> Indices:
         return np.asarray(self._draws.get_overall_split_counts(features))
 
     def export(self) -> Forest:

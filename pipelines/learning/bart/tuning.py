@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
+from sklearn.metrics import roc_curve
 
+from pipelines.arrays import Flags, Floats
 from pipelines.learning.bart.fitting import Bart, Posterior
-from pipelines.learning.bart.forest import Floats
-from pipelines.learning.metrics import roc_curve
 from pipelines.learning.splits import grouped_folds
 
 FOLDS = 3
 
 
 def mean_probability(posterior: Posterior, rows: Floats) -> Floats:
+    """Each row's probability, averaged over the posterior draws."""
     return np.asarray(ndtr(posterior.latent(rows)).mean(axis=1))
 
 
 def choose_prior(
     candidates: Sequence[Bart],
     values: Floats,
-    positive: NDArray[np.bool_],
+    positive: Flags,
     groups: ArrayLike,
     *,
     seed: int,
@@ -36,11 +37,11 @@ def choose_prior(
     return candidates[best], held_out[best]
 
 
-def choose_threshold(
-    positive: NDArray[np.bool_], probabilities: Floats, *, sensitivity: float | None
-) -> float:
-    """The highest that reaches `sensitivity`; with None, the one that maximises Youden's J."""
-    false, true, thresholds = (part[1:] for part in roc_curve(positive, probabilities))
+def choose_threshold(positive: Flags, probabilities: Floats, *, sensitivity: float | None) -> float:
+    """Choose the highest threshold that reaches `sensitivity`, or else the best by Youden's J."""
+    false, true, thresholds = (
+        part[1:] for part in roc_curve(positive, probabilities, drop_intermediate=False)
+    )
     merit = true - false if sensitivity is None else true >= sensitivity - 1e-12
     at = int(merit.argmax())
     # Halfway to the next case down, since any threshold between the two does as well here.

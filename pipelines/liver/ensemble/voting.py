@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
-from pipelines.learning.splits import Rows, Split, grouped_folds
+from pipelines.learning.splits import Split, grouped_folds
 from pipelines.liver.ensemble.committee import Committee, Scaling, Seat, tally
 from pipelines.liver.ensemble.design import EnsembleDesign, Voting
 from pipelines.liver.ensemble.estimators import (
@@ -33,7 +33,7 @@ class _Candidates:
     """A place on the committee, and the classifiers that compete for it."""
 
     name: str
-    columns: Rows
+    columns: Indices
     candidates: Sequence[MemberClassifier]
 
 
@@ -141,7 +141,7 @@ class VotingEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _candidates(self, rows: Floats, labels: Indices) -> list[_Candidates]:
         design, seed, every = self._design, self.random_state, range(rows.shape[1])
 
-        def selected(columns: Rows) -> Rows:
+        def selected(columns: Indices) -> Indices:
             if len(columns) <= design.max_features:
                 return columns
             selector = GeneticSelector(**design.model_dump(include=_SEARCH), random_state=seed)

@@ -1,142 +1,158 @@
-"""`coread evaluate liver`: the five architectures on the same bootstrap rounds."""
+"""Compares architectures over resampled patients. Nothing in a round has seen its test rows."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import product
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from pipelines.learning import plots
-from pipelines.learning.metrics import auc
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Assessment, Task
-from pipelines.liver.ensemble.bootstrap import BootstrapResult, Round
-from pipelines.liver.ensemble.design import ARCHITECTURES, VOTINGS, Architecture
-from pipelines.liver.training.dataset import Cohort
-from pipelines.liver.training.fitting import rounds_of, sample_of
+from pipelines.arrays import Floats, Indices
+from pipelines.errors import InputError
+from pipelines.learning.cohort import Cohort
+from pipelines.learning.metrics import Estimate, bootstrap
+from pipelines.learning.splits import resample_patients
+from pipelines.learning.trainer import Task
+from pipelines.liver.ensemble.design import VOTINGS, Architecture, EnsembleDesign, Voting
+from pipelines.liver.ensemble.voting import VotingEnsemble
+from pipelines.liver.model import family_columns
 from pipelines.liver.training.options import LiverOptions
+from pipelines.parallel import map_cores
 from pipelines.texture.planar.settings import PlanarSettings
 
-_MAX_FEATURES_SHOWN = 20
+_MAX_DRAWS = 1000
 
 
-def assess(cohort: Cohort, task: Task[LiverOptions], texture: PlanarSettings) -> Assessment:
-    """The headline is the architecture named in the options: the best of ten would flatter."""
-    options, seed, sample = task.options, task.seed, sample_of(cohort, texture)
-    rounds = rounds_of(sample, task, list(ARCHITECTURES))
-    outcomes = {
-        key: BootstrapResult.of(sample, rounds, key) for key in product(ARCHITECTURES, VOTINGS)
-    }
-    chosen = outcomes[options.architecture, options.voting]
-    compared = {
-        f"{architecture}, {voting}": {
-            "accuracy": outcome.mean_of(outcome.right, seed),
-            "balanced_accuracy": outcome.balanced_accuracy(seed),
-            "minus_headline": outcome.mean_of(outcome.right - chosen.right, seed),
-            "round_mean": outcome.round_accuracies.mean(),
-            "round_sd": outcome.round_accuracies.std(ddof=1),
-            "features": np.mean([len(one.used[architecture]) for one in rounds]),
-        }
-        for (architecture, voting), outcome in outcomes.items()
-    }
-    means_only = replace(sample, values=sample.values[:, :1], families={"mean": [0]})
-    baseline = BootstrapResult.of(
-        means_only, rounds_of(means_only, task, ["mixed"]), ("mixed", "weighted")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LabelledFeatures:
+    """The features, class and patient of each region."""
+
+    values: Floats
+    labels: Indices
+    """Class numbers from 0, with none skipped."""
+    patients: Indices
+    families: Mapping[str, Sequence[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """What each architecture predicted for the test rows of one bootstrap round."""
+
+    tested: Indices
+    probabilities: Mapping[tuple[Architecture, Voting], Floats]
+    used: Mapping[Architecture, Indices]
+    """The features that any member saw."""
+
+
+@dataclass(frozen=True, eq=False)
+class BootstrapResult:
+    """One architecture and voting scheme. Rows are the regions that some round tested."""
+
+    labels: Indices
+    patients: Indices
+    calls: Floats
+    """(rows, classes): the share of its rounds in which a region was called each class."""
+    probabilities: Floats
+    round_accuracies: Floats
+
+    @classmethod
+    def of(
+        cls, sample: LabelledFeatures, rounds: Sequence[Round], key: tuple[Architecture, Voting]
+    ) -> BootstrapResult:
+        classes = np.eye(sample.labels.max() + 1)
+        calls, probabilities = np.zeros((2, len(sample.labels), len(classes)))
+        accuracies = []
+        for one in rounds:
+            called = one.probabilities[key].argmax(axis=1)
+            calls[one.tested] += classes[called]
+            probabilities[one.tested] += one.probabilities[key]
+            accuracies.append(np.mean(called == sample.labels[one.tested]))
+        kept = calls.any(axis=1)
+        times = calls[kept].sum(axis=1, keepdims=True)
+        shares = calls[kept] / times, probabilities[kept] / times
+        return cls(sample.labels[kept], sample.patients[kept], *shares, np.array(accuracies))
+
+    @property
+    def right(self) -> Floats:
+        return np.asarray(self.calls[np.arange(len(self.labels)), self.labels])
+
+    @property
+    def majority_share(self) -> float:
+        return float(np.bincount(self.labels).max() / len(self.labels))
+
+    def mean_of(self, values: Floats, seed: int) -> Estimate:
+        return bootstrap(lambda rows: float(values[rows].mean()), self.patients, seed=seed)
+
+    def balanced_accuracy(self, seed: int) -> Estimate:
+        right = self.right
+
+        def mean_sensitivity(rows: Indices) -> float:
+            counts, hits = (
+                np.bincount(self.labels[rows]),
+                np.bincount(self.labels[rows], right[rows]),
+            )
+            return float(np.mean(hits[counts > 0] / counts[counts > 0]))
+
+        return bootstrap(mean_sensitivity, self.patients, seed=seed)
+
+
+def sample_of(cohort: Cohort, texture: PlanarSettings) -> LabelledFeatures:
+    """Arrange a cohort as the ensemble reads it."""
+    return LabelledFeatures(
+        values=cohort.values,
+        labels=cohort.targets,
+        patients=cohort.patients,
+        families=family_columns(texture),
     )
-    headline, classes = f"{options.architecture}, {options.voting}", list(cohort.class_counts)
-    metrics = {
-        "accuracy": compared[headline]["accuracy"].value,
-        "accuracy_interval": compared[headline]["accuracy"].interval,
-        "balanced_accuracy": compared[headline]["balanced_accuracy"].value,
-        "headline": headline,
-        "regions": len(sample.labels),
-        "regions_tested": len(chosen.labels),
-        "patients": len(set(sample.patients)),
-        "class_counts": cohort.class_counts,
-        "rounds": len(rounds),
-        "architectures": compared,
-        "baselines": {
-            "commonest_class": chosen.majority_share,
-            "mean_attenuation": baseline.mean_of(baseline.right, seed),
-        },
-        "classes": _by_class(chosen, classes),
-        "confusion": np.eye(len(classes))[chosen.labels].T @ chosen.calls,
-        "selected": _selected(rounds, options.architecture, texture.names),
-        "left_out": cohort.left_out,
-    }
-    phantom = any(one.holds_phantom for one in cohort.examples)
-    return Assessment(metrics, _report(metrics, phantom=phantom))
 
 
-def _by_class(outcome: BootstrapResult, classes: Sequence[str]) -> dict[str, dict[str, Any]]:
-    def share(calls: np.ndarray) -> float:
-        return float(calls.mean()) if len(calls) else np.nan
-
-    return {
-        name: {
-            "sensitivity": share(outcome.calls[outcome.labels == at, at]),
-            "specificity": 1 - share(outcome.calls[outcome.labels != at, at]),
-            "auc": auc(outcome.labels == at, outcome.probabilities[:, at]).value,
-        }
-        for at, name in enumerate(classes)
-    }
+def run_rounds(
+    sample: LabelledFeatures, task: Task[LiverOptions], architectures: Sequence[Architecture]
+) -> list[Round]:
+    """Run the bootstrap. Drawn patients train; of the others, some tune and the rest are tested."""
+    options, progress = task.options, task.progress
+    work = partial(_round, sample, options, architectures, options.validation_share)
+    seeds = np.random.SeedSequence(task.seed).generate_state(options.rounds).tolist()
+    with threadpool_limits(1):
+        return map_cores(work, seeds, stage="Bootstrap rounds", progress=progress, threads=True)
 
 
-def _selected(
-    rounds: Sequence[Round], architecture: Architecture, names: Sequence[str]
-) -> dict[str, float]:
-    """The share of rounds that used each feature, commonest first."""
-    counts = np.bincount(np.concatenate([one.used[architecture] for one in rounds]))
-    return {names[at]: counts[at] / len(rounds) for at in np.argsort(-counts, kind="stable")}
+def draw(
+    sample: LabelledFeatures, validation_share: float, seed: int
+) -> tuple[Indices, Indices, Indices]:
+    """The rows to fit on, which hold every class, and those to tune on and to test."""
+    random = np.random.default_rng(seed)
+    for _ in range(_MAX_DRAWS):
+        fit, rest = resample_patients(sample.patients, random)
+        others = random.permutation(np.unique(sample.patients[rest]))
+        if len(others) >= 2 and np.isin(sample.labels, sample.labels[fit]).all():
+            count = np.clip(round(validation_share * len(others)), 1, len(others) - 1)
+            tunes = np.isin(sample.patients[rest], others[:count])
+            return fit, rest[tunes], rest[~tunes]
+    raise InputError("There are too few patients to train on some and test on others")
 
 
-def _report(metrics: Mapping[str, Any], *, phantom: bool) -> Report:
-    report = Report("Liver regions on non-enhanced CT", phantom=phantom)
-    compared, baselines = metrics["architectures"], metrics["baselines"]
-    counts = ", ".join(f"{count} {name}" for name, count in metrics["class_counts"].items())
-    report.paragraph(
-        f"{metrics['regions']} regions ({counts}) of {metrics['patients']} patients. The headline "
-        f"({metrics['headline']}) is right in {compared[metrics['headline']]['accuracy']:.1%}. "
-        f"Always naming the commonest class scores {baselines['commonest_class']:.1%}, and mean "
-        f"attenuation alone {baselines['mean_attenuation']:.1%}."
-    )
-    report.paragraph(
-        f"Each of {metrics['rounds']} rounds draws patients with replacement to scale, select and "
-        "fit on, and splits the undrawn into some to tune on and some to test. A region scores the "
-        f"share of its tests that were right; {metrics['regions_tested']} were tested at least "
-        "once. Intervals are 95%, over patients. Metastasis is not among the classes."
-    )
-    report.heading("Architectures")
-    columns = ("Accuracy", "Balanced accuracy", "Minus headline", "Mean of rounds", "SD of rounds")
-    report.table(
-        ("Architecture, voting", *columns, "Features"),
-        (
-            [name, *list(row.values())[:-1], f"{row['features']:.0f}"]
-            for name, row in compared.items()
-        ),
-    )
-    report.table(("Architecture", "Members"), ARCHITECTURES.items())
-    accuracies = {name: row["accuracy"] for name, row in compared.items()}
-    report.figure(plots.bar_plot(accuracies, "Accuracy"), "Held-out accuracy.")
-    report.heading("The headline's errors")
-    report.table(
-        ("Class", "Sensitivity", "Specificity", "AUC against the rest"),
-        ([name, *row.values()] for name, row in metrics["classes"].items()),
-    )
-    report.figure(
-        plots.confusion_plot(metrics["confusion"].round(1), list(metrics["classes"])),
-        "Regions, each shared among the classes that its tests called it.",
-    )
-    report.heading("Features")
-    selected = list(metrics["selected"].items())
-    if sometimes := dict([item for item in selected if item[1] < 1][:_MAX_FEATURES_SHOWN]):
-        report.figure(plots.bar_plot(sometimes, "Share of rounds"), "Selected in some rounds.")
-    always = ", ".join(name for name, share in selected if share == 1)
-    report.paragraph(f"Used in every round: {always or 'none'}.")
-    if left_out := metrics["left_out"]:
-        report.heading("Left out")
-        report.table(("Line", "Reason"), ((case.line, case.reason) for case in left_out))
-    return report
+def _round(
+    sample: LabelledFeatures,
+    design: EnsembleDesign,
+    architectures: Sequence[Architecture],
+    validation_share: float,
+    seed: int,
+) -> Round:
+    fit, tune, test = draw(sample, validation_share, seed)
+    seen = np.concatenate([fit, tune])
+    validation = np.arange(len(fit)), np.arange(len(fit), len(seen))
+    probabilities, used = {}, {}
+    for architecture in architectures:
+        ensemble = VotingEnsemble(
+            design=design.model_copy(update={"architecture": architecture}),
+            families=sample.families,
+            random_state=seed,
+        ).fit(sample.values[seen], sample.labels[seen], validation=validation)
+        for voting in VOTINGS:
+            committee = ensemble.committee(voting)
+            probabilities[architecture, voting] = committee.probabilities(sample.values[test])
+        used[architecture] = committee.columns
+    return Round(test, probabilities, used)

@@ -8,16 +8,31 @@ from typing import Any
 
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle
-from pipelines.learning.cohort import read_sheet
-from pipelines.learning.trainer import Assessment, Scores, Task, Trainer, refuse_patients
+from pipelines.learning.card import CitedSource, Performance
+from pipelines.learning.cohort import Cohort
+from pipelines.learning.frame import CohortTrainer
+from pipelines.learning.report import Report
+from pipelines.learning.sheet import read_sheet
+from pipelines.learning.trainer import Scores, Task, refuse_patients
 from pipelines.liver.classes import CLASSES
-from pipelines.liver.model import LiverModel, preprocessing_of
-from pipelines.liver.training.dataset import Cohort, RegionMeasurer
+from pipelines.liver.ensemble.design import ARCHITECTURES, EnsembleDesign
+from pipelines.liver.model import LiverModel, model_arrays, preprocessing_of
+from pipelines.liver.selection import NAME
+from pipelines.liver.training.cohort import RegionMeasurer
 from pipelines.liver.training.options import LiverOptions
 
+_PAPER = (
+    "Mougiakakou et al. 2007, Differential diagnosis of CT focal liver lesions using texture "
+    "features, feature selection and ensemble driven classifiers"
+)
 
-class LiverTrainer(Trainer[LiverOptions]):
+
+class LiverTrainer(CohortTrainer[LiverOptions, Cohort]):
+    """Trains the voting ensemble on the texture of liver regions."""
+
     options_type = LiverOptions
+    pipeline = NAME
+    title = "Liver regions on non-enhanced CT"
 
     def __init__(self, source: RegionMeasurer) -> None:
         self._source = source
@@ -25,48 +40,80 @@ class LiverTrainer(Trainer[LiverOptions]):
     def preprocessing(self) -> Mapping[str, Any]:
         return preprocessing_of(self._source.texture)
 
-    def check(self, task: Task[LiverOptions]) -> Mapping[str, int]:
-        return dict.fromkeys(CLASSES, 0) | self._labelled(task).class_counts
+    def read_cohort(self, task: Task[LiverOptions]) -> Cohort:
+        path = task.options.save_features
+        if path and path.resolve() == task.data.resolve():
+            raise InputError("--save-features would overwrite DATA")
+        return self._source.read(read_sheet(task), task, labelled=True, save_to=path)
 
-    def train(self, task: Task[LiverOptions]) -> Bundle:
-        from pipelines.liver.training.fitting import train_bundle
+    def trainable(self, cohort: Cohort) -> Cohort:
+        return super().trainable(cohort.with_classes_present())
 
-        return train_bundle(self._labelled(task), task, self._source.texture)
+    def fit(self, cohort: Cohort, task: Task[LiverOptions]) -> Bundle:
+        from pipelines.liver.ensemble.voting import VotingEnsemble
+        from pipelines.liver.training.evaluation import BootstrapResult, run_rounds, sample_of
 
-    def evaluate(self, task: Task[LiverOptions]) -> Assessment:
-        from pipelines.liver.training.evaluation import assess
+        texture = self._source.texture
+        options, counts, sample = task.options, cohort.class_counts, sample_of(cohort, texture)
+        rounds = run_rounds(sample, task, [options.architecture])
+        outcome = BootstrapResult.of(sample, rounds, (options.architecture, options.voting))
+        figures = (
+            ("balanced accuracy", outcome.balanced_accuracy(task.seed), 1 / len(counts)),
+            ("accuracy", outcome.mean_of(outcome.right, task.seed), outcome.majority_share),
+        )
+        scheme = f"{options.rounds} bootstrap rounds over patients"
+        ensemble = VotingEnsemble(design=options, families=sample.families, random_state=task.seed)
+        committee = ensemble.fit(sample.values, sample.labels, groups=sample.patients).committee_
+        card = self.card(
+            cohort,
+            name="liver-ensemble",
+            method=f"{options.voting.capitalize()} vote of {ARCHITECTURES[options.architecture]}",
+            data="Regions of the liver on non-enhanced CT",
+            performance=tuple(
+                Performance.of(name, one, chance=chance, scheme=scheme)
+                for name, one, chance in figures
+            ),
+            parameters={
+                **options.model_dump(mode="json", include=set(EnsembleDesign.model_fields)),
+                "features": [texture.names[column] for column in committee.columns],
+            },
+            sources=(
+                CitedSource(what="The feature families and the two ensembles", citation=_PAPER),
+            ),
+            limits=(
+                "Metastasis is not among the classes.",
+                "Texture depends on dose, slice thickness and reconstruction kernel.",
+                "Probabilities reflect the classes' shares among the training regions.",
+            ),
+        )
+        return Bundle(
+            card, model_arrays(committee, sample.values, sample.patients, sample.families)
+        )
 
-        return assess(self._labelled(task), task, self._source.texture)
+    def assess(self, cohort: Cohort, task: Task[LiverOptions], report: Report) -> dict[str, Any]:
+        from pipelines.liver.training.report import assess
+
+        return assess(cohort, task, self._source.texture, report)
 
     def score(self, task: Task[LiverOptions], bundle: Bundle) -> Scores:
         """`score` is the probability of HCC."""
         model, sheet = LiverModel.of(bundle), read_sheet(task)
-        table = sheet.table
+        table, (task, left_out) = sheet.table, task.recording()
         cohort = replace(self._source, texture=model.texture).read(sheet, task, labelled=False)
-        if examples := cohort.examples:
-            scored = table.take([one.row for one in examples])
-            refuse_patients(bundle, scored, [one.is_phantom for one in examples])
+        if len(cohort):
+            refuse_patients(bundle, table.take(cohort.rows), cohort.is_phantom.tolist())
         rows: dict[int, dict[str, Any]] = {}
-        for one in examples:
-            if reason := model.why_no_class(one.values):
-                rows[one.row] = {"note": reason}
+        for row, values in zip(cohort.rows.tolist(), cohort.values, strict=True):
+            if reason := model.why_no_class(values):
+                rows[row] = {"note": reason}
                 continue
-            verdict = model.verdict(one.values)
+            verdict = model.verdict(values)
             shares = verdict.probabilities
-            rows[one.row] = {"score": shares.get("hcc"), "class": verdict.name, **shares}
+            rows[row] = {"score": shares.get("hcc"), "class": verdict.name, **shares}
         names = ("score", "class", *CLASSES, "note")
-        return Scores.of(table, sheet.id or sheet.folder, names, rows, cohort.left_out)
+        return Scores.of(table, sheet.id or sheet.folder, names, rows, left_out)
 
     def require_servable(self, bundle: Bundle) -> None:
         if absent := [name for name in CLASSES if name not in bundle.card.class_counts]:
             raise InputError(f"it has no cases of {', '.join(absent)}")
         LiverModel.of(bundle)
-
-    def _labelled(self, task: Task[LiverOptions]) -> Cohort:
-        path = task.options.save_features
-        if path and path.resolve() == task.data.resolve():
-            raise InputError("--save-features would overwrite DATA")
-        cohort = self._source.read(read_sheet(task), task, labelled=True)
-        if path:
-            cohort.save(path, self._source.texture)
-        return cohort

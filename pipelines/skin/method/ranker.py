@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from pipelines.arrays import Floats
 from pipelines.learning.bart.forest import Forest
-from pipelines.learning.logistic import expit, logit
 from pipelines.skin.method.features import Columns
 
 Arrays = dict[str, NDArray[Any]]
@@ -121,7 +121,7 @@ class ScoreScale:
         """From 0 to 1. It keeps rising past the last knot, so that no two cancers tie."""
         beyond = logits - logits.clip(self.knots[0], self.knots[-1])
         slope = np.ptp(self.ranks) / np.ptp(self.knots)
-        return expit(np.interp(logits, self.knots, self.ranks) + slope * beyond)
+        return np.asarray(expit(np.interp(logits, self.knots, self.ranks) + slope * beyond))
 
     def arrays(self) -> Arrays:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -14,7 +14,7 @@ _SHRUNK_SHARE = 0.1
 
 
 def augmented(tiles: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """(tiles, 3, side, side) from 0 to 1. Each takes in a little of another, and of its label."""
+    """Distort (tiles, 3, side, side) at random, and mix each with a little of another."""
     tiles = _relit(_moved(tiles, labels))
     share = 0.5 * torch.rand_like(labels) ** 3
     blended = torch.lerp(tiles, tiles.roll(1, 0), share.view(-1, 1, 1, 1))

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 from scipy.stats import spearmanr
 
-from pipelines.learning import plots
+from pipelines.arrays import Flags, Floats
 from pipelines.learning.metrics import UNKNOWN, Estimate, auc, bootstrap
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Assessment
-from pipelines.skin.lesions import Flags, Floats
+from pipelines.learning.trainer import Task
 from pipelines.skin.method import features
 from pipelines.skin.model import VARIANTS, InputMix, rows_with
-from pipelines.skin.report import SKIN_TONE
 from pipelines.skin.training import fitting, metrics
+from pipelines.skin.training.cohort import read_cohort
+from pipelines.skin.training.options import SkinOptions
 from pipelines.skin.training.stacking import Logits, Stacker
-from pipelines.skin.vocabulary import APPEARANCE, MEASURES, SITES, SMALLEST_MM
+from pipelines.skin.vocabulary import APPEARANCE, MEASURES, SITES
 
 Figures = dict[str, Any]
 
@@ -30,21 +29,17 @@ _MARCHETTI = """
     areaMM2 area_perim_ratio deltaL deltaA deltaB deltaLBnorm minorAxisMM norm_color
     radial_color_std_max stdLExt symm_2axis_angle
 """
-_HEADINGS = {
-    "lesions": "Lesions",
-    "malignant": "Malignant",
-    "pauc": "pAUC",
-    "auc": "AUC",
-    "nnt_80": "NNT 80%",
-    "nnt_90": "NNT 90%",
-    "top_15_sensitivity": "Top-15 sensitivity",
-}
-_FORMATS = {"lesions": "d", "malignant": "d", "nnt_80": ".0f", "nnt_90": ".0f"}
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluator:
+    """The held-out scores of every variant, and the figures made from them."""
+
     stacker: Stacker
+
+    @classmethod
+    def of(cls, task: Task[SkinOptions]) -> Evaluator:
+        return cls(Stacker(read_cohort(task), task))
 
     @cached_property
     def by_patient(self) -> Logits:
@@ -60,7 +55,7 @@ class Evaluator:
         stacker, folds = self.stacker, len(self.stacker.folds)
         # A join rests on a network that saw every tile.
         rows = stacker.rows(InputMix.TILES if InputMix.TILES in inputs else inputs)
-        unnamed = (np.array(stacker.cohort.patient_ids)[rows] == "").sum()
+        unnamed = (~stacker.cohort.is_named[rows]).sum()
         partly = f", only partly grouped: {unnamed} lesions name no patient" if unnamed else ""
         return f"{folds}-fold cross-validation by patient{partly}"
 
@@ -109,11 +104,11 @@ class Evaluator:
             "top_15_sensitivity": top,
         }
 
-    def assess(self) -> Assessment:
+    def results(self) -> Figures:
         stacker, cohort, best = self.stacker, self.stacker.cohort, self.headline
         grid = {one.words: self._with_intervals(one) for one in stacker.variants}
         shared = np.logical_and.reduce([stacker.rows(one) for one in stacker.variants])
-        results = grid[best.words] | {
+        return grid[best.words] | {
             "variant": best.words,
             "scheme": self.scheme(best),
             "prevalence": stacker.prevalence,
@@ -127,7 +122,6 @@ class Evaluator:
             "small_lesions": {one.words: self._small_lesions(one) for one in stacker.variants},
             "correlations": self._correlations(),
         }
-        return Assessment(results, self._report(results))
 
     def _with_intervals(self, inputs: InputMix) -> Figures:
         area, partial = self.estimates(inputs)
@@ -151,7 +145,7 @@ class Evaluator:
         if not stacker.hospitals:
             return {}
         logits = stacker.held_out(list(stacker.hospitals.values()), "By hospital")
-        names = np.array(stacker.cohort.hospitals)
+        names = stacker.cohort.sites
         groups = {name: names == name for name in stacker.hospitals} | {"All, pooled": names != ""}
         return {
             one.words: {
@@ -188,66 +182,3 @@ class Evaluator:
             if len(np.unique(values[rows])) > 1:
                 correlations[name] = float(spearmanr(values[rows], logits[rows]).statistic)
         return dict(sorted(correlations.items(), key=lambda item: -item[1]))
-
-    def _report(self, results: Figures) -> Report:
-        stacker, cohort = self.stacker, self.stacker.cohort
-        report = Report("Skin lesion triage", phantom=cohort.holds_phantom)
-        report.paragraph(
-            f"{results['scheme']}, on lesions of {SMALLEST_MM} mm and over or of unknown size. "
-            "pAUC is the area above 80% sensitivity: 0.02 by chance and 0.2 at best. "
-            "NNT is the lesions flagged for each cancer found, reweighted to a prevalence of "
-            f"{stacker.prevalence:.3%}. {SKIN_TONE}"
-        )
-        if not cohort.is_whole:
-            report.notice(
-                "These are not whole captures, so patient context is neither learnt nor evaluated. "
-                "Top-15 sensitivity is an estimate, for a cancer among benign lesions drawn from "
-                f"all patients to fill a capture of {CAPTURE_SIZE}."
-            )
-        report.heading("Ablation")
-        grid = results["ablation"] | {"Marchetti et al., refitted": results["marchetti"]}
-        _table(report, "Inputs", grid, "Each on the lesions that have its inputs")
-        melanoma = {
-            name: row["melanoma"] for name, row in grid.items() if "melanoma" in (row or ())
-        }
-        _table(report, "Inputs", melanoma, "Melanoma alone")
-        shared = results["ablation_on_shared_lesions"]
-        _table(report, "Inputs", shared, "All on the lesions that have every input")
-        curves = {}
-        for inputs in stacker.variants[:7]:
-            rows = stacker.rows(inputs) & ~np.isnan(logits := self.by_patient[inputs])
-            curves[inputs.words] = cohort.truth[rows], logits[rows]
-        report.figure(plots.roc_plot(curves), "Held-out ROC curves")
-
-        if results["by_hospital"]:
-            report.heading("Each hospital held out")
-            for name, rows_by_name in results["by_hospital"].items():
-                _table(report, "Hospital", rows_by_name, name)
-        report.heading(f"Lesions under {SMALLEST_MM} mm")
-        report.table(
-            ("Inputs", "pAUC with them", "Small malignant", "Small benign", "Other benign"),
-            (
-                (name, area, *("{flagged} of {lesions}".format(**count) for count in counts))
-                for name, row in results["small_lesions"].items()
-                for area, *counts in [row.values()]
-            ),
-            caption="Flagged at the 80% threshold",
-        )
-        if results["correlations"]:
-            report.heading("What the score follows")
-            plot = plots.bar_plot(results["correlations"], "Spearman's correlation")
-            report.figure(plot, f"With the held-out score from {results['variant']}")
-        return report
-
-
-def _table(report: Report, first: str, rows: dict[str, Figures | None], caption: str) -> None:
-    def cell(row: Figures | None, key: str) -> str | None:
-        if row is None or np.isnan(row[key]):
-            return None
-        if interval := row.get(f"{key}_interval"):
-            return f"{Estimate(row[key], *interval):.3f}"
-        return format(row[key], _FORMATS.get(key, ".3f"))
-
-    if rows:
-        cells = ((name, *(cell(row, key) for key in _HEADINGS)) for name, row in rows.items())
-        report.table((first, *_HEADINGS.values()), cells, caption=caption)

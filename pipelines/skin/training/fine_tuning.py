@@ -19,10 +19,10 @@ import timm
 import torch
 from torch.nn import functional
 
+from pipelines.arrays import Flags, Floats, Pixels
 from pipelines.errors import InputError
-from pipelines.skin.lesions import Flags, Floats
 from pipelines.skin.method.network import BATCH, INPUT
-from pipelines.skin.tiles import SIDE_PX, Pixels
+from pipelines.skin.tiles import SIDE_PX
 from pipelines.skin.training.augmentation import augmented
 
 Tensor = Any
@@ -38,6 +38,8 @@ _HEAD_RATE_FACTOR = 3.0
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkDesign:
+    """A tile network's size, and its learning rate and regularisation."""
+
     input_px: int
     blocks: int
     rate: float
@@ -47,6 +49,8 @@ class NetworkDesign:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSchedule:
+    """How long fine-tuning lasts, and the designs of the networks that it trains."""
+
     steps: int
     batch: int
     teacher: NetworkDesign = NetworkDesign(input_px=SIDE_PX, blocks=12, rate=1e-4, drop_path=0.1)
@@ -54,7 +58,7 @@ class TrainingSchedule:
 
 
 class TileNetwork(torch.nn.Module):  # type: ignore[misc]
-    """Takes (tiles, 3, SIDE_PX, SIDE_PX) from 0 to 1."""
+    """The network that scores (tiles, 3, SIDE_PX, SIDE_PX), with values from 0 to 1."""
 
     def __init__(self, design: NetworkDesign) -> None:
         super().__init__()
@@ -97,6 +101,7 @@ def fine_tune(
     seed: int,
     progress: Callable[[int, int], None],
 ) -> TileNetwork:
+    """Train a tile network on labelled tiles."""
     torch.manual_seed(seed)
     lessons = _Lessons(tiles, truth, plan, np.random.default_rng(seed), progress)
 

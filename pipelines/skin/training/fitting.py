@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from pipelines.arrays import Flags, Floats
 from pipelines.learning.bart.forest import LEAF, Forest
-from pipelines.learning.logistic import expit, logit
-from pipelines.skin.lesions import Flags, Floats
 from pipelines.skin.method.features import Columns
 from pipelines.skin.method.ranker import SENSITIVITIES, Ranker, ScoreScale, Standardiser
 from pipelines.skin.training.metrics import threshold_for
@@ -51,6 +51,7 @@ LOGISTIC = Hyperparameters(linear=1, trees=1)
 
 
 def fit_ranker(columns: Columns, truth: Flags, recipe: Hyperparameters, *, seed: int) -> Ranker:
+    """Fit the trees, kernel and line that together rank lesions."""
     values = np.ma.masked_invalid(np.column_stack(list(columns.values())))
     spread = values.std(axis=0).filled(0)
     standardise = Standardiser(
@@ -151,7 +152,7 @@ def _kernel(points: Floats, truth: Flags, gamma: float, seed: int) -> tuple[Floa
 
 
 def fit_scale(logits: Floats, truth: Flags, *, prevalence: float | None) -> ScoreScale:
-    """From held-out logits. With a `prevalence` it also calibrates probabilities to that."""
+    """Fit the score scale on held-out logits, and with a `prevalence` the probabilities too."""
     benign = logits[~truth]
     reach = np.log(len(benign) / 2)
     ranks = np.linspace(-reach, reach, 15)

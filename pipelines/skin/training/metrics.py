@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import bdtr
+from sklearn.metrics import roc_curve
 
-from pipelines.learning.metrics import roc_curve
-from pipelines.skin.lesions import Flags, Floats, Lesions
+from pipelines.arrays import Flags, Floats
+from pipelines.skin.lesions import Lesions
 from pipelines.skin.vocabulary import TOP
 
 LEAST_SENSITIVITY = 0.8
@@ -55,12 +57,10 @@ def top_sensitivity(lesions: Lesions, truth: Flags, scores: Floats) -> float:
 def expected_top_sensitivity(
     lesions: Lesions, truth: Flags, scores: Floats, *, capture_size: int
 ) -> float:
-    """The same for sampled lesions, whose own patients' others are mostly absent.
+    """Estimate top-15 sensitivity for a sample that lacks most of each patient's lesions.
 
     Each cancer competes with benign lesions drawn from all patients to fill a capture.
     """
-    from scipy.special import bdtr
-
     if truth.all() or not truth.any():
         return np.nan
     benign = np.sort(scores[~truth])

@@ -6,6 +6,8 @@ from pipelines.learning.trainer import Options
 
 
 class SkinOptions(Options):
+    """How the skin model is fitted and evaluated."""
+
     folds: int = Field(5, ge=2, le=20, description="Folds of the cross-validation by patient.")
     trees: int = Field(300, ge=10, le=5000, description="Trees in each ensemble.")
     context: bool = Field(

@@ -8,11 +8,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.errors import InputError
-from pipelines.learning.parallel import map_cores
 from pipelines.learning.splits import Split, grouped_folds, leave_one_site_out
 from pipelines.learning.trainer import Task
-from pipelines.skin.lesions import Flags, Floats, Rows
+from pipelines.parallel import map_cores
 from pipelines.skin.method.features import Columns
 from pipelines.skin.method.ranker import Ranker
 from pipelines.skin.model import (
@@ -25,7 +25,7 @@ from pipelines.skin.model import (
     taken,
 )
 from pipelines.skin.training import fitting
-from pipelines.skin.training.cohort import Cohort
+from pipelines.skin.training.cohort import SkinCohort
 from pipelines.skin.training.fitting import Hyperparameters
 from pipelines.skin.training.options import SkinOptions
 from pipelines.skin.training.tile_learning import TileLearner
@@ -41,10 +41,15 @@ Logits = dict[InputMix, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Stacker:
-    cohort: Cohort
+    """Fits and cross-validates each mix of inputs that a cohort can teach."""
+
+    cohort: SkinCohort
     task: Task[SkinOptions]
 
     def __post_init__(self) -> None:
+        options = self.task.options
+        if options.calibrate and not (self.cohort.is_whole or options.prevalence):
+            raise InputError("These are not whole captures, so --calibrate needs --prevalence")
         if not self.variants:
             raise InputError(
                 f"It takes {MIN_PER_CLASS} malignant and {MIN_PER_CLASS} benign lesions of "
@@ -81,7 +86,7 @@ class Stacker:
     @cached_property
     def hospitals(self) -> dict[str, Split]:
         """Empty for fewer than two. A lesion of no known hospital is only ever trained on."""
-        splits = leave_one_site_out(self.cohort.hospitals, self.cohort.patients)
+        splits = leave_one_site_out(self.cohort.sites.tolist(), self.cohort.patients)
         splits.pop("", None)
         return splits if len(splits) > 1 else {}
 
@@ -176,14 +181,16 @@ class Stacker:
         recipe = fitting.MANY_FEATURES if is_wide else fitting.FEW_FEATURES
         return replace(recipe, trees=self.task.options.trees)
 
-    def _training_rows(self, inputs: InputMix, columns: Columns, among: Rows) -> Rows:
+    def _training_rows(self, inputs: InputMix, columns: Columns, among: Indices) -> Indices:
         usable = self.rows(inputs)
         for name in {"tile", "table"} & columns.keys():
             usable &= ~np.isnan(columns[name])
         return self.cohort.thinned(among[usable[among]], _MAX_BENIGN, seed=self.task.seed)
 
 
-def _fit(columns: Columns, truth: Flags, recipe: Hyperparameters, seed: int, rows: Rows) -> Ranker:
+def _fit(
+    columns: Columns, truth: Flags, recipe: Hyperparameters, seed: int, rows: Indices
+) -> Ranker:
     return fitting.fit_ranker(taken(columns, rows), truth[rows], recipe, seed=seed)
 
 

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
-from pipelines.learning.cohort import cached
+from pipelines.learning.sheet import cached
 from pipelines.learning.splits import Split
 from pipelines.learning.trainer import Task
 from pipelines.skin.analysis import score_tiles
-from pipelines.skin.lesions import Floats, Rows
 from pipelines.skin.method.network import TileScorer
 from pipelines.skin.method.ranker import Arrays
-from pipelines.skin.model import model_of, shipped_bundle
-from pipelines.skin.training.cohort import Cohort, read_source
+from pipelines.skin.model import model_of, shipped_model
+from pipelines.skin.training.cohort import SkinCohort, read_source
 from pipelines.skin.training.options import SkinOptions
 
 if TYPE_CHECKING:
@@ -34,13 +34,16 @@ _MAX_BENIGN = 30_000
 
 
 def id_digests(ids: Iterable[str]) -> NDArray[np.uint64]:
+    """Hash lesion ids, so that a bundle can know its training tiles."""
     digests = (hashlib.sha256(lesion.casefold().encode()).digest()[:8] for lesion in ids)
     return np.frombuffer(b"".join(digests), "<u8")
 
 
 @dataclass(frozen=True, eq=False)
 class TileLearner:
-    cohort: Cohort
+    """Scores a cohort's tiles with the shipped network, or with newly trained ones."""
+
+    cohort: SkinCohort
     task: Task[SkinOptions]
 
     def held_out(self, splits: Sequence[Split], stage: str) -> Floats:
@@ -69,7 +72,7 @@ class TileLearner:
 
     @cached_property
     def _shipped(self) -> TileScorer:
-        bundle, cohort = shipped_bundle(), self.cohort
+        bundle, cohort = shipped_model(), self.cohort
         digests = id_digests(cohort.lesions.ids[cohort.tiled].tolist())
         if seen := np.isin(digests, bundle.array(SEEN_TILES)).sum():
             raise InputError(
@@ -85,14 +88,14 @@ class TileLearner:
         tiles, rows = self.cohort.tiles, np.flatnonzero(self.cohort.tiled).tolist()
         return score_tiles(self._shipped, len(tiles), rows, lambda row: read_source(tiles[row]))[0]
 
-    def _tested(self, train: Rows, test: Rows, stage: str) -> Floats:
+    def _tested(self, train: Indices, test: Indices, stage: str) -> Floats:
         def compute() -> Arrays:
             blocks = map(self._fine_tuned(train, stage).logits, self.cohort.pixel_blocks(test))
             return {"logits": np.concatenate(list(blocks))}
 
         return self._remembered(compute, train, test)["logits"]
 
-    def _training_rows(self, rows: Rows) -> Rows:
+    def _training_rows(self, rows: Indices) -> Indices:
         return self.cohort.thinned(rows[self.cohort.tiled[rows]], _MAX_BENIGN, seed=self.task.seed)
 
     @cached_property
@@ -103,7 +106,7 @@ class TileLearner:
 
         return TrainingSchedule(steps=self.task.options.steps, batch=self.task.options.batch)
 
-    def _fine_tuned(self, rows: Rows, stage: str) -> TileNetwork:
+    def _fine_tuned(self, rows: Indices, stage: str) -> TileNetwork:
         from pipelines.skin.training.fine_tuning import fine_tune
 
         rows = self._training_rows(rows)
@@ -115,7 +118,7 @@ class TileLearner:
             progress=lambda done, total: self.task.progress(stage, done, total),
         )
 
-    def _remembered(self, compute: Callable[[], Arrays], *rows: Rows) -> Arrays:
+    def _remembered(self, compute: Callable[[], Arrays], *rows: Indices) -> Arrays:
         """So `train` after `evaluate`, or after an interruption, fits no network twice."""
         key = [self._content, repr(self._plan), self.task.seed, *(part.tolist() for part in rows)]
         return cached(self.task.cache, (), key, compute)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pipelines.arrays import Floats
 from pipelines.contract import PipelineSettings, Request
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Floats
 from pipelines.imaging.study import Study
-from pipelines.learning.cohort import (
+from pipelines.learning.cohort import Cohort, Example, table_examples
+from pipelines.learning.sheet import (
     Arrays,
     Case,
     Sheet,
@@ -23,7 +23,6 @@ from pipelines.learning.cohort import (
     measure_cases,
     require_ready,
 )
-from pipelines.learning.splits import Rows, patient_groups
 from pipelines.learning.trainer import Task, Unusable
 from pipelines.liver.classes import CLASSES, LABELS
 from pipelines.liver.model import TOO_SMALL, is_too_small, preprocessing_of
@@ -31,44 +30,6 @@ from pipelines.liver.selection import LiverInputs, select_inputs
 from pipelines.regions.labels import LesionNames
 from pipelines.tables import PHANTOM_COLUMN, normal_word, write_table
 from pipelines.texture.planar.settings import PlanarSettings
-
-
-@dataclass(frozen=True, kw_only=True)
-class LabelledRegion:
-    row: int
-    """In the sheet."""
-    values: Floats
-    label: str
-    sheet_id: str
-    patient_id: str = ""
-    """From the images."""
-    is_phantom: bool
-    holds_phantom: bool
-
-
-@dataclass(frozen=True)
-class Cohort:
-    examples: tuple[LabelledRegion, ...]
-    left_out: tuple[Unusable, ...]
-
-    @property
-    def class_counts(self) -> dict[str, int]:
-        counts = Counter(one.label for one in self.examples)
-        return {name: counts[name] for name in CLASSES if counts[name]}
-
-    @property
-    def patients(self) -> Rows:
-        return patient_groups(
-            [one.sheet_id for one in self.examples], [one.patient_id for one in self.examples]
-        )
-
-    def save(self, path: Path, texture: PlanarSettings) -> None:
-        """A table that the commands read back. Patients are numbered, not named."""
-        rows = (
-            [f"patient-{patient + 1}", one.label, int(one.holds_phantom), *one.values.tolist()]
-            for one, patient in zip(self.examples, self.patients, strict=True)
-        )
-        write_table(path, ["patient_id", "label", PHANTOM_COLUMN, *texture.names], rows)
 
 
 @dataclass(frozen=True)
@@ -79,7 +40,10 @@ class RegionMeasurer:
     texture: PlanarSettings
     version: str
 
-    def read(self, sheet: Sheet, task: Task[Any], *, labelled: bool) -> Cohort:
+    def read(
+        self, sheet: Sheet, task: Task[Any], *, labelled: bool, save_to: Path | None = None
+    ) -> Cohort:
+        """`save_to` gets a table that the commands read back, with patients numbered."""
         has_features = sheet.table.find(self.texture.names[0])
         if not has_features and not sheet.folder:
             raise InputError(
@@ -87,47 +51,40 @@ class RegionMeasurer:
                 f"features that --save-features writes, from {self.texture.names[0]} on"
             )
         read = self._from_table if has_features else self._from_studies
-        examples, (task, left_out) = [], task.recording()
+        examples = []
         for one in read(sheet, task, labelled):
-            if is_too_small(one.values):
+            if is_too_small(one.data):
                 task.left_out(Unusable(int(sheet.table.lines[one.row]), TOO_SMALL))
             else:
                 examples.append(one)
-        return Cohort(tuple(examples), tuple(left_out))
+        cohort = Cohort.of(sheet, examples, CLASSES, self.texture.names)
+        if save_to:
+            rows = (
+                [f"patient-{patient + 1}", one.label, int(one.holds_phantom), *one.data.tolist()]
+                for one, patient in zip(examples, cohort.patients, strict=True)
+            )
+            write_table(save_to, ["patient_id", "label", PHANTOM_COLUMN, *cohort.names], rows)
+        return cohort
 
-    def _from_table(self, sheet: Sheet, task: Task[Any], labelled: bool) -> list[LabelledRegion]:
+    def _from_table(self, sheet: Sheet, task: Task[Any], labelled: bool) -> list[Example[Floats]]:
         table = sheet.table
         values = table.matrix(list(map(table.require, self.texture.names)), missing_ok=True)
         labels = sheet.labels(LABELS) if labelled else [""] * len(table)
-        rows = zip(values, labels, sheet.ids(), table.phantom_rows().tolist(), strict=True)
-        return [
-            LabelledRegion(
-                row=at, values=row, label=label, sheet_id=name, is_phantom=mark, holds_phantom=mark
-            )
-            for at, (row, label, name, mark) in enumerate(rows)
-        ]
+        return table_examples(table, labels, values, range(len(table)))
 
-    def _from_studies(self, sheet: Sheet, task: Task[Any], labelled: bool) -> list[LabelledRegion]:
+    def _from_studies(self, sheet: Sheet, task: Task[Any], labelled: bool) -> list[Example[Floats]]:
         wanted, cache = sheet.lesions(), task.cache
         cases = sheet.cases(LABELS if labelled else None, apart_by=wanted)
 
-        def measure_case(case: Case) -> LabelledRegion:
+        def measure_case(case: Case) -> Example[Floats]:
             study = case.study()
             found = self._measured(study, self._names_for(wanted[case.row], case.label), cache)
             at = lesion_index(found["labels"].tolist(), wanted[case.row])
             if problem := str(found["problems"][at]):
                 raise InputError(problem)
-            return LabelledRegion(
-                row=case.row,
-                values=found["values"][at],
-                label=case.label,
-                sheet_id=case.id,
-                patient_id=study.patient.id or study.uid,
-                is_phantom=study.is_phantom,
-                holds_phantom=study.holds_phantom,
-            )
+            return Example.of(case, found["values"][at], study)
 
-        return [example for _, example in measure_cases(measure_case, cases, task)]
+        return measure_cases(measure_case, cases, task)
 
     def _names_for(self, wanted: str, label: str) -> LesionNames:
         """An outline that the sheet names counts whatever its name, as "normal liver" must."""

@@ -11,7 +11,7 @@ import numpy as np
 from pipelines.alt import model as radiomic_model
 from pipelines.alt.model import Parameters, RadiomicModel
 from pipelines.alt.selection import NAME
-from pipelines.alt.training.dataset import ONE_SITE, Cohort
+from pipelines.alt.training.cohort import ONE_SITE, AltCohort
 from pipelines.alt.training.evaluation import BART, GROWN, VOLUME, Results, cross_validate, figures
 from pipelines.alt.training.fitting import fit_model
 from pipelines.alt.training.options import AltOptions
@@ -20,11 +20,7 @@ from pipelines.findings import Provenance
 from pipelines.learning.bart.forest import LEAF
 from pipelines.learning.bundle import Bundle
 from pipelines.learning.card import (
-    Card,
     Performance,
-    TrainingPatients,
-    provenance_of,
-    summarise_features,
 )
 from pipelines.learning.trainer import Task
 from pipelines.texture.names import FEATURE_NAMES
@@ -42,7 +38,8 @@ _METRICS = {
 }
 
 
-def train_bundle(cases: Cohort, task: Task[AltOptions]) -> Bundle:
+def train_bundle(cases: AltCohort, task: Task[AltOptions]) -> Bundle:
+    """Cross-validate, fit on every case, and write the card."""
     options = task.options
     preprocessing = preprocessing_of(cases, options)
     performance = _performance(cases, cross_validate(cases, task, compare=False), options)
@@ -66,31 +63,26 @@ def train_bundle(cases: Cohort, task: Task[AltOptions]) -> Bundle:
     forest = replace(forest, feature=columns.astype(np.int32))
     model = RadiomicModel(cases.names, parameters, fit.combat, forest, deciles)
     source = "A table of features" if cases.scanners is None else "MRI studies"
-    card = Card(
+    prevalence = cases.is_positive.mean()
+    card = cases.card(
         pipeline=NAME,
         name=options.name,
-        provenance=provenance_of([cases.holds_phantom]),
         method=f"Probit BART on {len(fit.columns)} radiomic features",
         data=f"{source} with lipoma or ALT labels, from {counted(len(set(cases.sites)), 'site')}",
         terms="Those of the institution that trained it",
-        cases=len(cases),
-        patients=len(set(cases.groups)),
-        class_counts=cases.class_counts,
-        prevalence=cases.is_alt.mean(),
         performance=tuple(performance.values()),
         preprocessing=preprocessing,
         parameters=parameters.model_dump(),
         limits=(
             "It tells lipoma from ALT, and knows no other diagnosis.",
-            f"Its probabilities hold where about {cases.is_alt.mean():.0%} of lesions are ALT.",
+            f"Its probabilities hold where about {prevalence:.0%} of lesions are ALT.",
         ),
-        reference=summarise_features(cases.names, cases.values),
-        training_patients=TrainingPatients.of(cases.ids.ravel().tolist()),
     )
     return Bundle(card, model.arrays())
 
 
-def preprocessing_of(cases: Cohort, options: AltOptions) -> dict[str, Any]:
+def preprocessing_of(cases: AltCohort, options: AltOptions) -> dict[str, Any]:
+    """Say how these cases' features were made, for the card."""
     if cases.scanners is None and not options.bias_corrected:
         if cases.names == FEATURE_NAMES:
             return radiomic_model.PREPROCESSING | {"bias_correction": "none declared"}
@@ -100,8 +92,8 @@ def preprocessing_of(cases: Cohort, options: AltOptions) -> dict[str, Any]:
     return radiomic_model.PREPROCESSING
 
 
-def enrol_sites(bundle: Bundle, cases: Cohort, options: AltOptions) -> Bundle:
-    """The trees, and the predictions at the sites already known, stay as they are."""
+def enrol_sites(bundle: Bundle, cases: AltCohort, options: AltOptions) -> Bundle:
+    """Add new sites to a model. Its trees, and its predictions at known sites, stay as they are."""
     model, card = RadiomicModel.of(bundle), bundle.card
     if not model.parameters.harmonised:
         raise InputError(f"{card.name} was trained without ComBat, so it has no sites to add to")
@@ -130,22 +122,19 @@ def enrol_sites(bundle: Bundle, cases: Cohort, options: AltOptions) -> Bundle:
     return Bundle(card.model_copy(update=changes), replace(model, combat=combat).arrays())
 
 
-def _performance(cases: Cohort, results: Results, options: AltOptions) -> dict[str, Performance]:
+def _performance(cases: AltCohort, results: Results, options: AltOptions) -> dict[str, Performance]:
     performance = {}
     for metric, (model, key) in _METRICS.items():
         row = figures(cases, results[model]) if model in results else None
         if row and not np.isnan(row[key].low):
-            performance[metric] = Performance(
-                metric=metric,
-                value=row[key].value,
-                interval=row[key].interval,
-                chance=0.5 if key == "auc" else None,
-                scheme=f"{options.folds}-fold cross-validation by patient, {row['cases']} cases",
+            scheme = f"{options.folds}-fold cross-validation by patient, {row['cases']} cases"
+            performance[metric] = Performance.of(
+                metric, row[key], chance=0.5 if key == "auc" else None, scheme=scheme
             )
     return performance
 
 
-def _proven_on_grown(cases: Cohort, performance: dict[str, Performance]) -> bool:
+def _proven_on_grown(cases: AltCohort, performance: dict[str, Performance]) -> bool:
     measured = performance.get("AUC on grown outlines")
     if cases.grown is None or measured is None:
         return False
@@ -153,7 +142,7 @@ def _proven_on_grown(cases: Cohort, performance: dict[str, Performance]) -> bool
     return measured.beats_chance and min(counts.values()) >= MIN_GROWN_CASES_PER_CLASS
 
 
-def _scanners(cases: Cohort) -> dict[str, str]:
+def _scanners(cases: AltCohort) -> dict[str, str]:
     if cases.scanners is None:
         return {}
     pairs = sorted(set(zip(cases.scanners.tolist(), cases.sites.tolist(), strict=True)))

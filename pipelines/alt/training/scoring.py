@@ -6,7 +6,7 @@ from typing import Any
 
 from pipelines.alt.model import FAR, RadiomicModel
 from pipelines.alt.size_model import cohort_shares, why_no_share
-from pipelines.alt.training.dataset import ONE_SITE, Cohort
+from pipelines.alt.training.cohort import ONE_SITE, AltCohort
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle
 
@@ -22,7 +22,8 @@ COLUMNS = ("score", "low", "high", "class", "note")
 Row = tuple[Any, ...]
 
 
-def score_features(model: RadiomicModel, cases: Cohort) -> list[Row]:
+def score_features(model: RadiomicModel, cases: AltCohort) -> list[Row]:
+    """Score each case with a radiomic model, as a row of `COLUMNS`."""
     rows = []
     for values, name in zip(cases.values, cases.sites.tolist(), strict=True):
         only_site = name == ONE_SITE and len(model.combat.sites) == 1
@@ -36,7 +37,8 @@ def score_features(model: RadiomicModel, cases: Cohort) -> list[Row]:
     return rows
 
 
-def score_volumes(bundle: Bundle, cases: Cohort, column: str) -> list[Row]:
+def score_volumes(bundle: Bundle, cases: AltCohort, column: str) -> list[Row]:
+    """Score each case with the size model, as a row of `COLUMNS`."""
     volumes_ml = cases.values[:, cases.names.index(column)] * VOLUME_COLUMNS[column]
     if volumes_ml.min() <= 0:
         raise InputError(f"{column} is not always above zero, so it holds no real volumes")

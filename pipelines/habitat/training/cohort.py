@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Values
 from pipelines.contract import Waiting
 from pipelines.errors import InputError
 from pipelines.habitat.habitats import TISSUES, tissue_named
 from pipelines.habitat.method.contrast import judge_contrast
-from pipelines.habitat.method.maps import Values
 from pipelines.habitat.method.scans import Scans, align
 from pipelines.habitat.model import PREPROCESSING
 from pipelines.habitat.series import HabitatSeries, choose_series
@@ -24,8 +22,8 @@ from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging.coverage import require_no_gap
 from pipelines.imaging.grid import Mask
 from pipelines.imaging.study import Stack, Study
-from pipelines.learning.cohort import Arrays, Case, cached, measure_cases, read_sheet
-from pipelines.learning.splits import patient_groups
+from pipelines.learning.cohort import Cohort, Example
+from pipelines.learning.sheet import Arrays, Case, cached, measure_cases, read_sheet
 from pipelines.learning.trainer import Task, Unusable
 from pipelines.regions.annotation import Outline
 from pipelines.regions.lesions import LesionSources, all_outlines, is_drawn_on
@@ -35,86 +33,41 @@ _MIN_VOXELS = 4
 _MAX_VOXELS = 2000
 """Kept of one region."""
 
+_Regions = list[tuple[int, Values]]
+"""Each connected region's tissue and voxels."""
 
-@dataclass(frozen=True)
-class RegionVoxels:
-    """One connected region."""
 
-    tissue: int
-    features: Values
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HabitatCohort(Cohort):
+    """Small labelled regions, each of which counts as a case."""
+
+    voxels: list[Values]
     """(voxels, 3), on the unit cube."""
 
 
-@dataclass(frozen=True)
-class _Measured:
-    samples: list[RegionVoxels]
-    patient_id: str
-    holds_phantom: bool
-    problems: list[str]
+def read_cohort(task: Task[Any], settings: HabitatSettings) -> HabitatCohort:
+    """Measure the labelled regions. A folder may hold several visits of its patient."""
 
+    def measure(case: Case) -> Example[_Regions]:
+        studies, problems = case.studies(), []
+        example = Example.of(case, _Regions(), *studies)
+        for study in studies:
+            for outlines in _labelled_outlines(study):
+                try:
+                    example.data.extend(_regions(study, outlines, settings, task.cache))
+                except InputError as error:
+                    problems.append(str(error))
+        if not example.data:
+            names = f"{', '.join(TISSUES[:-1])} or {TISSUES[-1]}"
+            raise InputError(problems[0] if problems else f"it has no region labelled {names}")
+        for problem in problems:
+            task.left_out(Unusable(case.line, f"some of its regions: {problem}"))
+        return example
 
-@dataclass(frozen=True, kw_only=True)
-class Dataset:
-    samples: Sequence[RegionVoxels]
-    patients: NDArray[np.intp]
-    """For each sample, its patient's number."""
-    patient_ids: Sequence[str]
-    holds_phantom: bool
-
-    @property
-    def counts(self) -> dict[str, int]:
-        found = Counter(sample.tissue for sample in self.samples)
-        return {tissue: found[code] for code, tissue in enumerate(TISSUES)}
-
-    def require_every_tissue(self) -> None:
-        for code, tissue in enumerate(TISSUES):
-            have = {
-                p for p, one in zip(self.patients, self.samples, strict=True) if one.tissue == code
-            }
-            if len(have) < 2:
-                raise InputError(
-                    f"Regions labelled '{tissue}' are needed from at least two patients, and the "
-                    f"usable cases have them from {len(have)}"
-                )
-
-
-def read_dataset(task: Task[Any], settings: HabitatSettings) -> Dataset:
-    measure = partial(_measure_case, settings, task.cache)
-    measured = measure_cases(measure, read_sheet(task).cases(), task, threads=True)
-    for case, one in measured:
-        for problem in one.problems:
-            task.left_out(Unusable(case.line, problem))
-    rows = [(case, one, sample) for case, one in measured for sample in one.samples]
-    patients = patient_groups(
-        [case.id for case, _, _ in rows],
-        [one.patient_id for _, one, _ in rows],
-        [str(case.row) for case, _, _ in rows],
-    )
-    return Dataset(
-        samples=[sample for _, _, sample in rows],
-        patients=patients,
-        patient_ids=[one.patient_id for _, one in measured],
-        holds_phantom=any(one.holds_phantom for _, one in measured),
-    )
-
-
-def _measure_case(settings: HabitatSettings, cache: Path | None, case: Case) -> _Measured:
-    """A folder may hold several visits of its patient, with regions in any of them."""
-    studies, samples, problems = case.studies(), [], []
-    if len({study.patient.id for study in studies}) > 1:
-        raise InputError("its folder holds more than one patient")
-    for study in studies:
-        for outlines in _labelled_outlines(study):
-            try:
-                samples += _samples(study, outlines, settings, cache)
-            except InputError as error:
-                problems.append(str(error))
-    if not samples:
-        names = f"{', '.join(TISSUES[:-1])} or {TISSUES[-1]}"
-        raise InputError(problems[0] if problems else f"it has no region labelled {names}")
-    problems = [f"some of its regions: {problem}" for problem in problems]
-    holds_phantom = any(study.holds_phantom for study in studies)
-    return _Measured(samples, studies[0].patient.id, holds_phantom, problems)
+    sheet = read_sheet(task)
+    found = measure_cases(measure, sheet.cases(), task, threads=True)
+    regions = [one.holding(voxels, TISSUES[code]) for one in found for code, voxels in one.data]
+    return HabitatCohort.of(sheet, regions, TISSUES, voxels=[one.data for one in regions])
 
 
 def _labelled_outlines(study: Study) -> list[list[Outline]]:
@@ -126,9 +79,9 @@ def _labelled_outlines(study: Study) -> list[list[Outline]]:
     return list(groups.values())
 
 
-def _samples(
+def _regions(
     study: Study, outlines: list[Outline], settings: HabitatSettings, cache: Path | None
-) -> list[RegionVoxels]:
+) -> _Regions:
     sources = LesionSources(outlines=tuple(outlines))
     chosen = choose_series(study, sources, settings)
     if isinstance(chosen, Waiting):
@@ -139,7 +92,7 @@ def _samples(
     instances = (*series.instances, *sources.instances)
     arrays = cached(cache, instances, recipe, lambda: _measure(series, outlines, settings))
     parts = np.split(arrays["features"], np.cumsum(arrays["sizes"])[:-1])
-    return list(map(RegionVoxels, arrays["tissues"].tolist(), parts))
+    return list(zip(arrays["tissues"].tolist(), parts, strict=True))
 
 
 def _measure(series: HabitatSeries, outlines: list[Outline], settings: HabitatSettings) -> Arrays:
@@ -169,7 +122,7 @@ def _measure(series: HabitatSeries, outlines: list[Outline], settings: HabitatSe
     return {"tissues": np.array(tissues), "sizes": sizes, "features": np.concatenate(parts)}
 
 
-def _pieces(mask: Mask) -> Iterator[NDArray[np.bool_]]:
+def _pieces(mask: Mask) -> Iterator[Flags]:
     """One segment often holds all of a tissue's regions."""
     from scipy.ndimage import label
 

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from pipelines.alt.outcomes import OUTCOMES
 from pipelines.alt.training.options import AltOptions
+from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.learning import cohort as sheets
-from pipelines.learning.bart.forest import Floats
-from pipelines.learning.splits import Rows, patient_groups
+from pipelines.learning import sheet as sheets
+from pipelines.learning.cohort import Cohort, Example, table_examples
 from pipelines.learning.trainer import Task, Unusable
 from pipelines.tables import PHANTOM_COLUMN, Table
 from pipelines.texture.names import FEATURE_NAMES
 
-LABELS: dict[str, bool | None] = {word: kind == "ALT" for word, kind in OUTCOMES.items()}
-LABELS[""] = None
+CLASSES = ("ALT", "lipoma")
 ONE_SITE = "training site"
 """The site of every case where the sheet names none."""
 
@@ -34,22 +33,11 @@ _ID = re.compile(r"(?i)(?!.*_glcm_)(.*[ _]u?id|mrn|name|image)")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Cohort:
-    """Every array has a row for each usable case."""
+class AltCohort(Cohort):
+    """Lesions with their features, and what the models are compared with."""
 
-    names: tuple[str, ...]
-    values: Floats
-    rows: Rows
-    """In the sheet."""
-    is_alt: NDArray[np.bool_]
-    sites: NDArray[np.str_]
     reader: Floats
     """NaN without a score."""
-    ids: NDArray[np.str_]
-    """(cases, kinds): each of the sheet's ids, and the images' patient id."""
-    is_phantom: NDArray[np.bool_]
-    holds_phantom: bool
-    """Whether any case is marked, if only in part."""
     volume: Floats | None
     """In any unit."""
     grown: Floats | None = None
@@ -57,32 +45,13 @@ class Cohort:
     scanners: NDArray[np.str_] | None = None
     """None for a feature table."""
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, rows: ArrayLike) -> Cohort:
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        index: NDArray[Any] = np.asarray(rows)
-        arrays: dict[str, Any] = {
-            name: part[index] for name, part in parts.items() if isinstance(part, np.ndarray)
-        }
-        return replace(self, **arrays)
-
-    @property
-    def groups(self) -> Rows:
-        return patient_groups(*self.ids.T.tolist())
-
-    @property
-    def class_counts(self) -> dict[str, int]:
-        return {"ALT": int(self.is_alt.sum()), "lipoma": int((~self.is_alt).sum())}
-
 
 @dataclass(frozen=True, eq=False)
 class Listing:
     """What the sheet itself says of each of its rows."""
 
     sheet: sheets.Sheet
-    labels: list[bool | None]
+    labels: list[str]
     reader: Floats
 
     @classmethod
@@ -90,10 +59,10 @@ class Listing:
         sheet = sheets.read_sheet(task)
         table, named = sheet.table, task.options.reader
         if not labelled:
-            return cls(sheet, [False] * len(table), np.full(len(table), np.nan))
+            return cls(sheet, ["unlabelled"] * len(table), np.full(len(table), np.nan))
         column = table.require(named) if named else table.find(*_READER_COLUMNS)
         reader = table.choices(column, _READER_SCORES) if column else [np.nan] * len(table)
-        return cls(sheet, sheet.labels(LABELS), np.array(reader))
+        return cls(sheet, sheet.labels({**OUTCOMES, "": ""}), np.array(reader))
 
     @property
     def holds_studies(self) -> bool:
@@ -112,36 +81,25 @@ class Listing:
 
     def labelled_rows(self, task: Task[AltOptions]) -> list[int]:
         for label, line in zip(self.labels, self.sheet.table.lines.tolist(), strict=True):
-            if label is None:
+            if not label:
                 task.left_out(Unusable(line, "it has no label"))
-        return [row for row, label in enumerate(self.labels) if label is not None]
+        return [row for row, label in enumerate(self.labels) if label]
 
     def cohort(
-        self, rows: Sequence[int], *, patient_ids: Sequence[str] = (), **measured: Any
-    ) -> Cohort:
-        if not rows:
+        self, examples: Sequence[Example[Any]], names: Sequence[str], **columns: Any
+    ) -> AltCohort:
+        if not (rows := [one.row for one in examples]):
             raise InputError(f"{self.sheet.table.path.name} has no usable case")
-        index, table = np.array(rows), self.sheet.table
-        # Any id that two rows share makes them one patient, whichever column --id names.
-        others = filter(None, map(table.find, sheets.ID_COLUMNS))
-        ids = [np.array(column)[index] for column in (self.sheet.ids(), *map(table.text, others))]
-        # Some anonymisers give every patient the same id.
-        if patient_ids and not (self.sheet.id and len(set(patient_ids)) == 1):
-            ids.append(np.array(patient_ids))
-        return Cohort(
-            rows=index,
-            is_alt=np.array([bool(self.labels[row]) for row in rows]),
-            sites=np.array([site or ONE_SITE for site in self.sheet.sites()])[index],
-            reader=self.reader[index],
-            ids=np.column_stack(ids),
-            **measured,
+        sites = np.array([site or ONE_SITE for site in self.sheet.sites()])[rows]
+        return AltCohort.of(
+            self.sheet, examples, CLASSES, names, sites=sites, reader=self.reader[rows], **columns
         )
 
 
 def table_cohort(
     listing: Listing, task: Task[AltOptions], names: Sequence[str] | None = None
-) -> Cohort:
-    """`names` are the columns that a model needs; None takes every feature of the table."""
+) -> AltCohort:
+    """Read the cases of a feature table: the columns `names`, or else every feature."""
     table = listing.sheet.table
     names = names or _feature_columns(listing, task)
     values = table.matrix(names, missing_ok=True)
@@ -154,14 +112,8 @@ def table_cohort(
         else:
             rows.append(row)
     column = _volume_column(table, task.options.volume, names)
-    return listing.cohort(
-        rows,
-        names=tuple(names),
-        values=values[rows],
-        is_phantom=(marks := table.phantom_rows()[rows]),
-        holds_phantom=bool(marks.any()),
-        volume=table.take(rows).numbers(column) if column and rows else None,
-    )
+    volume = table.take(rows).numbers(column) if column and rows else None
+    return listing.cohort(table_examples(table, listing.labels, values, rows), names, volume=volume)
 
 
 def _feature_columns(listing: Listing, task: Task[AltOptions]) -> Sequence[str]:

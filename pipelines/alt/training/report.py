@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import confusion_matrix
 
 from pipelines.alt.training import evaluation
-from pipelines.alt.training.dataset import Cohort
+from pipelines.alt.training.cohort import AltCohort
 from pipelines.alt.training.evaluation import (
     BART,
     FOREST,
@@ -26,7 +26,7 @@ from pipelines.alt.training.options import AltOptions
 from pipelines.learning import metrics, plots
 from pipelines.learning.bart.selection import select_features
 from pipelines.learning.report import Report
-from pipelines.learning.trainer import Assessment, Task, Unusable
+from pipelines.learning.trainer import Task
 
 READER = "Reader, score > 3"
 WARY_READER = "Reader, score > 2"
@@ -44,22 +44,17 @@ _THRESHOLDS = (0.2, 0.32, 0.36, 0.4, 0.44, 0.48, 0.5, 0.55, 0.6, 0.7)
 _SHOWN_FEATURES = 15
 
 
-def assess(cases: Cohort, task: Task[AltOptions], left_out: list[Unusable]) -> Assessment:
+def assess(cases: AltCohort, task: Task[AltOptions], report: Report) -> dict[str, Any]:
+    """Run every scheme, fill the report, and return the metrics."""
     results = evaluation.cross_validate(cases, task, compare=True) | _reader(cases)
-    report = Report("Lipoma or atypical lipomatous tumour", phantom=cases.holds_phantom)
     models = {name: figures(cases, held_out) for name, held_out in results.items()}
-    _overview(report, cases, task.options, models, left_out)
+    _overview(report, cases, task.options, models)
     _performance(report, cases, results, models)
-    numbers = {
+    return {
         **{key: models[BART][key].value for key in ("auc", *_HEADINGS)},
         "auc_interval": models[BART]["auc"].interval,
         "volume_only_auc": models[VOLUME]["auc"].value if VOLUME in models else None,
-        "cases": len(cases),
-        "class_counts": cases.class_counts,
         "features": len(cases.names),
-        "left_out": left_out,
-        "seed": task.seed,
-        "options": task.options.model_dump(mode="json", exclude={"enrol"}),
         "models": models,
         "comparisons": _comparisons(report, cases, results),
         "calibration": _calibration(report, cases, results),
@@ -68,10 +63,9 @@ def assess(cases: Cohort, task: Task[AltOptions], left_out: list[Unusable]) -> A
         "balanced_subsamples": _balanced(report, cases, task),
         "selection": _selection(report, cases, task),
     }
-    return Assessment(numbers, report)
 
 
-def _reader(cases: Cohort) -> Results:
+def _reader(cases: AltCohort) -> Results:
     if np.isnan(cases.reader).all():
         return {}
     scores = cases.reader[None]
@@ -79,11 +73,7 @@ def _reader(cases: Cohort) -> Results:
 
 
 def _overview(
-    report: Report,
-    cases: Cohort,
-    options: AltOptions,
-    models: dict[str, Any],
-    left_out: list[Unusable],
+    report: Report, cases: AltCohort, options: AltOptions, models: dict[str, Any]
 ) -> None:
     baseline = f"; volume alone gives {models[VOLUME]['auc']}" if VOLUME in models else ""
     report.paragraph(
@@ -97,20 +87,11 @@ def _overview(
         "for the top-feature models). ComBat, feature ranking, the prior and any chosen threshold "
         "are fitted inside each training fold. Intervals treat the cases as independent."
     )
-    sites = {"All": cases} | {s: cases.take(cases.sites == s) for s in np.unique(cases.sites)}
-    report.table(
-        ("Site", "Patients", "ALT", "Lipoma", "Prevalence"),
-        (
-            (name, len(set(part.groups)), *part.class_counts.values(), f"{part.is_alt.mean():.1%}")
-            for name, part in list(sites.items())[: None if len(sites) > 2 else 1]
-        ),
-    )
-    if left_out:
-        reasons = Counter(case.reason for case in left_out)
-        report.table(("Reason", "Cases"), reasons.most_common(), caption="Left out")
 
 
-def _performance(report: Report, cases: Cohort, results: Results, models: dict[str, Any]) -> None:
+def _performance(
+    report: Report, cases: AltCohort, results: Results, models: dict[str, Any]
+) -> None:
     report.heading("Cross-validation")
     report.table(
         ("Model", "Cases", "AUC", *(f"{heading}, %" for heading in _HEADINGS.values())),
@@ -125,9 +106,9 @@ def _performance(report: Report, cases: Cohort, results: Results, models: dict[s
         if name in results and not np.isnan(models[name]["auc"].value):
             known = results[name].answered
             scores = results[name].probabilities[:, known]
-            curves[name] = np.tile(cases.is_alt[known], len(scores)), scores.ravel()
+            curves[name] = np.tile(cases.is_positive[known], len(scores)), scores.ravel()
     report.figure(plots.roc_plot(curves), "ROC curves, pooled over the repeats.")
-    counts = metrics.confusion_matrix(cases.is_alt, results[BART].majority, (True, False))
+    counts = confusion_matrix(cases.is_positive, results[BART].majority, labels=[True, False])
     report.figure(plots.confusion_plot(counts, ("ALT", "Lipoma")), "BART's most frequent call.")
 
 
@@ -135,7 +116,7 @@ def _percent(estimate: metrics.Estimate) -> str:
     return f"{estimate:.1%}".replace("%", "")
 
 
-def _comparisons(report: Report, cases: Cohort, results: Results) -> dict[str, Any]:
+def _comparisons(report: Report, cases: AltCohort, results: Results) -> dict[str, Any]:
     pairs = [(BART, other) for other in (VOLUME, UNHARMONISED, GROWN, WARY_READER)]
     rows: dict[str, Any] = {}
     for names in (*pairs, *combinations((BART, FOREST, READER), 2)):
@@ -144,7 +125,11 @@ def _comparisons(report: Report, cases: Cohort, results: Results) -> dict[str, A
         first, second = (results[name] for name in names)
         if not (known := first.answered & second.answered).any():
             continue
-        truth, ours, theirs = cases.is_alt[known], first.majority[known], second.majority[known]
+        truth, ours, theirs = (
+            cases.is_positive[known],
+            first.majority[known],
+            second.majority[known],
+        )
         rows[" against ".join(names)] = {
             "delong": metrics.compare_aucs(
                 truth, first.probabilities[:, known], second.probabilities[:, known]
@@ -165,9 +150,9 @@ def _comparisons(report: Report, cases: Cohort, results: Results) -> dict[str, A
     return rows
 
 
-def _calibration(report: Report, cases: Cohort, results: Results) -> dict[str, Any]:
+def _calibration(report: Report, cases: AltCohort, results: Results) -> dict[str, Any]:
     curves = {
-        name: metrics.calibration(cases.is_alt, results[name].probabilities.mean(axis=0))
+        name: metrics.calibration(cases.is_positive, results[name].probabilities.mean(axis=0))
         for name in (BART, VOLUME, FOREST)
         if name in results
     }
@@ -175,13 +160,13 @@ def _calibration(report: Report, cases: Cohort, results: Results) -> dict[str, A
     report.heading("Calibration")
     report.paragraph(
         f"Brier scores (lower is better): {briers}. Always answering the prevalence gives "
-        f"{cases.is_alt.var():.3f}. Probabilities hold only at this cohort's prevalence."
+        f"{cases.is_positive.var():.3f}. Probabilities hold only at this cohort's prevalence."
     )
     report.figure(plots.calibration_plot(curves), "Held-out probabilities, in equally full bins.")
     return curves
 
 
-def _thresholds(report: Report, cases: Cohort, bart: HeldOut) -> dict[float, Any]:
+def _thresholds(report: Report, cases: AltCohort, bart: HeldOut) -> dict[float, Any]:
     keys = ("sensitivity", "specificity", "accuracy")
     tables = {
         threshold: figures(cases, replace(bart, calls=bart.probabilities >= threshold))
@@ -199,7 +184,7 @@ def _thresholds(report: Report, cases: Cohort, bart: HeldOut) -> dict[float, Any
     return {at: {key: row[key] for key in keys} for at, row in tables.items()}
 
 
-def _sites(report: Report, cases: Cohort, task: Task[AltOptions]) -> dict[str, Any]:
+def _sites(report: Report, cases: AltCohort, task: Task[AltOptions]) -> dict[str, Any]:
     report.heading("Leaving one site out")
     sites = {
         site: {name: figures(part, one) for name, one in (results | _reader(part)).items()}
@@ -223,7 +208,7 @@ def _sites(report: Report, cases: Cohort, task: Task[AltOptions]) -> dict[str, A
     return sites
 
 
-def _balanced(report: Report, cases: Cohort, task: Task[AltOptions]) -> list[Any]:
+def _balanced(report: Report, cases: AltCohort, task: Task[AltOptions]) -> list[Any]:
     rounds = [
         {name: figures(part, one) for name, one in results.items()}
         for part, results in evaluation.balance_prevalence(cases, task)
@@ -256,14 +241,14 @@ def _rounds_table(report: Report, heading: str, rounds: dict[str, dict[str, Any]
     report.paragraph(f"Mean AUC: {means or 'unknown'}.")
 
 
-def _selection(report: Report, cases: Cohort, task: Task[AltOptions]) -> dict[str, Any]:
+def _selection(report: Report, cases: AltCohort, task: Task[AltOptions]) -> dict[str, Any]:
     options = task.options
     if options.shuffles < 2:
         return {}
     selection = select_features(
         options.priors()[0],
         fit_combat(cases, harmonise=options.harmonise).apply(cases.values, cases.sites),
-        cases.is_alt,
+        cases.is_positive,
         shuffles=options.shuffles,
         seed=task.seed,
         progress=task.progress,
