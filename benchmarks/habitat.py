@@ -14,7 +14,7 @@ from node.config import Settings
 from pipelines.habitat.anatomy import Anatomy, draw_anatomy, treated
 from pipelines.habitat.method.labelling import Neighbourhood, label_voxels
 from pipelines.habitat.method.scans import Scans, align
-from pipelines.habitat.model import NaiveBayes, rule_model
+from pipelines.habitat.model import NaiveBayes, shipped_model
 from pipelines.habitat.phantom import (
     BASELINE,
     FOLLOW_UP,
@@ -77,7 +77,7 @@ def _whole(what: str, folders: list[Path], target: str) -> Iterator[Row]:
 def _labelling(folder: Path, anatomy: Anatomy) -> Iterator[Row]:
     visit = select_visit(read_studies([folder])[0], HabitatSettings())
     assert isinstance(visit, StudyInputs)
-    scans, model = Scans.load(visit.series), NaiveBayes.of(rule_model())
+    scans, model = Scans.load(visit.series), NaiveBayes.of(shipped_model())
     whole = tumour_mask(anatomy, scans.reference.grid)
     aligned = align(scans, whole)
     for spacing_mm in ((4, 1, 1), (1.6, 0.5, 0.5)):

@@ -8,7 +8,7 @@ from pipelines.habitat.analysis import analyse
 from pipelines.habitat.anatomy import TissueEllipsoid
 from pipelines.habitat.habitats import LABELS
 from pipelines.habitat.method.maps import enhancement_fraction, fit_adc
-from pipelines.habitat.model import NaiveBayes, rule_model
+from pipelines.habitat.model import NaiveBayes, shipped_model
 from pipelines.habitat.phantom import write_outlined
 from pipelines.habitat.selection import select_visit
 from pipelines.habitat.series import b_value_set, contrast_pair
@@ -27,7 +27,7 @@ class Case:
     def tumour(self, **options):
         settings = HabitatSettings(**options)
         visit = select_visit(self.study, settings)
-        return analyse(visit, NaiveBayes.of(rule_model()), settings).tumours[0]
+        return analyse(visit, NaiveBayes.of(shipped_model()), settings).tumours[0]
 
     def habitats(self, **options):
         return dict(zip(LABELS, self.tumour(**options).habitats, strict=True))

@@ -25,6 +25,7 @@ from node.route.basis import basis_of
 from node.route.checking import check_before_routing
 from node.route.retrieval import fetch_missing
 from node.route.stored import StoredRequest, StoredStudy, load_request, load_study, load_wants
+from pipelines.answers import awaits_prior
 from pipelines.contract import Declined, Need, Ready, Waiting
 from pipelines.errors import InputError
 from pipelines.regions.asks import missing_images
@@ -102,7 +103,7 @@ def _plan(ledger: Ledger, stored: StoredStudy, match: RoutingMatch) -> Plan:
     plan = replace(plan, choices=[asdict(choice) for choice in selection.choices])
     if not isinstance(selection, Ready):
         plan = replace(plan, reason=selection.reason, advice=selection.advice)
-    if isinstance(selection, Waiting) and selection.need is Need.PRIOR and not loaded.request.prior:
+    if awaits_prior(selection) and not loaded.request.prior:
         return replace(plan, need=Need.PRIOR, deadline_at=deadlines[Need.PRIOR])
     plan = replace(
         plan,

@@ -20,7 +20,8 @@ from node.route.basis import basis_of
 from node.route.router import job_key
 from node.route.stored import forget_studies, load_request, load_study
 from node.work.watchdog import watchdog
-from pipelines.contract import Declined, Need, Request, Waiting
+from pipelines.answers import awaits_prior
+from pipelines.contract import Declined, Request, Waiting
 from pipelines.dicom.source import SourceObject
 from pipelines.registry import load_pipeline
 
@@ -65,7 +66,7 @@ def _attempt(ledger: Ledger, job: JobRow) -> None:
     else:
         loaded = load_request(ledger, stored, job.pipeline, asked=job.asked)
         request, selection = loaded.request, run.select(pipeline, loaded.request)
-        if isinstance(selection, Waiting) and selection.need is Need.PRIOR and not request.prior:
+        if awaits_prior(selection) and not request.prior:
             leases.postpone(ledger, job, "Its prior has changed.")
             return
         key = job_key(job.pipeline, loaded, selection)

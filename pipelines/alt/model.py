@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from pipelines.arrays import Floats
 from pipelines.errors import InputError
+from pipelines.learning import Bundle
 from pipelines.learning.bart.forest import Forest
-from pipelines.learning.bundle import Bundle
 from pipelines.learning.combat import Combat
 from pipelines.tables import normal_word
 from pipelines.texture import names as texture

@@ -7,8 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pipelines.arrays import Floats, Values
-from pipelines.imaging import Kind
-from pipelines.imaging.grid import Grid, Mask, Volume
+from pipelines.imaging import Grid, Kind, Mask, Volume
 from pipelines.phantoms import (
     Image,
     PhantomStudy,

@@ -1,26 +1,23 @@
 """Chooses the T1 series and the lesions on it, from headers alone."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pipelines.contract import Declined, Ready, Request, Waiting
-from pipelines.imaging.selection import (
+from pipelines.imaging import (
     AS_ACQUIRED,
     COMPLETE,
     SURELY_PLAIN,
     THINNEST,
+    Contrast,
+    Kind,
     Prefer,
     Require,
     in_plane,
     of_kind,
 )
-from pipelines.imaging.study import Contrast, Kind
-from pipelines.regions.labels import LesionNames
-from pipelines.regions.selection import MarkedStack, WantedSeries
+from pipelines.regions import LesionNames, MarkedStack, WantedSeries
 
 NAME = "alt"
-AltInputs = MarkedStack
 
 _PLAIN_T1 = (
     of_kind(Kind.T1),

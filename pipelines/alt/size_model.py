@@ -1,7 +1,5 @@
 """The share of fatty tumours of a given volume that were ALT, by logistic regression."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from pipelines.arrays import Flags, Floats
-from pipelines.learning.bundle import Bundle, load_bundle
+from pipelines.learning import Bundle, load_bundle
 
 SHIPPED_PATH = Path(__file__).with_name("volume_context.bundle")
 PREPROCESSING = {"input": "volume_ml"}

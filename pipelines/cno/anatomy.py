@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from pipelines.arrays import Floats
 from pipelines.cno.method.rule import ball_radius_mm
-from pipelines.imaging.grid import Grid, Volume
+from pipelines.imaging import Grid, Volume
 from pipelines.phantoms import positions_mm, with_rician_noise
 
 Side = Literal["left", "right"]

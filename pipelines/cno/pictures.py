@@ -10,7 +10,7 @@ from pipelines.cno.method.observation import Observation
 from pipelines.cno.method.response import FollowedLesion, StudyComparison
 from pipelines.cno.method.stations import Station
 from pipelines.findings import KeyImage, Overlay, Region, SlicePanel
-from pipelines.imaging.grid import Mask
+from pipelines.imaging import Mask
 
 _LESIONS_A_PAGE = 2
 _MAX_PAGES = 6

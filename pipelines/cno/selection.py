@@ -1,7 +1,5 @@
 """Which of a study's stacks are analysed, from headers alone."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +9,9 @@ from numpy.typing import NDArray
 
 from pipelines.arrays import Floats
 from pipelines.contract import Declined, Need, PipelineSettings, Ready, Request, Waiting
-from pipelines.imaging.selection import name_of
-from pipelines.imaging.study import Choice, Instance, Kind, Stack, Study
-from pipelines.regions.labels import LesionNames
-from pipelines.regions.lesions import LesionSources, find_lesions
+from pipelines.imaging import Choice, Instance, Kind, Stack, Study
+from pipelines.imaging.selection import choice_of, name_of
+from pipelines.regions import LesionNames, LesionSources, find_lesions
 
 _MIN_SLICES = 4
 _THICKEST_MM = 12.0
@@ -88,12 +85,7 @@ def choose_stations(study: Study) -> tuple[tuple[Stack, ...], tuple[Choice, ...]
             chosen.append(stack)
     chosen.sort(key=lambda stack: (stack.grid.plane != "coronal", -_lattice(stack)[:, 2].mean()))
     return tuple(chosen), tuple(
-        Choice(
-            stack.series_uid,
-            f"{stack.description} [{stack.label}]".strip(),
-            not why,
-            why or f"station {chosen.index(stack) + 1} of {len(chosen)}",
-        )
+        choice_of(stack, not why, why or f"station {chosen.index(stack) + 1} of {len(chosen)}")
         for stack, why in reasons.items()
     )
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from pipelines.arrays import Floats, Values
 from pipelines.habitat.habitats import LABELS
-from pipelines.imaging.grid import Grid
+from pipelines.imaging import Grid
 from pipelines.phantoms import ellipsoid, paint, positions_mm
 
 

@@ -1,7 +1,5 @@
 """Whether two studies show one site, and whether their habitats compare. Headers only."""
 
-from __future__ import annotations
-
 import math
 import re
 
@@ -15,7 +13,7 @@ from pipelines.habitat.series import (
     sequence_difference,
 )
 from pipelines.habitat.settings import HabitatSettings
-from pipelines.imaging.study import Study
+from pipelines.imaging import Study
 from pipelines.regions.emptied import Source
 
 # Body parts that share a line may show the same tumour.

@@ -134,7 +134,7 @@ _SOURCES = (
 
 
 @cache
-def rule_model() -> Bundle:
+def shipped_model() -> Bundle:
     """The shipped model, made from published values and fitted to no cases."""
     model = NaiveBayes.from_readable(_RULE)
     card = Card(

@@ -58,9 +58,9 @@ class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
         return findings_of(analysis, followed, comparison, bundle.evidence())
 
     def shipped_model(self) -> Bundle:
-        from pipelines.habitat.model import rule_model
+        from pipelines.habitat.model import shipped_model
 
-        return rule_model()
+        return shipped_model()
 
     def trainer(self, settings: HabitatSettings) -> Trainer[Any]:
         from pipelines.habitat.training.trainer import HabitatTrainer

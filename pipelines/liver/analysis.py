@@ -1,7 +1,5 @@
 """From a CT and its outlines or marks to measured regions, for `run` and for training."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,18 +8,16 @@ import numpy as np
 from pipelines.arrays import Flags
 from pipelines.errors import InputError
 from pipelines.findings import Origin
-from pipelines.imaging.grid import Mask, Volume
+from pipelines.imaging import Contrast, Mask, Stack, Volume
 from pipelines.imaging.selection import name_of
-from pipelines.imaging.study import Contrast, Stack
 from pipelines.liver.method.enhancement import DENSEST_PLAIN_LIVER_HU, enhanced_aorta_hu
 from pipelines.liver.method.organs import names_liver, names_other_organ
 from pipelines.liver.method.parenchyma import UniformTissue, find_liver, tissue_around
 from pipelines.liver.method.sampling import core_of, drawn_area, values_in
 from pipelines.liver.method.survey import BONE_HU, Survey
 from pipelines.liver.selection import LiverInputs
+from pipelines.regions import Lesion, LesionSources, is_drawn_on, outline_lesions
 from pipelines.regions.emptied import Source
-from pipelines.regions.lesions import LesionSources, is_drawn_on
-from pipelines.regions.outlining import Lesion, outline_lesions
 from pipelines.regions.placing import PlacedMark
 
 NOT_IN_LIVER = "The region could not be confirmed to lie in the liver."

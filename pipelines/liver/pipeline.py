@@ -1,30 +1,29 @@
 """The liver pipeline."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipelines.contract import Declined, Pipeline, PipelineSettings, Ready, Request, Waiting
 from pipelines.findings import Findings
+from pipelines.learning import Bundle, Trainer
 from pipelines.liver.classes import LABELS
 from pipelines.liver.selection import NAME, LiverInputs, select_inputs
-from pipelines.regions.labels import LesionNames
-from pipelines.texture.planar.settings import PlanarSettings
-
-if TYPE_CHECKING:
-    from pipelines.learning.bundle import Bundle
-    from pipelines.liver.training.trainer import LiverTrainer
+from pipelines.regions import LesionNames
+from pipelines.texture import PlanarSettings
 
 
 class LiverSettings(PipelineSettings):
+    """The `[pipelines.liver]` table."""
+
     lesion_names: LesionNames = LesionNames()
     texture: PlanarSettings = PlanarSettings()
 
 
 class Liver(Pipeline[LiverSettings, LiverInputs]):
+    """Measures focal liver lesions on non-enhanced CT, and classifies their texture."""
+
     name = NAME
     title = "Liver CT"
     version = "1"
@@ -55,7 +54,7 @@ class Liver(Pipeline[LiverSettings, LiverInputs]):
 
         return shipped_model()
 
-    def trainer(self, settings: LiverSettings) -> LiverTrainer:
+    def trainer(self, settings: LiverSettings) -> Trainer[Any]:
         from pipelines.liver.training.cohort import RegionMeasurer
         from pipelines.liver.training.trainer import LiverTrainer
 

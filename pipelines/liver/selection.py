@@ -1,27 +1,25 @@
 """Chooses the non-enhanced CT series and the regions on it, from headers alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 from pipelines.contract import Declined, Ready, Request, Waiting
-from pipelines.imaging.selection import (
+from pipelines.imaging import (
     AS_ACQUIRED,
     COMPLETE,
     SURELY_PLAIN,
     THINNEST,
+    Contrast,
+    Kind,
     Prefer,
     Require,
+    Stack,
     choose,
     in_plane,
     of_kind,
 )
-from pipelines.imaging.study import Contrast, Kind, Stack
 from pipelines.liver.method.organs import is_other_body_part
-from pipelines.regions.labels import LesionNames
-from pipelines.regions.lesions import LesionSources
-from pipelines.regions.selection import WantedSeries
+from pipelines.regions import LesionNames, LesionSources, WantedSeries
 
 NAME = "liver"
 

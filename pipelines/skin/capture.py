@@ -1,7 +1,5 @@
 """Reads a capture from a study: its declared tiles, and the lesions in its measurement reports."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +14,7 @@ from pipelines.codes import Code
 from pipelines.dicom.attributes import AttributeKey, Attributes, RawValues
 from pipelines.dicom.parser import ParsedItem, parse_tree
 from pipelines.errors import InputError
-from pipelines.imaging.study import Instance, Study
+from pipelines.imaging import Instance, Study
 from pipelines.regions import concepts
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.vocabulary import (

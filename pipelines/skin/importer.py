@@ -1,7 +1,5 @@
 """Turns the scanner's export, a table and JPEG tiles, into one DICOM study for each capture."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import shutil

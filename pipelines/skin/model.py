@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from pipelines.errors import InputError
-from pipelines.learning.bundle import Bundle, load_bundle
-from pipelines.learning.card import Card
+from pipelines.learning import Bundle, Card, load_bundle
 from pipelines.skin.lesions import Flags, Floats, Lesions, Rows
 from pipelines.skin.method import context, features
 from pipelines.skin.method.features import Columns
@@ -179,9 +178,6 @@ def taken(columns: Columns, rows: Flags | Rows) -> Columns:
 def shipped_model() -> Bundle:
     """The shipped model, trained on SLICE-3D."""
     return load_bundle(SHIPPED, pipeline="skin")
-
-
-shipped_bundle = shipped_model
 
 
 @lru_cache(maxsize=2)

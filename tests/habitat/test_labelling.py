@@ -11,11 +11,11 @@ from pipelines.habitat.habitats import ENHANCING, FAT, LABELS, NECROTIC, NOVEL, 
 from pipelines.habitat.method.edges import settle_edges
 from pipelines.habitat.method.labelling import Neighbourhood, label_voxels, log_likelihoods
 from pipelines.habitat.method.maps import Maps
-from pipelines.habitat.model import NaiveBayes, rule_model
+from pipelines.habitat.model import NaiveBayes, shipped_model
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.habitat.training.trainer import HabitatTrainer
 
-RULE = NaiveBayes.of(rule_model())
+RULE = NaiveBayes.of(shipped_model())
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_thin_enhancing_rim_is_no_mixture():
 
 
 def test_the_rule_cites_its_sources_and_may_be_activated():
-    bundle = rule_model()
+    bundle = shipped_model()
     assert sum("PMID" in source.citation for source in bundle.card.sources) == 5
     assert bundle.card.parameters["necrotic"]["adc_1e-3_mm2_s"] == [2.31, 0.51]
     assert HabitatTrainer(HabitatSettings()).why_not_activate(bundle) == []
@@ -86,7 +86,7 @@ def test_the_rule_cites_its_sources_and_may_be_activated():
 
 @pytest.mark.parametrize("sds", [np.zeros((4, 3)), np.ones((3, 3)), np.full((4, 3), np.nan)])
 def test_a_malformed_model_is_refused(sds):
-    bundle = replace(rule_model(), arrays={"means": RULE.means, "sds": sds})
+    bundle = replace(shipped_model(), arrays={"means": RULE.means, "sds": sds})
     with pytest.raises(InputError, match="four tissues"):
         NaiveBayes.of(bundle)
     assert HabitatTrainer(HabitatSettings()).why_not_activate(bundle)

@@ -18,7 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
 from pipelines.habitat.method.labelling import log_likelihoods
-from pipelines.habitat.model import NaiveBayes, rule_model
+from pipelines.habitat.model import NaiveBayes, shipped_model
 
 Array = NDArray[Any]
 
@@ -121,5 +121,5 @@ METHODS = {
         (1e-4, 1e-2, 1.0),
     ),
     SERVED: Method("Naive Bayes with uniform novelty, as trained", lambda *_: Served()),
-    "rule": Method("The shipped rule", lambda *_: Served(NaiveBayes.of(rule_model()))),
+    "rule": Method("The shipped rule", lambda *_: Served(NaiveBayes.of(shipped_model()))),
 }
