@@ -6,6 +6,7 @@ from pipelines.findings import Provenance
 
 
 def duration(seconds: float) -> str:
+    """Word a length of time in one unit, such as "3 min"."""
     seconds = max(seconds, 0)
     for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
@@ -14,15 +15,17 @@ def duration(seconds: float) -> str:
 
 
 def ago(at: float, now: float) -> str:
+    """Word how long ago something was."""
     return "just now" if now - at < 10 else f"{duration(now - at)} ago"
 
 
 def moment(at: float) -> str:
-    """In the server's time zone."""
+    """Write a time in the server's time zone."""
     return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
 
 
 def size(count_bytes: float) -> str:
+    """Word a count of bytes, such as "1.2 GB"."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
         if count_bytes >= scale:
             return f"{count_bytes / scale:.1f} {unit}"
@@ -30,13 +33,14 @@ def size(count_bytes: float) -> str:
 
 
 def number(value: float | None) -> str:
+    """Write a number to four figures, or a dash if it is missing."""
     if value is None or value != value:
         return "–"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def probability(value: float) -> str:
-    """Rounding never makes a certainty."""
+    """Write a probability so that rounding never makes it a certainty."""
     return "over 0.99" if value > 0.99 else "under 0.001" if value < 0.001 else f"{value:.2g}"
 
 
@@ -46,7 +50,7 @@ def subjects(provenance: Provenance) -> str:
 
 
 def person(dicom_name: str) -> str:
-    """Each of its scripts, as in "Yamada, Tarou = 山田, 太郎"."""
+    """Write a DICOM name in each of its scripts, as in "Yamada, Tarou = 山田, 太郎"."""
     scripts = (script.partition("^") for script in dicom_name.split("="))
     names = (f"{family}, {' '.join(rest.replace('^', ' ').split())}" for family, _, rest in scripts)
     return " = ".join(filter(None, (name.strip(", ") for name in names))) or "(no name)"

@@ -34,6 +34,8 @@ _NOBODY = "scrypt${}${}${}$00$00".format(*_SCRYPT_COST)
 
 @dataclass(frozen=True)
 class Principal:
+    """The user or token behind a request."""
+
     name: str
     access: Access
     cookie: str | None = None
@@ -53,11 +55,12 @@ class Principal:
 
 
 def first_password_path(settings: Settings) -> Path:
+    """Give the file that holds the first admin's password until it is changed."""
     return settings.data_dir / "first-password"
 
 
 def create_first_user(ledger: Ledger) -> None:
-    """Does nothing once any user exists."""
+    """Add `admin` with a generated password, unless any user exists."""
     with ledger.read() as tx:
         if tx.scalar(select(UserRow.name).limit(1)):
             return
@@ -75,6 +78,7 @@ def list_accounts(tx: Transaction) -> tuple[Sequence[UserRow], Sequence[TokenRow
 
 
 def new_password() -> str:
+    """Generate a password of about 99 bits that is easy to type."""
     return "-".join(
         "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(5))
         for _ in range(4)
@@ -82,6 +86,7 @@ def new_password() -> str:
 
 
 def add_user(ledger: Ledger, actor: str, name: str, access: Access, password: str) -> None:
+    """Check a new user's name, access and password, and add them."""
     if access not in (Access.ADMIN, Access.VIEWER):
         raise InputError(f"A user is an admin or a viewer; {access} is for tokens.")
     name, hashed = _checked_name(name, 64), _hashed(password)
@@ -92,7 +97,7 @@ def add_user(ledger: Ledger, actor: str, name: str, access: Access, password: st
 def set_password(
     ledger: Ledger, actor: str, name: str, password: str, *, kept_cookie: str | None = None
 ) -> None:
-    """It ends the user's other logins."""
+    """Change a user's password, and end their other logins."""
     hashed = _hashed(password)
     with ledger.write() as tx:
         stored.set_password(tx, actor, plain_name(name), hashed, _digest(kept_cookie or ""))
@@ -100,13 +105,14 @@ def set_password(
 
 
 def remove_user(ledger: Ledger, actor: str, name: str) -> None:
+    """Remove a user, and with `admin` the file of its first password."""
     with ledger.write() as tx:
         stored.remove_user(tx, actor, plain_name(name))
     _forget_first_password(ledger, name)
 
 
 def add_token(ledger: Ledger, actor: str, name: str, access: Access) -> str:
-    """The token, which cannot be shown again."""
+    """Make an API token and give it; it cannot be shown again."""
     # A sender's name stands in for an AE title.
     name = _checked_name(name, 16 if access is Access.SENDER else 64)
     token = f"coread_{secrets.token_urlsafe(32)}"
@@ -116,11 +122,13 @@ def add_token(ledger: Ledger, actor: str, name: str, access: Access) -> str:
 
 
 def revoke_token(ledger: Ledger, actor: str, name: str) -> None:
+    """End an API token."""
     with ledger.write() as tx:
         stored.revoke_token(tx, actor, plain_name(name))
 
 
 def verified_user(ledger: Ledger, name: str, password: str, address: str) -> UserRow | None:
+    """Give the user if the password is theirs, and else note the failure."""
     with ledger.read() as tx:
         user = tx.get(UserRow, plain_name(name))
     _, n, r, p, salt, wanted = (user.password_hash if user else _NOBODY).split("$")
@@ -132,19 +140,23 @@ def verified_user(ledger: Ledger, name: str, password: str, address: str) -> Use
 
 
 def log_in(ledger: Ledger, user: UserRow, address: str) -> str | None:
-    """The cookie; None if the password has changed since it was verified."""
+    """Start a login and give its cookie; None if the password has changed meanwhile."""
     cookie = secrets.token_urlsafe(32)
     with ledger.write() as tx:
         return cookie if stored.open_login(tx, user, _digest(cookie), address) else None
 
 
 def log_out(ledger: Ledger, principal: Principal) -> None:
+    """End the login that a request came with."""
     with ledger.write() as tx:
         stored.close_login(tx, principal.actor, _digest(principal.cookie or ""))
 
 
 def principal_with_cookie(ledger: Ledger, cookie: str, *, active: bool) -> Principal | None:
-    """A page that refreshes itself is not `active`, so an unattended screen logs out."""
+    """Give the user of a login that has not expired.
+
+    A page that refreshes itself is not `active`, so an unattended screen logs out.
+    """
     idle_s = ledger.settings.monitor.idle_minutes * 60
     with ledger.read() as tx:
         login = tx.get(LoginRow, _digest(cookie))
@@ -157,6 +169,7 @@ def principal_with_cookie(ledger: Ledger, cookie: str, *, active: bool) -> Princ
 
 
 def principal_with_token(ledger: Ledger, token: str) -> Principal | None:
+    """Give the holder of an API token, if it is one of ours."""
     with ledger.read() as tx:
         row = tx.scalar(select(TokenRow).filter_by(digest=_digest(token)))
     if row is None:
@@ -166,6 +179,7 @@ def principal_with_token(ledger: Ledger, token: str) -> Principal | None:
 
 
 def plain_name(name: str) -> str:
+    """Spell a user's or token's name as it is stored."""
     return name.strip().lower().replace("\0", "?")
 
 

@@ -14,6 +14,8 @@ MAX_AT_ONCE = 2000
 
 
 class JobAction(StrEnum):
+    """A command that an admin can give to jobs."""
+
     RETRY = "retry"
     CANCEL = "cancel"
     RUN_NOW = "run-now"

@@ -22,6 +22,8 @@ _ENDINGS = select(*(func.count().filter(JobRow.state == one) for one in ENDINGS)
 
 
 class Span(StrEnum):
+    """How far back the charts look."""
+
     DAY = "24h"
     WEEK = "7d"
     MONTH = "30d"
@@ -32,6 +34,8 @@ _STEP_HOURS_AND_STEPS = {Span.DAY: (1, 24), Span.WEEK: (6, 28), Span.MONTH: (24,
 
 @dataclass(frozen=True)
 class Period:
+    """The jobs that ended in a stretch of time, and their turnaround."""
+
     start: float
     ended: dict[JobState, int]
     median_s: float | None
@@ -41,12 +45,15 @@ class Period:
 
 @dataclass(frozen=True)
 class Activity:
+    """A span's figures, as a whole and period by period."""
+
     span: Span
     whole: Period
     periods: list[Period]
 
 
 def read_activity(tx: Transaction, span: Span = Span.DAY) -> Activity:
+    """Count and time the jobs that ended within a span."""
     hours, steps = _STEP_HOURS_AND_STEPS[span]
     now = datetime.fromtimestamp(tx.now)
     last = now.replace(hour=now.hour // hours * hours, minute=0, second=0, microsecond=0)

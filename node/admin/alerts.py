@@ -26,6 +26,8 @@ _WITHOUT = {
 
 
 class Level(StrEnum):
+    """How pressing an alert is."""
+
     FAULT = "fault"
     """Something is broken."""
     TASK = "task"
@@ -34,6 +36,8 @@ class Level(StrEnum):
 
 @dataclass(frozen=True)
 class Alert:
+    """Something that needs a person, and the page on which to deal with it."""
+
     level: Level
     text: str
     detail: str
@@ -67,6 +71,7 @@ def read_overview(tx: Transaction, settings: Settings) -> Overview:
 
 
 def disk_alert(free_bytes: int, total_bytes: int, settings: Settings) -> Alert | None:
+    """Give the alert for a disk that is full or nearly so."""
     floor_bytes, left = settings.receive.min_free_mb * 2**20, f"{size(free_bytes)} is left"
     if free_bytes < floor_bytes:
         return Alert(Level.FAULT, "The disk is full", f"{left}; studies are refused.", "/setup")

@@ -20,6 +20,8 @@ _SAME_LOOK_S = 900
 
 @dataclass(frozen=True)
 class TimelineEntry:
+    """One line of a study's timeline or of the audit trail."""
+
     id: int
     at: float
     actor: str | None
@@ -30,11 +32,14 @@ class TimelineEntry:
 
 
 class AuditFilter(Paging):
+    """Which lines of the audit trail are wanted."""
+
     actor: Words = ""
     study: RowId | None = None
 
 
 def audit_trail(tx: Transaction, wanted: AuditFilter) -> list[TimelineEntry]:
+    """Give one page of the audit trail, newest first."""
     query = select(EventRow).where(EventRow.actor.is_not(None), EventRow.id < wanted.before)
     if wanted.study:
         arrived = select(StudyRow.first_received_at).filter_by(id=wanted.study).scalar_subquery()

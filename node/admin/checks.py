@@ -31,6 +31,8 @@ from pipelines.wording import counted
 
 
 class Grade(StrEnum):
+    """How a check came out."""
+
     OK = "ok"
     WARNING = "warning"
     FAILED = "failed"
@@ -38,6 +40,8 @@ class Grade(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
+    """One line of `coread doctor`."""
+
     what: str
     grade: Grade
     detail: str
@@ -48,13 +52,17 @@ class _CheckWarningError(Exception):
 
 
 def run_checks(settings: Settings) -> list[Check]:
-    """Peers are tried side by side, so that several silent ones cost one timeout."""
+    """Run every check of `coread doctor`.
+
+    Peers are tried side by side, so that several silent ones cost one timeout.
+    """
     local = [_graded(*named) for named in _local_checks(settings)]
     with ThreadPoolExecutor(8) as pool:
         return local + list(pool.map(lambda named: _graded(*named), _peer_checks(settings)))
 
 
 def echo(settings: Settings, peer: Peer) -> str:
+    """Echo a peer, and say that it answers."""
     archive_at(peer, settings.receive.ae_title).echo()
     return f"{peer.address} answers."
 
@@ -162,6 +170,7 @@ def _port(settings: Settings, role: ProcessRole, host: str, port: int) -> str:
 
 
 def listen(host: str, port: int, who: str) -> socket.socket:
+    """Open a listening socket, or say who could not and why."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family)

@@ -10,6 +10,7 @@ from pipelines.registry import pipeline_names
 
 
 def in_force(settings: Settings) -> dict[str, Any]:
+    """Give the settings as JSON values, with each pipeline's defaults filled in."""
     values = settings.model_dump(mode="json")
     for name in pipeline_names():
         with suppress(ImportError):  # the checks report it

@@ -33,6 +33,8 @@ _HELD_SHOWN, _WITHDRAWALS_SHOWN = 10, 50
 
 @dataclass(frozen=True, kw_only=True)
 class DeliveryItem:
+    """One object's delivery to one destination, as the API shows it."""
+
     id: int
     destination: str
     state: DeliveryState
@@ -44,6 +46,8 @@ class DeliveryItem:
 
 @dataclass(frozen=True)
 class ResultItem:
+    """One result object, with its deliveries."""
+
     id: int
     kind: ResultKind
     sop_uid: str
@@ -52,6 +56,8 @@ class ResultItem:
 
 @dataclass(frozen=True, kw_only=True)
 class WithdrawalItem:
+    """The removal of a withdrawn result from one destination, as the API shows it."""
+
     id: int
     job_id: int
     destination: str
@@ -64,6 +70,8 @@ class WithdrawalItem:
 
 @dataclass(frozen=True, kw_only=True)
 class JobDetail:
+    """A job with its findings, results and withdrawals."""
+
     job: JobItem
     choices: list[dict[str, Any]]
     """Why each series was taken or left."""
@@ -77,6 +85,8 @@ class JobDetail:
 
 @dataclass(frozen=True, kw_only=True)
 class StudyDetail:
+    """A study with its latest jobs and its timeline."""
+
     study: StudyItem
     origins: list[tuple[str, str]]
     """Calling and called AE titles."""
@@ -90,10 +100,12 @@ class StudyDetail:
 
 
 def other_patient_ids(tx: Transaction, study_id: int) -> list[str]:
+    """Give the Patient IDs that a study's files name besides its own."""
     return sorted(tx.scalars(select(OtherPatientRow.patient_id).filter_by(study_id=study_id)))
 
 
 def read_study_detail(tx: Transaction, study_id: int) -> StudyDetail:
+    """Read all that is shown of a study."""
     study = tx.find(StudyRow, study_id)
     jobs = select(JobRow).filter_by(study_id=study_id)
     jobs = jobs.order_by(JobRow.is_current.desc(), JobRow.id.desc()).limit(MAX_JOBS)
@@ -114,6 +126,7 @@ def read_study_detail(tx: Transaction, study_id: int) -> StudyDetail:
 
 
 def read_job_detail(tx: Transaction, job_id: int) -> JobDetail:
+    """Read all that is shown of a job."""
     job, deliveries = tx.find(JobRow, job_id), defaultdict(list)
     sent = select(DeliveryRow).join(ResultRow).filter_by(job_id=job.id)
     for row in sorted(tx.scalars(sent), key=lambda row: row.id):

@@ -18,6 +18,8 @@ from pipelines.registry import load_pipeline, pipeline_names
 
 @dataclass(frozen=True)
 class DryRunResult:
+    """What one pipeline would make of a study."""
+
     pipeline: str
     match: Annotated[RoutingMatch | None, Field(serialization_alias="want")]
     """None if nothing routes the study there; the rest then says what an ask would give."""
@@ -27,10 +29,12 @@ class DryRunResult:
 
 
 def stored_study(ledger: Ledger, study_id: int) -> StoredStudy:
+    """Load a study whose images are still here."""
     return load_study(ledger, study_with_images(ledger, study_id).id)
 
 
 def try_rules(ledger: Ledger, stored: StoredStudy) -> list[DryRunResult]:
+    """Ask the rules and every pipeline about a study; those that it is routed to come first."""
     matches = {match.pipeline: match for match in load_wants(ledger, stored)}
     results = [_try(ledger, stored, name, matches.get(name)) for name in pipeline_names()]
     return sorted(results, key=lambda result: result.match is None)

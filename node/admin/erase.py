@@ -24,6 +24,8 @@ _PATIENT_ID_TAG = b"\x10\x00\x20\x00"
 
 @dataclass(frozen=True)
 class Namesake:
+    """A study with the Patient ID that is to be erased."""
+
     study: StudyItem
     doubt: str | None
     """Why it may be someone else's."""
@@ -32,6 +34,8 @@ class Namesake:
 
 @dataclass(frozen=True)
 class Erasure:
+    """How much an erasure removed."""
+
     studies: int
     quarantined_files: int
     files_elsewhere: int
@@ -40,6 +44,7 @@ class Erasure:
 
 
 def studies_with_same_id(tx: Transaction, study_id: int) -> list[Namesake]:
+    """List a study and, after it, the others with its Patient ID."""
     study = tx.find(StudyRow, study_id)
     others = select(StudyRow).filter_by(patient_id=study.patient_id).where(StudyRow.id != study_id)
     rows = tx.scalars(others.order_by(StudyRow.id.desc()).limit(MAX_STUDIES - 1))
@@ -50,7 +55,10 @@ def studies_with_same_id(tx: Transaction, study_id: int) -> list[Namesake]:
 
 
 def erase_patient(ledger: Ledger, actor: str, study_ids: Collection[int], typed: str) -> Erasure:
-    """`typed` is the Patient ID. A study that only keeps files of that patient loses only those."""
+    """Erase a patient's studies, and their files in quarantine and in others' studies.
+
+    `typed` is the Patient ID. A study that only keeps files of that patient loses only those.
+    """
     spool = Spool(ledger.settings.spool_dir)
     with ledger.read() as tx:
         hosting = select(StudyRow).join(OtherPatientRow).where(OtherPatientRow.patient_id == typed)

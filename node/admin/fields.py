@@ -14,6 +14,8 @@ Name = Annotated[Words, Field(min_length=1)]
 
 
 class Fields(BaseModel):
+    """The base of every form and query; a blank value counts as not given."""
+
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
@@ -22,5 +24,7 @@ class Fields(BaseModel):
 
 
 class Paging(Fields):
+    """Which page of a list is wanted."""
+
     before: RowId = Field(LARGEST_ID, description="The last id of the page before; newest first.")
     limit: int = Field(50, ge=1, le=500)

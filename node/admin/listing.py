@@ -26,6 +26,8 @@ _MAX_WORDS = 6
 
 
 class JobView(StrEnum):
+    """The tabs of the list of jobs."""
+
     ALL = "all"
     WAITING = "waiting"
     QUEUED = "queued"
@@ -43,6 +45,8 @@ class JobView(StrEnum):
 
 
 class StudyView(StrEnum):
+    """The tabs of the list of studies."""
+
     ALL = "all"
     ARRIVING = "arriving"
     UNWANTED = "unwanted"
@@ -56,17 +60,23 @@ class _Search(Paging):
 
 
 class JobFilter(_Search):
+    """A search for jobs."""
+
     view: JobView = JobView.ALL
     pipeline: Words = ""
 
 
 class StudyFilter(_Search):
+    """A search for studies."""
+
     view: StudyView = StudyView.ALL
     modality: Words = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StudyItem:
+    """The columns of a study that the API shows."""
+
     id: int
     uid: str
     patient_name: str
@@ -89,6 +99,8 @@ class StudyItem:
 
 @dataclass(frozen=True, kw_only=True)
 class JobItem:
+    """The columns of a job that the API shows."""
+
     id: int
     study_id: int
     pipeline: str
@@ -112,6 +124,8 @@ class JobItem:
 
 @dataclass(frozen=True)
 class ListedJob:
+    """One row of the list of jobs."""
+
     job: JobItem
     study: StudyItem
     summary: str
@@ -120,16 +134,19 @@ class ListedJob:
 
 @dataclass(frozen=True)
 class ListedStudy:
+    """One row of the list of studies, with its current jobs."""
+
     study: StudyItem
     jobs: list[JobItem]
 
 
 def item(kind: type[T], row: object) -> T:
-    """The columns of a row that the monitor shows."""
+    """Copy the columns that a dataclass names out of a row."""
     return kind(**{name: getattr(row, name) for name in kind.__annotations__})
 
 
 def list_jobs(tx: Transaction, wanted: JobFilter) -> list[ListedJob]:
+    """Give one page of the jobs that a search finds."""
     ids = matching_job_ids(tx, wanted, wanted.limit)
     deliveries: dict[int, dict[DeliveryState, int]] = defaultdict(dict)
     keys = (ResultRow.job_id, DeliveryRow.state)
@@ -173,6 +190,7 @@ def _matching(tx: Transaction, wanted: JobFilter) -> Select[int]:
 
 
 def list_studies(tx: Transaction, wanted: StudyFilter) -> list[ListedStudy]:
+    """Give one page of the studies that a search finds."""
     query = select(StudyRow).where(StudyRow.id < wanted.before, _matches(tx, wanted.q))
     query = query.where(
         {

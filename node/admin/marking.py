@@ -44,6 +44,8 @@ class StackReference:
 
 @dataclass(frozen=True)
 class Screen:
+    """The size and orientation of a stack's slices as they are shown."""
+
     width_mm: float
     height_mm: float
     letters: list[str]
@@ -58,6 +60,7 @@ class Screen:
 
 
 def stacks_of(ledger: Ledger, study_id: int, revision: int) -> tuple[Stack, ...]:
+    """Give a study's stacks, unless it has changed since `revision`."""
     if study_with_images(ledger, study_id).revision != revision:
         raise InputError("The study has changed since this page was opened. Reload it.")
     return _stacks(ledger, study_id, revision)
@@ -66,7 +69,7 @@ def stacks_of(ledger: Ledger, study_id: int, revision: int) -> tuple[Stack, ...]
 def slice_png(
     ledger: Ledger, series: StackReference, index: int, window: tuple[float, float] | None
 ) -> bytes:
-    """In radiological orientation. `window` is the values drawn black and white."""
+    """Draw a slice in radiological orientation; `window` is the values drawn black and white."""
     stack = _stack(ledger, series, index)
     volume, usual = _loaded(stack)
     black, white = window or usual
@@ -77,13 +80,17 @@ def slice_png(
 
 
 def slice_name(ledger: Ledger, series: StackReference, index: int) -> str:
+    """Name a slice as a viewer does, such as "image 17"."""
     return _stack(ledger, series, index).image_name(index)
 
 
 def save_mark(
     ledger: Ledger, actor: str, series: StackReference, index: int, ends: list[float], pipeline: str
 ) -> float:
-    """`ends` is x, y, x, y as shares of the picture. Gives the caliper's length."""
+    """Store a caliper in its study, and ask for the pipeline.
+
+    `ends` is x, y, x, y as shares of the picture. Gives the caliper's length.
+    """
     load_pipeline(pipeline)
     stack, settings = _stack(ledger, series, index), ledger.settings
     pixels = Orientation.of(stack.grid).to_pixels(np.reshape(ends, (2, 2)))
@@ -102,6 +109,7 @@ def save_mark(
 
 
 def forget_images() -> None:
+    """Drop the studies and pixels that this process has cached, as after an erasure."""
     _stacks.cache_clear()
     _loaded.cache_clear()
     forget_studies()

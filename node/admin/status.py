@@ -34,6 +34,8 @@ WITH_STRAYS = select(InstanceRow.study_id).where(
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineStatus:
+    """One pipeline's queue and jobs."""
+
     name: str
     paused: bool
     review: Review
@@ -44,6 +46,8 @@ class PipelineStatus:
 
 @dataclass(frozen=True, kw_only=True)
 class DestinationStatus:
+    """One destination's undelivered objects."""
+
     name: str
     address: str | None
     """None if it is no longer in the configuration."""
@@ -57,6 +61,8 @@ class DestinationStatus:
 
 @dataclass(frozen=True)
 class ModelAlert:
+    """A warning about an active model's performance or drift."""
+
     pipeline: str
     kind: str
     text: str
@@ -64,6 +70,8 @@ class ModelAlert:
 
 @dataclass(frozen=True, kw_only=True)
 class ServiceStatus:
+    """The state of the processes, queues, destinations and disk at one moment."""
+
     now: float
     processes: dict[ProcessRole, int]
     """How many of each are alive."""
@@ -95,6 +103,7 @@ class ServiceStatus:
 
 
 def read_status(tx: Transaction, settings: Settings) -> ServiceStatus:
+    """Read the service's state."""
     beats = living(tx)
     roles = Counter(beat.role for beat in beats)
     schedulers = [beat for beat in beats if beat.role == ProcessRole.SCHEDULER]
@@ -151,7 +160,7 @@ def list_processes(tx: Transaction) -> Sequence[HeartbeatRow]:
 
 
 def disk_bytes(settings: Settings) -> tuple[int, int]:
-    """Free and total, on the disk that holds the spool or will."""
+    """Give the free and total bytes of the disk that holds the spool, or will."""
     usage = shutil.disk_usage(nearest_existing(settings.spool_dir.absolute()))
     return usage.free, usage.total
 

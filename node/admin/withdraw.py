@@ -14,7 +14,7 @@ from pipelines.wording import counted
 
 
 def withdraw(ledger: Ledger, actor: str, job_id: int, reason: str, *, unsafe: bool) -> list[str]:
-    """The destinations that may have the result. They get a rejection note and a notice."""
+    """Withdraw a released result, and name the destinations that may have it."""
     warm_drawing()
     with ledger.write() as tx:
         job = locked_job(tx, job_id)
@@ -46,6 +46,7 @@ def check_removal(ledger: Ledger, actor: str, task_id: int) -> None:
 
 
 def destination_named(settings: Settings, name: str) -> Destination:
+    """Find a destination in the configuration."""
     for destination in settings.destinations:
         if destination.name == name:
             return destination

@@ -20,7 +20,7 @@ _STAMPS = (StudyRow.last_received_at, JobRow.finished_at, QuarantineRow.received
 
 
 def trusted_now(ledger: Ledger) -> float:
-    """The time by which to remove things: after a jump, the old time as it would have run on.
+    """Give the time by which to remove things: after a jump, the old time as it would have run on.
 
     A stop looks like a jump too. Either is believed once the service has run for as long again,
     or for three days.

@@ -69,6 +69,7 @@ def cancel(tx: Transaction, actor: str, job_id: int) -> None:
 
 
 def raise_priority(tx: Transaction, actor: str, job_id: int) -> None:
+    """Make an unfinished job and its study urgent."""
     study, job = _current(tx, job_id)
     if job.state not in UNFINISHED:
         raise InputError(f"Job {job_id} is already {job.state}.")
@@ -79,6 +80,7 @@ def raise_priority(tx: Transaction, actor: str, job_id: int) -> None:
 
 
 def approve(tx: Transaction, settings: Settings, actor: str, job_id: int) -> None:
+    """Send a result that was held for approval."""
     study, job = _held(tx, job_id)
     if job.flaw:
         raise InputError(f"Job {job_id} rests on something that was rejected or corrected.")
@@ -118,6 +120,7 @@ def drop_chosen_prior(tx: Transaction, study_id: int, pipeline: str) -> bool:
 
 
 def set_paused(tx: Transaction, actor: str, kind: Pausable, name: str, *, paused: bool) -> None:
+    """Pause or resume a pipeline or a destination."""
     if paused:
         tx.merge(PauseRow(kind=kind, name=name))
     else:

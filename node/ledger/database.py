@@ -150,6 +150,7 @@ class Ledger:
 
 
 def open_ledger(settings: Settings, *, clock: Callable[[], float] | None = None) -> Ledger:
+    """Open the ledger, creating or upgrading it first."""
     ledger = Ledger(settings, clock=clock)
     ledger.upgrade()
     return ledger

@@ -15,6 +15,7 @@ SILENT_AFTER_S = 35
 
 
 def holder_name(pid: int | None = None) -> str:
+    """Name a process as `host:pid`; by default this one."""
     return f"{socket.gethostname()}:{pid or os.getpid()}"
 
 
@@ -30,6 +31,7 @@ def beat(ledger: Ledger, roles: dict[int, str]) -> None:
 
 
 def forget(ledger: Ledger, pid: int) -> None:
+    """Remove the heartbeat of a process that has stopped."""
     with ledger.write() as tx:
         tx.execute(delete(HeartbeatRow).filter_by(holder=holder_name(pid)))
 

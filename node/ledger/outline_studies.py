@@ -11,7 +11,7 @@ _SCANS = ("CT", "MR")
 
 
 def outline_studies_beside(tx: Transaction, study: StudyRow) -> list[StudyRow]:
-    """Those of this scan's patient."""
+    """List the studies of a scan's patient that hold only outlines."""
     if set(study.modalities.split()).isdisjoint(_SCANS):
         return []
     others = select(StudyRow).filter_by(patient_id=study.patient_id).where(_holds_only_outlines())
@@ -23,7 +23,7 @@ def outline_studies_beside(tx: Transaction, study: StudyRow) -> list[StudyRow]:
 
 
 def scans_beside(tx: Transaction, study: StudyRow) -> list[int]:
-    """If the study holds only outlines, the patient's others, in the order to lock them in."""
+    """List the patient's scans, in the order to lock them in, if this study holds only outlines."""
     if not tx.scalar(select(StudyRow.id).filter_by(id=study.id).where(_holds_only_outlines())):
         return []
     scans = select(StudyRow.id).filter_by(patient_id=study.patient_id).where(_holds(_SCANS))

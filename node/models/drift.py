@@ -23,7 +23,7 @@ _SHOWN = 12
 
 
 def feature_values(card: Card, findings: Mapping[str, Any]) -> NDArray[np.float64]:
-    """(regions, the card's features), NaN where a region lacks one."""
+    """Give a case's features as (regions, the card's features), NaN where a region lacks one."""
     regions = [
         region["measurements"] | (region["details"].get("features") or {})
         for region in findings["regions"]
@@ -33,7 +33,10 @@ def feature_values(card: Card, findings: Mapping[str, Any]) -> NDArray[np.float6
 
 
 def assess(card: Card, cases: Sequence[NDArray[np.float64]]) -> dict[str, Any]:
-    """`cases` has the `feature_values` of one study for each patient."""
+    """Report which features have shifted from the training data, with an alert if many have.
+
+    `cases` has the `feature_values` of one study for each patient.
+    """
     cases = [values for values in cases if np.isfinite(values).any()]
     report = {"cases": len(cases), "fewest": MIN_CASES, "compared": 0, "shifted": 0}
     if not cases:

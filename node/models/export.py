@@ -29,7 +29,7 @@ Cases = Sequence[tuple[StudyRow, str]]
 
 
 def export_cases(ledger: Ledger, actor: str, pipeline: str) -> Iterator[bytes]:
-    """It streams, so only one study at a time lies on the disk."""
+    """Stream the ZIP, so that only one study at a time lies on the disk."""
     with ledger.write() as tx:
         known = select(StudyRow, OutcomeRow.label).join(OutcomeRow).filter_by(pipeline=pipeline)
         rows = tx.execute(known.where(OutcomeRow.label != OTHER).order_by(StudyRow.id))

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from sklearn.metrics import confusion_matrix
+
 from node.wording import subjects
 from pipelines.learning import metrics
 from pipelines.learning.card import Card, Performance
@@ -20,7 +22,7 @@ MIN_IN_CLASS = 5
 
 @dataclass(frozen=True)
 class ScoredCase:
-    """Every word is a `normal_word`."""
+    """A case's outcome beside the model's call and scores, each word a `normal_word`."""
 
     truth: str
     called: str
@@ -36,7 +38,10 @@ class ScoredCase:
 
 
 def assess(card: Card, names: Sequence[str], cases: Sequence[ScoredCase]) -> dict[str, Any]:
-    """`names` are the classes, and every case's truth is one of them."""
+    """Report a model's figures on these cases, with an alert if one falls short of its card.
+
+    `names` are the classes, and every case's truth is one of them.
+    """
     classes = {normal_word(name): name for name in names}
     called = [case for case in cases if case.called in classes]
     figures = []
@@ -47,7 +52,7 @@ def assess(card: Card, names: Sequence[str], cases: Sequence[ScoredCase]) -> dic
             area = metrics.auc(truth, [case.scores[word] for case in scored])
             figures.append(_figure(f"AUC for {name}", area, len(scored), _on_card(card, "AUC")))
     truths, calls = [case.truth for case in called], [case.called for case in called]
-    matrix = metrics.confusion_matrix(truths, calls, list(classes)) if called else None
+    matrix = confusion_matrix(truths, calls, labels=list(classes)) if called else None
     if matrix is not None:
         right = metrics.proportion(matrix.trace(), len(called))
         figures.append(_figure("Accuracy", right, len(called), _on_card(card, "accuracy")))

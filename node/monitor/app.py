@@ -26,6 +26,7 @@ _STATUSES = {InputError: 400, NotFoundError: 404, NeverWorksError: 502, TryAgain
 
 
 def create_app(shared: Shared, uploads: Uploads) -> FastAPI:
+    """Build the web application."""
     app = FastAPI(
         title="coread",
         version=VERSION,

@@ -35,11 +35,13 @@ _HEADERS = {
 
 
 def cookie_name(ledger: Ledger) -> str:
-    """Browsers share cookies between the ports of one host."""
+    """Name the login's cookie by the port, as browsers share cookies between a host's ports."""
     return f"coread_{ledger.settings.monitor.port}"
 
 
 class AuthMiddleware:
+    """Finds out who is asking, refuses what they may not do, and adds the security headers."""
+
     def __init__(self, app: ASGIApp, ledger: Ledger) -> None:
         self._app, self._ledger, self._settings = app, ledger, ledger.settings.monitor
         proxies = [str(network) for network in self._settings.proxies]

@@ -16,6 +16,8 @@ _TIME_STEPS_S = (0.5, 1, 2, 5, 10, 20, 30, 120, 300, 600, 1200, 7200, 21_600, 17
 
 @dataclass(frozen=True)
 class ChartShape:
+    """A bar or a dot, in the chart's pixels."""
+
     kind: str
     x: float
     y: float
@@ -24,6 +26,8 @@ class ChartShape:
 
 @dataclass
 class Chart:
+    """All that a template needs to draw one chart."""
+
     slot_width: float
     levels: list[tuple[float, str]]
     ticks: list[tuple[float, str]]
@@ -38,6 +42,7 @@ class Chart:
 
 
 def throughput_chart(activity: Activity) -> Chart:
+    """Lay out stacked bars of the jobs that ended in each period."""
     highest = max(sum(period.ended.values()) for period in activity.periods)
     steps = (digit * 10**power for power in count() for digit in (1, 2, 3, 5))
     step = next(step for step in steps if 4 * step >= highest)
@@ -55,6 +60,7 @@ def throughput_chart(activity: Activity) -> Chart:
 
 
 def turnaround_chart(activity: Activity) -> Chart:
+    """Lay out lines of each period's median and 95th percentile turnaround."""
     highest = max(period.slowest_5_percent_s or 0 for period in activity.periods)
     step = next((step for step in _TIME_STEPS_S if 4 * step >= highest), highest / 4)
     chart = _frame(activity, step, duration)

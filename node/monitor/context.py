@@ -27,6 +27,8 @@ _Row = TypeVar("_Row", bound=Base)
 
 @dataclass(frozen=True)
 class Shared:
+    """What all requests share, for the life of the process."""
+
     ledger: Ledger
     audit: AuditLogger
     throttle: Throttle
@@ -35,6 +37,8 @@ class Shared:
 
 @dataclass(frozen=True)
 class RequestContext(Shared):
+    """One request, who made it, and its way to the ledger."""
+
     request: Request
 
     @property

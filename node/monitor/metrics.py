@@ -10,6 +10,7 @@ from node.ledger.database import Ledger
 
 
 def exposition(ledger: Ledger) -> bytes:
+    """Give the body of `/metrics`."""
     with ledger.read() as tx:
         overview, day = read_overview(tx, ledger.settings), read_activity(tx).whole
     status, registry = overview.status, CollectorRegistry()

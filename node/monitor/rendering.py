@@ -23,6 +23,7 @@ LEDGER_DOWN = "The ledger cannot be reached. `coread doctor` may say why."
 
 @cache
 def templates() -> Environment:
+    """Give the Jinja environment, with `node.wording` as its filters."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -39,6 +40,8 @@ def templates() -> Environment:
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    """Fill a template, adding the values that every page has."""
+
     def here(**changes: object) -> str:
         """This page's address, with other parameters."""
         query = {**request.query_params, "before": None, **changes}
@@ -53,10 +56,12 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
 
 
 def is_page(request: Request) -> bool:
+    """Tell whether a request is for a page rather than for data."""
     return not request.scope["path"].startswith(("/api", "/metrics", "/healthz", STOW_ROOT))
 
 
 def refusal(request: Request, status: int, reason: str) -> Response:
+    """Answer with an error's reason, as a page or as JSON."""
     if is_page(request):
         return render(request, "refusal", status, status=status, reason=reason)
     return JSONResponse({"detail": reason}, status)

@@ -43,6 +43,7 @@ class _Server(uvicorn.Server):
 def run(
     settings: Settings, ledger: Ledger, stop: threading.Event, ready: Callable[[], None]
 ) -> None:
+    """Serve HTTP until `stop` is set."""
     monitor = settings.monitor
     tls = monitor.tls.context() if monitor.tls else None
     shared = Shared(ledger, AuditLogger(ledger), Throttle(ledger.clock), ModelMonitor(ledger))

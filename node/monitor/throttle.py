@@ -11,6 +11,8 @@ PER_USER_AT_ADDRESS, PER_ADDRESS, PER_USER, IN_ALL = 5, 20, 50, 500
 
 
 class Throttle:
+    """Counts recent attempts to log in, by user and by address."""
+
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock, self._lock = clock, threading.Lock()
         self._attempts: deque[tuple[float, str, str]] = deque()

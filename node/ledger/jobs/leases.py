@@ -22,6 +22,7 @@ _OUTAGE_PAUSE_S, _OUTAGE_PATIENCE_S = 15, 24 * 3600
 
 
 def lock_job(tx: Transaction, job_id: int) -> tuple[StudyRow, JobRow] | None:
+    """Lock a job's study, and read both afresh."""
     study_id = tx.scalar(select(JobRow.study_id).filter_by(id=job_id))
     study = None if study_id is None else tx.lock_study(study_id)
     job = tx.get(JobRow, job_id, populate_existing=True)
@@ -53,6 +54,7 @@ def is_spent(settings: Settings, job: JobRow) -> bool:
 
 
 def renew(ledger: Ledger, claimed: JobRow) -> None:
+    """Extend the lease of a job that is still running."""
     with ledger.write() as tx:
         held = update(JobRow).filter_by(id=claimed.id, lease=claimed.lease)
         tx.execute(held.values(due_at=tx.now + ledger.settings.work.lease_s))
@@ -66,8 +68,11 @@ def finish(
     results: Sequence[ResultRow],
     basis: Basis | None = None,
 ) -> bool:
-    """Commit the results with their deliveries, if the job is still this worker's and current,
-    and the last answer gives way to them. Only word of a failure has no `basis`."""
+    """Commit a job's results with their deliveries, and say whether they were taken.
+
+    They are if the job is still this worker's and current, and the last answer gives way to them.
+    Only word of a failure has no `basis`.
+    """
     with ledger.write() as tx:
         locked = _still_held(tx, claimed)
         if locked is None:
@@ -145,6 +150,7 @@ def hold_back(ledger: Ledger, claimed: JobRow, reason: str) -> None:
 
 
 def reclaim_expired(ledger: Ledger) -> None:
+    """End the attempts whose leases have run out."""
     with ledger.read() as tx:
         running = select(JobRow).filter_by(state=JobState.RUNNING)
         expired = tx.scalars(running.where(JobRow.due_at < tx.now)).all()

@@ -43,13 +43,14 @@ class Plan:
 
 
 def current_job(tx: Transaction, study_id: int, pipeline: str) -> JobRow | None:
+    """Find the one current job of a study and pipeline."""
     return tx.scalar(
         select(JobRow).filter_by(study_id=study_id, pipeline=pipeline, is_current=True)
     )
 
 
 def move(tx: Transaction, job: JobRow, state: JobState, reason: str = "") -> None:
-    """The one way in which a job changes state, so that each change is on its timeline."""
+    """Change a job's state. This is the only way, so that each change is on its timeline."""
     if job.id is None or (job.state, job.reason) != (state, reason):
         job.state, job.reason = state, reason
         tx.flush()
@@ -118,6 +119,7 @@ def let_stand(
 def end_unfinished(
     tx: Transaction, study: StudyRow, state: JobState, reason: str, *, kept: Collection[str] = ()
 ) -> None:
+    """End a study's unfinished jobs with no result, except those of the `kept` pipelines."""
     unfinished = select(JobRow).where(JobRow.study_id == study.id, JobRow.state.in_(UNFINISHED))
     for job in tx.scalars(unfinished).all():
         if job.pipeline not in kept:

@@ -1,0 +1,1 @@
+"""The Alembic revisions that bring a stored ledger up to this release. Never edit one."""

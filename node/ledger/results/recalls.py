@@ -86,7 +86,7 @@ def withdraw_flawed(ledger: Ledger) -> None:
 
 
 def warm_drawing() -> None:
-    """Call before the ledger is locked to withdraw: the first notice is slow to draw."""
+    """Prepare to draw a notice. The first is slow, so call this before locking the ledger."""
     from node.results.encode import warm
 
     warm()

@@ -47,6 +47,8 @@ class Basis:
 
 
 class Verdict(Enum):
+    """Whether the last answer gives way to a new one, or else why it stands."""
+
     GIVES_WAY = auto()
     NOTHING_NEW = auto()
     INPUT_LOST = auto()
@@ -71,7 +73,7 @@ def is_good(job: JobRow | None) -> bool:
 
 
 def record_grounds(tx: Transaction, job: JobRow, basis: Basis) -> None:
-    """Findings rest on what was read, and a refusal on all that was there."""
+    """Record what an answer rests on: what was read or, for a refusal, all that was there."""
     for source in filter(None, (basis.own, None if basis.refuses else basis.prior)):
         digests = dict(source.at_hand if basis.refuses else source.read)
         tx.merge(
@@ -121,7 +123,7 @@ def judge(tx: Transaction, standing: JobRow | None, basis: Basis) -> Verdict:
 def inputs_rejected(
     tx: Transaction, study: StudyRow, sop_uids: Collection[str], *, unsafe: bool = False
 ) -> None:
-    """These objects of a locked study have stopped counting, so what rests on them must go."""
+    """Flag the results that rest on objects of a locked study that have stopped counting."""
     gone = set(sop_uids)
     # An outline that was saved under its own Study UID is among the grounds of its images' study.
     for scan_id in scans_beside(tx, study):
@@ -138,7 +140,7 @@ def inputs_rejected(
 
 
 def patient_corrected(tx: Transaction, study: StudyRow) -> None:
-    """A locked study is another patient's, so its results and comparisons with it must go."""
+    """Flag the results of, and comparisons with, a locked study that is another patient's."""
     own = select(JobRow).filter_by(study_id=study.id).where(JobRow.release.is_not(None))
     for job in tx.scalars(own).all():
         _flag(tx, study, job, Flaw.WRONG_PATIENT)

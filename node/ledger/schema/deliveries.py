@@ -10,6 +10,8 @@ from node.ledger.schema.base import NEVER_REUSE_IDS, Base, Id
 
 
 class DeliveryState(StrEnum):
+    """How far a delivery has got."""
+
     PENDING = "pending"
     DELIVERED = "delivered"
     FAILED = "failed"

@@ -12,6 +12,8 @@ from pipelines.contract import Need
 
 
 class JobState(StrEnum):
+    """Where a job is."""
+
     WAITING = "waiting"
     QUEUED = "queued"
     RUNNING = "running"
@@ -45,6 +47,8 @@ class Flaw(StrEnum):
 
 
 class JobRow(Base):
+    """One analysis of one study by one pipeline."""
+
     __tablename__ = "jobs"
     __table_args__ = (
         Index(

@@ -10,6 +10,8 @@ from node.ledger.schema.base import NEVER_REUSE_IDS, Base, Id, JobId, StudyId
 
 
 class Access(StrEnum):
+    """What a user or token may do."""
+
     ADMIN = "admin"
     VIEWER = "viewer"
     """Read-only."""
@@ -20,6 +22,8 @@ class Access(StrEnum):
 
 
 class UserRow(Base):
+    """A person who may log in."""
+
     __tablename__ = "users"
 
     name: Mapped[str] = mapped_column(primary_key=True)
@@ -29,6 +33,8 @@ class UserRow(Base):
 
 
 class LoginRow(Base):
+    """One browser's login."""
+
     __tablename__ = "logins"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
@@ -39,6 +45,8 @@ class LoginRow(Base):
 
 
 class TokenRow(Base):
+    """An API token, known only by its digest."""
+
     __tablename__ = "tokens"
 
     name: Mapped[str] = mapped_column(primary_key=True)

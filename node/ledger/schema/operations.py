@@ -37,11 +37,15 @@ class EventRow(Base):
 
 
 class Pausable(StrEnum):
+    """The kinds of thing that an admin can pause."""
+
     PIPELINE = "pipeline"
     DESTINATION = "destination"
 
 
 class PauseRow(Base):
+    """A pipeline or destination that is paused."""
+
     __tablename__ = "pauses"
 
     kind: Mapped[Pausable] = mapped_column(primary_key=True)

@@ -10,6 +10,8 @@ from node.ledger.schema.base import NEVER_REUSE_IDS, Base, Id, StudyId
 
 
 class StudyRow(Base):
+    """A study that has arrived, with its patient and its state in routing."""
+
     __tablename__ = "studies"
     __table_args__ = NEVER_REUSE_IDS
 
@@ -75,6 +77,8 @@ class SetAside(StrEnum):
 
 
 class InstanceRow(Base):
+    """One object of a study, and its file in the spool."""
+
     __tablename__ = "instances"
     __table_args__ = (
         Index(

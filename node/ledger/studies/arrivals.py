@@ -28,6 +28,8 @@ _SAME_PUSH_S = 60
 
 @dataclass(frozen=True, kw_only=True)
 class Recorded:
+    """What recording a batch of objects did to their study."""
+
     pushed: bool
     """False if we had fetched all of them."""
     unheld_at: float | None

@@ -34,7 +34,7 @@ def retire(tx: Transaction, study: StudyRow, rows: Collection[InstanceRow]) -> N
 
 
 def keep_spare(tx: Transaction, study: StudyRow, files: Collection[StoredFile]) -> None:
-    """They count in the study's size until `delete_spare_files` has removed them."""
+    """Note replaced files as spare. They count in the study's size until they are deleted."""
     columns = ("sop_uid", "digest", "path", "size_bytes")
     rows = [{name: getattr(file, name) for name in columns} for file in files]
     if rows:
@@ -42,12 +42,13 @@ def keep_spare(tx: Transaction, study: StudyRow, files: Collection[StoredFile]) 
 
 
 def spare_bytes(tx: Transaction, study_id: int) -> int:
+    """Sum the sizes of a study's spare files."""
     total = select(func.sum(CopyRow.size_bytes)).filter_by(study_id=study_id)
     return int(tx.scalar(total.where(CopyRow.path.is_not(None))) or 0)
 
 
 def copies_of(tx: Transaction, study_id: int) -> Sequence[CopyRow]:
-    """Oldest first."""
+    """List a study's copies, oldest first."""
     return tx.scalars(select(CopyRow).filter_by(study_id=study_id).order_by(CopyRow.id)).all()
 
 
@@ -71,7 +72,7 @@ def restore_originals(tx: Transaction, spool: Spool, study: StudyRow) -> None:
 
 
 def delete_spare_files(tx: Transaction, spool: Spool, study: StudyRow) -> None:
-    """Of a locked study, unless a running job may be reading them or more await comparing."""
+    """Delete a locked study's spare files, unless a job may read them or they await comparing."""
     copies = copies_of(tx, study.id)
     held = tx.scalars(select(InstanceRow).filter_by(study_id=study.id)).all()
     compared = {copy.digest for copy in copies if copy.known_as}
@@ -92,7 +93,7 @@ def delete_spare_files(tx: Transaction, spool: Spool, study: StudyRow) -> None:
 
 
 def forget_spare_files(tx: Transaction, study: StudyRow) -> None:
-    """For a caller that removes all of a locked study's files."""
+    """Forget a locked study's spare files, for a caller that removes all of its files."""
     tx.execute(delete(CopyRow).filter_by(study_id=study.id, known_as=None))
     for copy in copies_of(tx, study.id):
         copy.path = None

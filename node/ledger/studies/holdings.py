@@ -33,13 +33,13 @@ _GRAVITY = (Rejection.RETENTION_EXPIRED, Rejection.QUALITY, *_UNSAFE)
 
 
 def held_objects(tx: Transaction, study_id: int) -> Sequence[InstanceRow]:
-    """Those that are set aside too."""
+    """List a study's objects, including those that are set aside."""
     rows = select(InstanceRow).filter_by(study_id=study_id)
     return tx.scalars(rows.execution_options(populate_existing=True)).all()
 
 
 def rejections(tx: Transaction, study_id: int) -> dict[str, RejectionRow]:
-    """By the SOP Instance UID that each names."""
+    """Give a study's rejections, by the SOP Instance UID that each names."""
     rows = tx.scalars(select(RejectionRow).filter_by(study_id=study_id))
     return {row.sop_uid: row for row in rows}
 
@@ -57,7 +57,7 @@ def vouched_for(tx: Transaction, study: StudyRow) -> set[str]:
 
 
 def patient_of(study: StudyRow) -> Patient:
-    """As the ledger has it."""
+    """Give a study's patient as the ledger has them."""
     return Patient(study.patient_id, study.issuer, study.patient_name, study.birth_date, study.sex)
 
 
@@ -105,7 +105,7 @@ def marks_in_pacs(tx: Transaction, study_id: int) -> dict[str, str]:
 
 
 def remember_in_pacs(tx: Transaction, study: StudyRow, marks: Mapping[str, str]) -> None:
-    """`marks` gives the series of each."""
+    """Record that the PACS has these marks; `marks` gives the series of each."""
     for sop_uid, series_uid in marks.items():
         tx.merge(PacsMarkRow(study_id=study.id, sop_uid=sop_uid, series_uid=series_uid))
 
@@ -139,7 +139,10 @@ def match_pacs(
 
 
 def set_strays_aside(tx: Transaction, study: StudyRow, strays: Mapping[str, str]) -> None:
-    """`strays` gives the Patient ID of each object of another patient. Any other counts again."""
+    """Set aside the objects of other patients.
+
+    `strays` gives the Patient ID of each object of another patient. Any other counts again.
+    """
     new, restored = [], False
     for row in held_objects(tx, study.id):
         if row.sop_uid in strays and row.set_aside is None:
@@ -158,7 +161,7 @@ def set_strays_aside(tx: Transaction, study: StudyRow, strays: Mapping[str, str]
 
 
 def dismiss_strays(tx: Transaction, actor: str, study_id: int) -> None:
-    """Close the task. The objects stay set aside, so that they are not fetched again."""
+    """Close the task about strays. They stay set aside, so that they are not fetched again."""
     strays = select(InstanceRow).filter_by(study_id=study_id, set_aside=SetAside.STRAY)
     if not (tx.lock_study(study_id) and (rows := tx.scalars(strays).all())):
         raise InputError(f"Study {study_id} has no task about another patient's objects.")
@@ -185,14 +188,17 @@ def assign_patient(
 
 
 def name_patient(study: StudyRow, patient: Patient) -> None:
-    """Only write the columns, as for a study's first object."""
+    """Write a study's patient columns and nothing else, as for its first object."""
     study.patient_id, study.patient_name = storable(patient.id), storable(patient.name)
     study.issuer = storable(patient.issuer) or study.issuer
     study.birth_date, study.sex = patient.birth_date, storable(patient.sex)
 
 
 def describe(study: StudyRow, visit: StudyIdentity, *, anew: bool) -> None:
-    """Without `anew`, only what is empty: a viewer's mark may come first, and leave these out."""
+    """Write a study's accession number, description and time.
+
+    Without `anew`, only what is empty: a viewer's mark may come first, and leave these out.
+    """
     for column, value in (
         ("accession_number", storable(visit.accession_number)),
         ("description", storable(visit.description)),
@@ -209,7 +215,7 @@ def recount(tx: Transaction, study: StudyRow) -> None:
 
 
 def storable(text: str) -> str:
-    """PostgreSQL refuses NUL, and long values in an index."""
+    """Cut text to what PostgreSQL takes: no NUL, and short enough for an index."""
     return text[:256].replace("\0", "")
 
 

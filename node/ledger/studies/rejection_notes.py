@@ -21,14 +21,14 @@ _EVIDENCE = ("CurrentRequestedProcedureEvidenceSequence", "ReferencedSeriesSeque
 
 @dataclass(frozen=True)
 class RejectionNote:
-    """Why, and which objects."""
+    """The objects that a PACS has rejected, and its reason."""
 
     reason: Rejection
     sop_uids: frozenset[str]
 
 
 def read_rejection_note(arrival: IncomingInstance) -> RejectionNote | None:
-    """None for any other object, such as a selection of key images."""
+    """Read a rejection note; None for any other object, such as a selection of key images."""
     if arrival.modality != "KO":
         return None
     from pipelines.regions.annotation import items, reading, text

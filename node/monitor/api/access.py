@@ -1,3 +1,5 @@
+"""The API for passwords, users, tokens and the audit trail."""
+
 import io
 from collections.abc import Iterator
 from typing import Annotated
@@ -23,21 +25,27 @@ Password = Annotated[str, Field(max_length=accounts.LONGEST_PASSWORD)]
 
 
 class Account(Fields):
+    """A user or token, by name."""
+
     name: Name
 
 
 class NewAccount(Account):
+    """A user or token to add."""
+
     access: Access = Access.VIEWER
 
 
 class NewPassword(Fields):
+    """A change of your own password."""
+
     current: Password
     new: Password
     repeated: Password
 
 
 def checked_password(ctx: RequestContext, name: str, password: str) -> UserRow | None:
-    """Every check of a password counts towards the limit on guesses."""
+    """Verify a password, counting the attempt towards the limit on guesses."""
     name = accounts.plain_name(name)[:64]
     if wait_s := ctx.throttle.wait_s(name, ctx.address):
         reason = f"Too many attempts. Try again in {duration(wait_s)}."

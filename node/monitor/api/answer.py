@@ -1,6 +1,5 @@
 """What a command answers, and the header of a download."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -13,6 +12,8 @@ from pipelines.wording import counted
 
 @dataclass(frozen=True)
 class Answer:
+    """What a command did, in words for a person."""
+
     message: str
     problems: list[str] = field(default_factory=list)
     """What was left undone, and why."""
@@ -32,7 +33,10 @@ class Answer:
 
 
 def attachment(name: str) -> dict[str, str]:
-    """`name` is our own, never a user's or a sender's."""
+    """Give the header that makes an answer a download.
+
+    `name` is our own, never a user's or a sender's.
+    """
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
@@ -40,5 +44,5 @@ class DocumentedRoute(APIRoute):
     """A route whose summary in the API's reference is its docstring's first sentence."""
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        summary = inspect.cleandoc(endpoint.__doc__ or "").partition("\n")[0].removesuffix(".")
-        super().__init__(path, endpoint, **options | {"summary": summary})
+        options["summary"] = (endpoint.__doc__ or "").partition("\n")[0].removesuffix(".")
+        super().__init__(path, endpoint, **options)

@@ -1,3 +1,5 @@
+"""The API for jobs, their results and withdrawals."""
+
 from functools import partial
 from typing import Annotated
 
@@ -27,6 +29,8 @@ router = APIRouter(tags=["Jobs and results"], route_class=DocumentedRoute)
 
 
 class Jobs(Fields):
+    """The jobs to act on."""
+
     ids: list[RowId] = Field([], max_length=MAX_AT_ONCE)
     matching: JobFilter | None = Field(
         None, description="In place of ids: all that a search finds."
@@ -34,11 +38,15 @@ class Jobs(Fields):
 
 
 class Withdraw(Fields):
+    """Why a result is withdrawn."""
+
     reason: Name = Field(description="Readers see it on the notice.")
     unsafe: bool = Field(False, description="For patient safety, as for a wrong patient.")
 
 
 class ChoosePrior(Fields):
+    """The study to compare with."""
+
     study_uid: Words | None = Field(None, description="Without it, the latest comparable study.")
 
 

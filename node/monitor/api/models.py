@@ -21,10 +21,14 @@ _CSV_BODY = {"requestBody": {"content": {"text/csv": {"schema": {"type": "string
 
 
 class Activate(Fields):
+    """The model to use, by id or name."""
+
     model: Name
 
 
 class OutcomeRequest(Fields):
+    """What one study turned out to be."""
+
     study: RowId
     label: Words = Field("", max_length=80, description="Empty removes the outcome.")
 

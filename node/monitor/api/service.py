@@ -1,3 +1,5 @@
+"""The API for the service's state, pauses, checks and quarantine."""
+
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -25,16 +27,22 @@ router = APIRouter(tags=["Service"], route_class=DocumentedRoute)
 
 
 class Pause(Fields):
+    """What to pause or resume."""
+
     kind: Pausable
     name: Name
     paused: bool
 
 
 class Named(Fields):
+    """A destination, by name."""
+
     name: Name
 
 
 class Files(Fields):
+    """The quarantined files to delete."""
+
     ids: list[RowId] = Field(min_length=1, max_length=500)
 
 

@@ -1,3 +1,5 @@
+"""The API for studies: searching, asking, marking and erasing."""
+
 from collections.abc import Callable
 from typing import Annotated
 
@@ -27,30 +29,40 @@ Value = Annotated[float, Field(ge=-1e9, le=1e9)]
 
 
 class Studies(Fields):
+    """The studies to act on."""
+
     ids: list[RowId] = Field(min_length=1, max_length=erasing.MAX_STUDIES)
 
 
 class Ask(Studies):
+    """A pipeline, and the studies to run it on."""
+
     pipeline: Name
 
 
 class Erase(Studies):
+    """The studies to erase, and the confirmation."""
+
     confirm: Name = Field(description=f"The Patient ID, or `{NO_ID}` if there is none.")
 
 
 class SliceRequest(Fields):
+    """One slice of a stack, at one revision of its study."""
+
     revision: Count
     stack: Count
     index: Count
 
 
 class Picture(SliceRequest):
+    """A slice, and the values to draw black and white."""
+
     black: Value | None = None
     white: Value | None = None
 
 
 class Caliper(SliceRequest):
-    """The ends are shares of the slice's picture, from its top left."""
+    """A line on a slice. Its ends are shares of the picture, from its top left."""
 
     x1: Share
     y1: Share

@@ -1,3 +1,5 @@
+"""The pages for logging in, accounts and the audit trail."""
+
 import re
 from typing import Annotated
 
@@ -19,11 +21,13 @@ Typed = Annotated[str, Form(max_length=2000)]
 
 @router.get("/login")
 def login_form(ctx: Context, next: str = "/") -> Response:
+    """Show the login form."""
     return _login_page(ctx, 200, next)
 
 
 @router.post("/login")
 def log_in(ctx: Context, name: Typed = "", password: Typed = "", next: Typed = "/") -> Response:
+    """Check a name and password, set the cookie, and go on to the page that was wanted."""
     try:
         user = checked_password(ctx, name, password)
     except HTTPException as limit:
@@ -41,17 +45,20 @@ def log_in(ctx: Context, name: Typed = "", password: Typed = "", next: Typed = "
 
 @router.get("/account")
 def account(ctx: Context) -> Response:
+    """Show the form that changes your password."""
     return ctx.page("account", shortest=accounts.SHORTEST_PASSWORD)
 
 
 @router.get("/access")
 def access(ctx: AdminContext) -> Response:
+    """List the users and tokens."""
     users, tokens = ctx.read(accounts.list_accounts)
     return ctx.page("access", users=users, tokens=tokens)
 
 
 @router.get("/audit")
 def audit(ctx: AdminContext, wanted: Annotated[AuditFilter, Query()]) -> Response:
+    """Show the audit trail."""
     return ctx.page("audit", lines=read_audit(ctx, wanted), wanted=wanted)
 
 

@@ -1,3 +1,5 @@
+"""The pages about models."""
+
 from fastapi import APIRouter, Response
 
 from node.logs import describe
@@ -12,6 +14,7 @@ router = APIRouter()
 
 @router.get("/models")
 def models(ctx: Context) -> Response:
+    """List each pipeline's active model."""
     statuses, faults = [], {}
     for name in pipeline_names():
         try:
@@ -23,6 +26,7 @@ def models(ctx: Context) -> Response:
 
 @router.get("/models/{pipeline}")
 def model(ctx: Context, pipeline: PipelineName) -> Response:
+    """Show a pipeline's models, real performance and drift."""
     model_status = read_model_status(ctx.ledger, pipeline)
     ctx.model_monitor.wake()
     return ctx.page("model", model_status=model_status, classes=classes(ctx.settings, pipeline))

@@ -1,3 +1,5 @@
+"""The pages about the service as a whole."""
+
 from fastapi import APIRouter, Response
 
 from node.admin.activity import Span, read_activity
@@ -14,6 +16,7 @@ router = APIRouter()
 
 @router.get("/")
 def overview(ctx: Context, span: Span = Span.DAY) -> Response:
+    """Show the alerts, the service's state and its charts."""
     settings, activity = ctx.settings, ctx.read(read_activity, span)
     now = ctx.read(read_overview, settings)
     return ctx.page(
@@ -30,12 +33,14 @@ def overview(ctx: Context, span: Span = Span.DAY) -> Response:
 
 @router.get("/intake")
 def intake(ctx: Context) -> Response:
+    """List the quarantined files and the refusals."""
     file_count, files, refusals = ctx.read(read_turned_away)
     return ctx.page("intake", files=files, refusals=refusals, file_count=file_count)
 
 
 @router.get("/setup")
 def setup(ctx: Context) -> Response:
+    """Show the addresses, the processes and the configuration."""
     return ctx.page(
         "setup",
         settings=ctx.settings,
@@ -47,11 +52,13 @@ def setup(ctx: Context) -> Response:
 
 @router.get("/setup/checks")
 def checks(ctx: AdminContext) -> Response:
+    """Run and show the checks of `coread doctor`."""
     return ctx.page("checks", checks=run_checks(ctx.settings))
 
 
 @router.get("/reference")
 def reference(ctx: Context) -> Response:
+    """List the API's operations."""
     schema = ctx.request.app.openapi()
     operations = [
         operation | {"method": method.upper(), "path": path, "group": operation["tags"][0]}

@@ -1,3 +1,5 @@
+"""The pages about studies, jobs and results."""
+
 from contextlib import suppress
 from typing import Annotated
 
@@ -29,23 +31,27 @@ router = APIRouter()
 
 @router.get("/studies")
 def studies(ctx: Context, wanted: Annotated[StudyFilter, Query()]) -> Response:
+    """List the studies that a search finds."""
     found = search_studies(ctx, wanted)
     return ctx.page("studies", found=found, wanted=wanted, pipelines=pipeline_names())
 
 
 @router.get("/jobs")
 def jobs(ctx: Context, wanted: Annotated[JobFilter, Query()]) -> Response:
+    """List the jobs that a search finds."""
     found = search_jobs(ctx, wanted)
     return ctx.page("jobs", found=found, wanted=wanted, pipelines=pipeline_names())
 
 
 @router.get("/jobs/{job_id}")
 def job(ctx: Context, job_id: PathId) -> Response:
+    """Redirect to a job's place on its study's page."""
     return RedirectResponse(f"/studies/{ctx.find(JobRow, job_id).study_id}#job-{job_id}", 303)
 
 
 @router.get("/studies/{study_id}")
 def study(ctx: Context, study_id: PathId) -> Response:
+    """Show a study with its jobs, results and timeline."""
     detail, titles, outcomes = study_detail(ctx, study_id), {}, {}
     for name in {one.job.pipeline for one in detail.jobs}:
         with suppress(ImportError, InputError, OSError):  # jobs outlive their pipeline
@@ -57,6 +63,7 @@ def study(ctx: Context, study_id: PathId) -> Response:
 
 @router.get("/studies/{study_id}/rules")
 def rules(ctx: Context, study_id: PathId) -> Response:
+    """Show what the rules and each pipeline make of a study."""
     stored = stored_study(ctx.ledger, study_id)
     ctx.audit.saw(ctx.actor, study_id)
     results = try_rules(ctx.ledger, stored)
@@ -67,6 +74,7 @@ def rules(ctx: Context, study_id: PathId) -> Response:
 def mark(
     ctx: AdminContext, study_id: PathId, stack: Annotated[int | None, Query(ge=0)] = None
 ) -> Response:
+    """Show a stack to draw a mark on."""
     study, (waiting, chosen) = ctx.find(StudyRow, study_id), ctx.read(job_to_mark_for, study_id)
     if not (stacks := stacks_of(ctx.ledger, study_id, study.revision)):
         raise InputError("This study has no CT or MR series to draw on.")
@@ -87,6 +95,7 @@ def mark(
 
 @router.get("/studies/{study_id}/erase")
 def erase(ctx: AdminContext, study_id: PathId) -> Response:
+    """Show the studies that may be a patient's, to erase them."""
     found = ctx.read(studies_with_same_id, study_id)
     ctx.audit.saw_listed(ctx.actor, (one.study.id for one in found))
     return ctx.page("erase", found=found, study=found[0].study, no_id=NO_ID)
@@ -94,6 +103,7 @@ def erase(ctx: AdminContext, study_id: PathId) -> Response:
 
 @router.get("/jobs/{job_id}/prior")
 def prior(ctx: AdminContext, job_id: PathId) -> Response:
+    """List the earlier studies that a job could compare with."""
     job = ctx.find(JobRow, job_id)
     stored, pacs_error = stored_study(ctx.ledger, job.study_id), ""
     try:
@@ -113,8 +123,11 @@ def prior(ctx: AdminContext, job_id: PathId) -> Response:
 
 @router.get("/review")
 def review(ctx: Context) -> Response:
+    """Show the results that await approval, and the removals that await confirmation."""
     held, withdrawals = ctx.read(held_results), ctx.read(open_withdrawals)
-    ctx.audit.saw_listed(ctx.actor, [row[1].id for row in (*held, *withdrawals)])
+    ctx.audit.saw_listed(
+        ctx.actor, [row[1].id for row in held] + [row[1].id for row in withdrawals]
+    )
     return ctx.page(
         "review",
         held=held,
