@@ -1,16 +1,11 @@
-"""Findings to saved DICOM files, beside highdicom with its default arguments."""
+"""Findings to saved DICOM files."""
 
-import subprocess
-import sys
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import highdicom as hd
 import numpy as np
-from pydicom import Dataset
-from pydicom.sr.codedict import codes as standard
 
 from benchmarks.harness import Row, peak_memory, seconds
 from node.results.context import ResultContext
@@ -38,13 +33,6 @@ def run() -> Iterator[Row]:
         yield _default_objects(study, stack, mask, folder)
         yield from (_report(study, stack, count, folder) for count in (40, 400))
         yield from (_segmentation(slices, folder) for slices in (50, 500))
-    yield Row(
-        what="Import the encoder in a new process",
-        interface="Python",
-        ours=seconds(lambda: _import("node.results.encode")),
-        peer_name="highdicom",
-        peer=seconds(lambda: _import("highdicom")),
-    )
 
 
 def _default_objects(study: Study, stack: Stack, mask: Mask, folder: Path) -> Row:
@@ -53,20 +41,11 @@ def _default_objects(study: Study, stack: Stack, mask: Mask, folder: Path) -> Ro
     overlays = (Overlay(mask, region.colour),)
     panels = tuple(SlicePanel(volume=volume, index=i, overlays=overlays) for i in indices)
     findings = Findings(summary="A mass.", regions=(region,), key_images=(KeyImage(panels=panels),))
-    sources = _headers(stack)
-
-    def peer() -> None:
-        _peer_segmentation(sources, mask.full(), folder)
-        _peer_report(sources, findings, folder)
-        _peer_picture(sources[0], volume, mask, indices, folder)
-
     ours, peak_mb = _ours(findings, study, DEFAULT_KINDS, folder)
     return Row(
         what="SEG, SR and key image of sarcoma-thigh",
         interface="Python",
         ours=ours,
-        peer_name="highdicom, Matplotlib",
-        peer=seconds(peer),
         target="≤ 0.3 s",
         peak_mb=peak_mb,
     )
@@ -77,14 +56,12 @@ def _report(study: Study, stack: Stack, count: int, folder: Path) -> Row:
     corners = random.integers(0, np.array(stack.grid.shape) - 9, (count, 3)).tolist()
     masks = (Mask.of(np.ones((2, 9, 9)), stack.grid, corner) for corner in corners)
     regions = tuple(_region(stack, mask, number) for number, mask in enumerate(masks, 1))
-    findings, sources = Findings(summary="Lesions.", regions=regions), _headers(stack)
+    findings = Findings(summary="Lesions.", regions=regions)
     ours, peak_mb = _ours(findings, study, {ResultKind.SR}, folder)
     return Row(
         what=f"SR of {count} lesions",
         interface="Python",
         ours=ours,
-        peer_name="highdicom",
-        peer=seconds(lambda: _peer_report(sources, findings, folder), repeats=1, warm=False),
         target="< 1 s",
         peak_mb=peak_mb,
     )
@@ -100,14 +77,10 @@ def _segmentation(slices: int, folder: Path) -> Row:
     mask = Mask.of(np.broadcast_to(disc, grid.shape), stack.grid)
     findings = Findings(summary="An organ.", regions=(_region(stack, mask),))
     ours, peak_mb = _ours(findings, study, {ResultKind.SEG}, folder)
-    sources, voxels = _headers(stack), mask.full()
     return Row(
         what=f"SEG of a phantom, {slices} slices of 512 × 512",
         interface="Python",
         ours=ours,
-        peer_name="highdicom",
-        peer=seconds(lambda: _peer_segmentation(sources, voxels, folder), warm=False),
-        target="≥ 2×",
         peak_mb=peak_mb,
     )
 
@@ -133,85 +106,3 @@ def _ours(findings: Findings, study: Study, kinds, folder: Path) -> tuple[float,
     with peak_memory() as peak:
         taken = seconds(work, repeats=5)
     return taken, peak.mb
-
-
-def _headers(stack: Stack) -> list[Dataset]:
-    """Read before the peer's clock starts, as our study is before ours."""
-    return [instance.header() for instance in stack.instances]
-
-
-def _identity() -> dict:
-    return {
-        "series_instance_uid": hd.UID(),
-        "series_number": 9001,
-        "sop_instance_uid": hd.UID(),
-        "instance_number": 1,
-        "manufacturer": "peer",
-    }
-
-
-def _peer_segmentation(sources: list[Dataset], voxels: np.ndarray, folder: Path) -> None:
-    segment = hd.seg.SegmentDescription(
-        1, "Lesion", standard.SCT.MorphologicallyAbnormalStructure, standard.SCT.Mass, "MANUAL"
-    )
-    hd.seg.Segmentation(
-        sources,
-        voxels,
-        "BINARY",
-        [segment],
-        manufacturer_model_name="peer",
-        software_versions="1",
-        device_serial_number="1",
-        **_identity(),
-    ).save_as(folder / "peer-seg.dcm")
-
-
-def _peer_report(sources: list[Dataset], findings: Findings, folder: Path) -> None:
-    """With less in it than ours: no outlines, notes or algorithm."""
-
-    def concept(code: codes.Code) -> hd.sr.CodedConcept:
-        return hd.sr.CodedConcept(code.value, code.scheme_designator, code.meaning)
-
-    groups = [
-        hd.sr.MeasurementsAndQualitativeEvaluations(
-            hd.sr.TrackingIdentifier(region.tracking_uid, region.label),
-            finding_type=concept(region.finding),
-            measurements=[
-                hd.sr.Measurement(concept(each.concept), each.value, concept(each.unit))
-                for each in region.measurements
-            ],
-        )
-        for region in findings.regions
-    ]
-    device = hd.sr.DeviceObserverIdentifyingAttributes(hd.UID())
-    observer = hd.sr.ObserverContext(standard.DCM.Device, device)
-    report = hd.sr.MeasurementReport(
-        hd.sr.ObservationContext(observer_device_context=observer),
-        standard.LN.MRIUnspecifiedBodyRegion,
-        groups,
-    )
-    hd.sr.Comprehensive3DSR(sources, report[0], **_identity()).save_as(folder / "peer-sr.dcm")
-
-
-def _peer_picture(
-    source: Dataset, volume: Volume, mask: Mask, indices: list[int], folder: Path
-) -> None:
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
-    figure, voxels = Figure((15.36, 9)), mask.full()
-    figure.suptitle("A mass.")
-    for axes, index in zip(figure.subplots(1, 3), indices, strict=True):
-        axes.imshow(volume.values[index], cmap="gray")
-        axes.contour(voxels[index], [0.5])
-        axes.axis("off")
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    rgb = np.asarray(canvas.buffer_rgba())[..., :3]
-    hd.sc.SCImage.from_ref_dataset(
-        source, rgb, "RGB", 8, "PATIENT", patient_orientation=("L", "P"), **_identity()
-    ).save_as(folder / "peer-sc.dcm")
-
-
-def _import(module: str) -> None:
-    subprocess.run([sys.executable, "-c", f"import {module}"], check=True)

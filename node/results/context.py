@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ResultReference:
+    """The kind and UIDs of one object of a result."""
+
     kind: ResultKind
     sop_class_uid: str
     series_uid: str
@@ -24,6 +26,8 @@ class ResultReference:
 
 @dataclass(frozen=True)
 class ResultContext:
+    """The study, pipeline, time and earlier result that findings are encoded with."""
+
     study: Study
     pipeline_name: str
     pipeline_title: str
@@ -42,6 +46,8 @@ class ResultContext:
 
 @dataclass(frozen=True)
 class ResultObject:
+    """One DICOM object of a result, with its kind."""
+
     kind: ResultKind
     dataset: Dataset
     """Ready for `save_as(path)`, in Explicit VR Little Endian."""

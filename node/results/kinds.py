@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class ResultKind(StrEnum):
+    """A kind of DICOM object that a result may hold."""
+
     SEG = "seg"
     SR = "sr"
     KEY_IMAGE = "key-image"

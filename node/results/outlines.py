@@ -16,6 +16,8 @@ from pipelines.imaging.study import Stack, Study
 
 @dataclass(frozen=True)
 class MaskedRegion:
+    """A region with its mask."""
+
     region: Region
     mask: Mask
 
@@ -34,12 +36,14 @@ class MaskedRegion:
 
 @dataclass(frozen=True)
 class OutlinedStack:
+    """A stack with the regions that are outlined on it."""
+
     stack: Stack
     outlines: list[MaskedRegion]
 
 
 def outlined_stacks(regions: tuple[Region, ...], study: Study) -> list[OutlinedStack]:
-    """Those of this study: a result must not draw on a prior's images."""
+    """Gather the regions by this study's stacks: a result must not draw on a prior's images."""
     own = set(study.instances)
     found: dict[object, OutlinedStack] = {}
     for region in regions:
@@ -54,7 +58,7 @@ def outlined_stacks(regions: tuple[Region, ...], study: Study) -> list[OutlinedS
 
 
 def plane_of(mask: Mask, index: int) -> NDArray[np.bool_] | None:
-    """The mask's bounding box on one slice of its grid; None if it has no voxel there."""
+    """Cut the mask's bounding box on one slice of its grid; None if it has no voxel there."""
     within = index - mask.corner[0]
     if 0 <= within < len(mask.voxels) and mask.voxels[within].any():
         return np.asarray(mask.voxels[within])
@@ -62,13 +66,13 @@ def plane_of(mask: Mask, index: int) -> NDArray[np.bool_] | None:
 
 
 def without_straight_runs(path: Floats) -> Floats:
-    """The same path through its corners alone."""
+    """Reduce a path to its corners."""
     turns = np.abs(np.diff(path, n=2, axis=0)).max(axis=1) > 1e-6
     return np.asarray(path[np.r_[True, turns, True]])
 
 
 def contours(mask: Mask, index: int) -> list[Floats]:
-    """Closed (column, row) paths round the mask and its holes on one slice.
+    """Trace closed (column, row) paths round the mask and its holes on one slice.
 
     The first pixel spans 0 to 1, as in DICOM's and Pillow's coordinates.
     """

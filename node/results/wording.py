@@ -29,7 +29,7 @@ _PRINTED_UNITS = {
 
 
 def series_description(title: str, description: str, edition: int = 1) -> str:
-    """Series lists show only the first few letters, so a warning goes before the title."""
+    """Name a series. Lists show only the first letters, so a warning goes before the title."""
     prefix = PREFIX if edition == 1 else f"{PREFIX} rev {edition}"
     if description in (REFUSAL, WITHDRAWN):
         return f"{prefix} {description}: {title}"
@@ -37,6 +37,7 @@ def series_description(title: str, description: str, edition: int = 1) -> str:
 
 
 def context_notes(context: ResultContext) -> Iterator[str]:
+    """Give the notes that a study is a phantom, or that a result replaces another."""
     if context.study.is_phantom:
         yield PHANTOM_NOTICE
     if context.replaces:
@@ -48,6 +49,7 @@ def context_notes(context: ResultContext) -> Iterator[str]:
 
 
 def region_notes(region: Region) -> tuple[str, ...]:
+    """Give a region's notes, led by a warning if its outline is semi-automatic."""
     said = any("semi-automatic" in note.lower() for note in region.notes)
     if region.origin is Origin.SEMIAUTOMATIC and region.mask is not None and not said:
         return (SEMIAUTOMATIC_NOTICE, *region.notes)
@@ -55,6 +57,7 @@ def region_notes(region: Region) -> tuple[str, ...]:
 
 
 def measurement_text(measurement: Measurement) -> str:
+    """Write a measurement, rounded, with its unit."""
     value, unit = measurement.value, measurement.unit
     if not math.isfinite(value):
         return "not measured"
@@ -74,6 +77,7 @@ def _number(value: float, most_decimals: int) -> str:
 
 
 def probability_text(probability: Probability) -> str:
+    """Write a probability in percent, with its interval."""
     text = _percent(probability.value)
     if probability.interval is None:
         return text

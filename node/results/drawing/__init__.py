@@ -1,1 +1,3 @@
-"""The key image, drawn with Pillow."""
+"""The key image, drawn with Pillow. Start with `pages`."""
+
+__all__ = ["pages", "slices"]

@@ -24,19 +24,23 @@ BODY = Style(23, SOFT)
 
 
 def strip(height: int) -> Image.Image:
+    """Make a blank strip as wide as the page."""
     return Image.new("RGB", (WIDTH, height))
 
 
 def rule(colour: Colour = RULE, thickness: int = 1) -> Image.Image:
+    """Draw a horizontal line as a strip."""
     return Image.new("RGB", (WIDTH, thickness), colour)
 
 
 def draw_lines(image: Image.Image, x: float, y: float, lines: Sequence[str], style: Style) -> None:
+    """Draw lines of text one below another."""
     for number, line in enumerate(lines):
         style.draw(image, x, y + number * style.line_height, line)
 
 
 def paragraph(text: str, style: Style) -> Image.Image:
+    """Draw text as a strip, wrapped to the page."""
     lines = style.wrap(text, WIDTH)
     image = strip(len(lines) * style.line_height)
     draw_lines(image, 0, 0, lines, style)
@@ -44,7 +48,7 @@ def paragraph(text: str, style: Style) -> Image.Image:
 
 
 def section(heading: str, texts: Sequence[str], style: Style = BODY) -> Image.Image:
-    """Paragraphs with a heading in the margin; several get bullets."""
+    """Draw paragraphs with a heading in the margin; several get bullets."""
     indent = 22 if len(texts) > 1 else 0
     paragraphs = [style.wrap(text, WIDTH - _HEADING_WIDTH - indent) for text in texts]
     image = strip(sum(len(lines) * style.line_height + 4 for lines in paragraphs))
@@ -59,6 +63,7 @@ def section(heading: str, texts: Sequence[str], style: Style = BODY) -> Image.Im
 
 
 def panel_rows(key_image: KeyImage, tags: Mapping[Mask, str]) -> list[Image.Image]:
+    """Draw a key image's panels side by side, in rows."""
     panels = key_image.panels
     if not panels:
         return []

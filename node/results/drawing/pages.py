@@ -47,6 +47,8 @@ _FOOTER = Style(18, GREY)
 
 @dataclass(frozen=True)
 class Letterhead:
+    """What heads every page of a result."""
+
     title: str
     badge: str
     signature: str
@@ -65,7 +67,10 @@ class Letterhead:
 def draw_findings(
     findings: Findings, letterhead: Letterhead, notes: Sequence[str]
 ) -> list[Image.Image]:
-    """Each page stands alone, with the summary, evidence and notes, since it may be shown alone."""
+    """Draw the findings as pages.
+
+    Each page stands alone, with the summary, evidence and notes, since it may be shown alone.
+    """
     key_images = findings.key_images or (KeyImage(panels=()),)
     # By identity, since regions hold arrays.
     regions = {id(r): r for r in chain(findings.regions, *(k.regions or () for k in key_images))}
@@ -122,6 +127,7 @@ def draw_notice(
     *,
     urgent: bool = False,
 ) -> Image.Image:
+    """Draw a page of words alone, for a refusal or a withdrawal."""
     large = Style(32, WHITE)
     blocks = [strip(50), paragraph(headline, Style(72, RED if urgent else AMBER, bold=True))]
     blocks += [strip(10), section("Why", [reason], large)]
@@ -131,6 +137,7 @@ def draw_notice(
 
 
 def warm() -> None:
+    """Load the fonts and libraries that drawing needs."""
     grid = Grid.axial((1, 8, 8), (1, 1, 1))
     values = np.eye(8, dtype=np.float32)[None]
     overlay = Overlay(Mask.of(values, grid), WHITE)

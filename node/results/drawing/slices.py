@@ -74,6 +74,8 @@ class Orientation:
 
 
 class SliceView:
+    """One slice as a key image shows it: turned, windowed and in true proportion."""
+
     def __init__(self, panel: SlicePanel, tags: Mapping[Mask, str]) -> None:
         """`tags` are written beside the outlines of their masks."""
         self._panel, self._tags = panel, tags
@@ -171,6 +173,7 @@ def _sample(volume: Volume) -> tuple[NDArray[np.float32], tuple[int, ...]]:
 
 
 def default_window(volume: Volume) -> tuple[float, float]:
+    """Choose the range of values to show when a panel names none."""
     sample = _sample(volume)[0]
     known = sample[np.isfinite(sample)]
     if not known.size:
@@ -234,7 +237,7 @@ def _stroke(picture: Image.Image, paths: list[Floats], overlay: Overlay, tag: st
 
 
 def direction_letters(vector: Floats) -> str:
-    """Where a patient vector points; a second letter shows a turn of 30° or more."""
+    """Name where a patient vector points; a second letter shows a turn of 30° or more."""
     unit = vector / np.linalg.norm(vector)
     axes = [axis for axis in np.argsort(-np.abs(unit)) if abs(unit[axis]) >= 0.5]
     return "".join(("LPH" if unit[axis] > 0 else "RAF")[axis] for axis in axes)

@@ -27,7 +27,7 @@ _FIGURE = Style(30, WHITE, bold=True)
 
 @dataclass(frozen=True)
 class LegendEntry:
-    """A region as words."""
+    """One region's row in the table under the pictures."""
 
     name: str
     colour: Colour | None
@@ -54,7 +54,7 @@ class LegendEntry:
 
 
 def names_and_tags(regions: Sequence[Region]) -> tuple[list[str], dict[Mask, str]]:
-    """What to call each region and, if colour does not tell their outlines apart, their numbers."""
+    """Name each region, and number them if colour does not tell their outlines apart."""
     described = Counter(region.description for region in regions)
     names = []
     for number, region in enumerate(regions, 1):
@@ -74,6 +74,7 @@ def names_and_tags(regions: Sequence[Region]) -> tuple[list[str], dict[Mask, str
 
 
 def legend(entries: Sequence[LegendEntry]) -> list[Image.Image]:
+    """Draw the table of regions and their measurements."""
     if len(entries) <= 2:
         return [_card(entry) for entry in entries]
     return list(_tables(entries))

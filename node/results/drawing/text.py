@@ -25,6 +25,8 @@ _EAST_ASIAN_FONTS = ("NotoSansCJK-Regular.ttc", "DroidSansFallbackFull.ttf", "Na
 
 @dataclass(frozen=True)
 class Style:
+    """A way of setting text, which can measure, wrap and draw it."""
+
     size: int
     colour: Colour = WHITE
     bold: bool = False
@@ -69,6 +71,7 @@ class Style:
 
 
 def is_drawable(text: str) -> bool:
+    """Say whether the fonts at hand can draw a text."""
     return all(_font_file(character, False) for character in text if not character.isspace())
 
 
