@@ -7,17 +7,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from pipelines.arrays import Floats
+from pipelines.arrays import Floats, Values
 from pipelines.cno.method.rule import ball_radius_mm
 from pipelines.imaging import Grid, Volume
 from pipelines.phantoms import positions_mm, with_rician_noise
 
 Side = Literal["left", "right"]
-Values = NDArray[np.float32]
 
 KNEES_MM: dict[Side, Floats] = {"right": np.array([-64.0, 0, 0]), "left": np.array([64.0, 0, 0])}
 _LEVELS_MM = [-330, -290, -130, -60, -22, 0, 25, 70, 130, 330]

@@ -9,11 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.skin.vocabulary import APPEARANCE, MEASURE_NAMES, BodyLocation
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Rows = NDArray[np.intp]
 
 MAX_MISSING = 3
 """Appearance measurements that a lesion may lack; the model takes their training medians."""
@@ -50,13 +47,13 @@ class Lesions:
         missing = np.isnan(self.measures[:, APPEARANCE]).sum(axis=1)
         return np.asarray((missing <= MAX_MISSING) & ~np.isnan(self.diameter_mm))
 
-    def take(self, rows: Rows | Flags) -> Lesions:
+    def take(self, rows: Indices | Flags) -> Lesions:
         return Lesions(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
 
     def without_measures(self, rows: Flags) -> Lesions:
         return replace(self, measures=np.where(rows[:, None], np.nan, self.measures))
 
-    def rows_by_capture(self, among: Flags) -> Iterator[Rows]:
+    def rows_by_capture(self, among: Flags) -> Iterator[Indices]:
         rows = np.flatnonzero(among & (self.captures != ""))
         return rows_by_group(rows, self.captures[rows])
 
@@ -78,7 +75,7 @@ class Lesions:
         return Lesions(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
 
 
-def rows_by_group(rows: Rows, groups: NDArray[Any]) -> Iterator[Rows]:
+def rows_by_group(rows: Indices, groups: NDArray[Any]) -> Iterator[Indices]:
     """`rows` split by their `groups`, each part in its first order."""
     _, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)
     yield from np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(counts))[:-1]

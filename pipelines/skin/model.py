@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.errors import InputError
 from pipelines.learning import Bundle, Card, load_bundle
-from pipelines.skin.lesions import Flags, Floats, Lesions, Rows
+from pipelines.skin.lesions import Lesions
 from pipelines.skin.method import context, features
 from pipelines.skin.method.features import Columns
 from pipelines.skin.method.network import TileScorer
@@ -169,7 +170,7 @@ class Model:
         )
 
 
-def taken(columns: Columns, rows: Flags | Rows) -> Columns:
+def taken(columns: Columns, rows: Flags | Indices) -> Columns:
     """The given rows of every column."""
     return {name: values[rows] for name, values in columns.items()}
 

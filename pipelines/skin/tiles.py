@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from pipelines.arrays import Pixels
 from pipelines.errors import InputError
 
-Pixels = NDArray[np.uint8]
 TilePath = Path | zipfile.Path
 
 SIDE_PX = 128
