@@ -11,7 +11,8 @@ from pipelines.dicom.source import read_only
 from pipelines.errors import InputError
 from pipelines.identity import derived_uid
 from pipelines.imaging.study import Instance, Study
-from pipelines.regions.annotation import Drawing, Outline, created, items, reading, text
+from pipelines.regions.annotation import Drawing, Outline
+from pipelines.regions.fields import created, items, reading, text
 from pipelines.regions.placing import PlacedMark
 from pipelines.regions.readers.annotations import read_annotations
 from pipelines.regions.readers.seg import segment_planes

@@ -15,8 +15,9 @@ from pipelines.identity import derived_uid
 from pipelines.imaging.coverage import require_no_gap, touches_end, touches_side
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Instance, Stack
-from pipelines.regions.annotation import Outline, reading
+from pipelines.regions.annotation import Outline
 from pipelines.regions.emptied import tracking_uid_of
+from pipelines.regions.fields import reading
 from pipelines.regions.geometry.joining import parts_of
 from pipelines.regions.geometry.planes import (
     Planes,

@@ -18,7 +18,7 @@ from pipelines.errors import InputError
 from pipelines.identity import VERSION, derived_uid
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.study import Frame, Stack
-from pipelines.regions.annotation import text
+from pipelines.regions.fields import text
 from pipelines.regions.marks import Mark, Shape
 from pipelines.regions.writers.presentation_state import annotation, presentation_state
 

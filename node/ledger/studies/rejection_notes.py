@@ -31,7 +31,7 @@ def read_rejection_note(arrival: IncomingInstance) -> RejectionNote | None:
     """Read a rejection note; None for any other object, such as a selection of key images."""
     if arrival.modality != "KO":
         return None
-    from pipelines.regions.annotation import items, reading, text
+    from pipelines.regions.fields import items, reading, text
 
     instance = Instance(arrival.path, arrival.sop_uid, "", arrival.series_uid, arrival.modality)
     with suppress(InputError), reading(instance):

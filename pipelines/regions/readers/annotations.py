@@ -7,7 +7,8 @@ from pydicom import Dataset, uid
 
 from pipelines.errors import InputError
 from pipelines.imaging.study import Instance, Study
-from pipelines.regions.annotation import Annotation, name_of, reading
+from pipelines.regions.annotation import Annotation
+from pipelines.regions.fields import name_of, reading
 from pipelines.regions.readers.classes import MEASUREMENT_REPORTS, PRESENTATION_STATES
 from pipelines.regions.readers.presentation import read_presentation_state
 from pipelines.regions.readers.report import may_hold_marks, read_report

@@ -16,14 +16,9 @@ from pipelines.regions.annotation import (
     Annotation,
     Drawing,
     ImageReference,
-    check_coordinates,
-    check_count,
-    created,
-    items,
     series_of_images,
-    text,
-    values,
 )
+from pipelines.regions.fields import check_coordinates, check_count, created, items, text, values
 from pipelines.regions.labels import may_hold_ask, pipelines_named
 from pipelines.regions.marks import Shape
 from pipelines.regions.readers.strokes import UNREADABLE, Stroke, assemble, stroke_of

@@ -10,15 +10,11 @@ from pipelines.regions.annotation import (
     MAX_OUTLINES,
     Annotation,
     Outline,
-    check_coordinates,
-    check_count,
-    created,
-    items,
     origin_of,
     references,
     series_of_images,
-    text,
 )
+from pipelines.regions.fields import check_coordinates, check_count, created, items, text
 from pipelines.regions.geometry.planes import Planes, planes_of_contours
 
 _XOR = "CLOSEDPLANAR_XOR"

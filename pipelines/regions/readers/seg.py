@@ -14,15 +14,11 @@ from pipelines.regions.annotation import (
     MAX_OUTLINES,
     Annotation,
     Outline,
-    check_coordinates,
-    check_count,
-    created,
-    items,
     origin_of,
     references,
     series_of_images,
-    text,
 )
+from pipelines.regions.fields import check_coordinates, check_count, created, items, text
 from pipelines.regions.geometry.planes import MAX_SIDE, FilledPlane, Planes
 from pipelines.regions.readers.seg_pixels import decode_segment_frames
 
