@@ -18,7 +18,7 @@ def run() -> Iterator[Figure]:
     card = build(DATA / "lipoma-tables").card
     (area,) = card.performance
     estimate = Estimate(area.value, *area.interval)
-    yield Figure("AUC of the shipped model", estimate, LIPOMAS, card.patients, Used.YES)
+    yield Figure("AUC of the shipped model", estimate, LIPOMAS, card.patients, Used.YES, ".3f")
     cohort = Cohort()
     areas = [auc(cohort.is_alt[test], cohort.volume[test]).value for _, test in cohort.splits]
     what = "Mean AUC of volume over the published splits"

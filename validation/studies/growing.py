@@ -56,7 +56,9 @@ def run() -> Iterator[Figure]:
     for stack in study.stacks:
         _, truth = next(outline_masks(mass, stack))
         score = dice(grow(caliper_across(truth), stack.load()).mask, truth)
-        yield Figure(f"Dice from a line on {stack.label}", single(score), THIGH, 1, Used.YES)
+        yield Figure(
+            f"Dice from a line on {stack.label.capitalize()}", single(score), THIGH, 1, Used.YES
+        )
 
     painted = [painted_lesion(kind, seed) for kind in KINDS for seed in PHANTOM_SEEDS]
     scores, flags, _ = _grown(painted, [caliper_across(truth) for _, truth in painted])

@@ -20,22 +20,23 @@ import numpy as np
 from pipelines.learning.metrics import auc, bootstrap
 from pipelines.learning.trainer import Task
 from pipelines.skin.model import InputMix
+from pipelines.skin.training.cohort import read_cohort
 from pipelines.skin.training.metrics import number_needed_to_triage, partial_auc
 from pipelines.skin.training.options import SkinOptions
-from pipelines.skin.training.trainer import judge_for
+from pipelines.skin.training.stacking import Stacker
 from recipes.skin import SEED
 from testbed import DATA
 from validation.figures import SLICE_3D, Figure, Used
 
 _WITH_DEMOGRAPHICS = InputMix.MEASUREMENTS | InputMix.DEMOGRAPHICS
+_HOSPITALS = ("ACEMID", "Athens", "Queensland", "Memorial Sloan Kettering")
 
 
 def run() -> Iterator[Figure]:
     with TemporaryDirectory() as scratch:
         table, options = DATA / "skin" / "lesions.csv", SkinOptions(context=False)
-        stacker = judge_for(
-            Task(data=table, options=options, seed=SEED, cache=Path(scratch))
-        ).stacker
+        task = Task(data=table, options=options, seed=SEED, cache=Path(scratch))
+        stacker = Stacker(read_cohort(task), task)
         by_patient = stacker.held_out(stacker.folds, "By patient")
         by_hospital = stacker.held_out([*stacker.hospitals.values()], "By hospital")
     cohort = stacker.cohort
@@ -61,7 +62,8 @@ def run() -> Iterator[Figure]:
     for sensitivity in (0.8, 0.9):
         needed = partial(number_needed_to_triage, sensitivity, prevalence=stacker.prevalence)
         yield figure(f"NNT at {sensitivity:.0%} sensitivity", logits, rows, needed, ".0f")
-    logits, hospitals = by_hospital[_WITH_DEMOGRAPHICS], np.array(cohort.hospitals)
+    logits, hospitals = by_hospital[_WITH_DEMOGRAPHICS], np.array(cohort.sites)
     yield figure("pAUC at unseen hospitals, pooled", logits, rows & (hospitals != ""))
     for name in stacker.hospitals:
-        yield figure(f"pAUC with {name} held out", logits, rows & (hospitals == name))
+        short = next((word for word in _HOSPITALS if word in name), name)
+        yield figure(f"pAUC with {short} held out", logits, rows & (hospitals == name))

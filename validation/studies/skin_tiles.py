@@ -32,7 +32,8 @@ import numpy as np
 from pipelines.learning.bundle import load_bundle
 from pipelines.learning.metrics import Estimate
 from pipelines.skin.model import SHIPPED, InputMix
-from pipelines.skin.training.trainer import judge_for
+from pipelines.skin.training.cohort import read_cohort
+from pipelines.skin.training.stacking import Stacker
 from recipes.skin import public_task
 from testbed import DATA
 from validation.figures import SLICE_3D, Figure, Used
@@ -41,12 +42,13 @@ from validation.figures import SLICE_3D, Figure, Used
 def run() -> Iterator[Figure]:
     recorded = {one.metric: one for one in load_bundle(SHIPPED).card.performance}
     with TemporaryDirectory() as scratch:
-        stacker = judge_for(public_task(DATA / "skin", Path(scratch))).stacker
+        task = public_task(DATA / "skin", Path(scratch))
+        stacker = Stacker(read_cohort(task), task)
     cohort = stacker.cohort
     for inputs in stacker.variants:
         if InputMix.TILES in inputs:
             rows = stacker.rows(inputs)
-            patients = len(set(np.array(cohort.patient_ids)[rows]) - {""})
+            patients = len(np.unique(cohort.patients[rows & cohort.is_named]))
             area, partial = (recorded[f"{name} from {inputs.words}"] for name in ("AUC", "pAUC"))
             what = (
                 f"pAUC from {inputs.words.replace('+', ', ')} ({rows.sum():,} lesions, "
