@@ -10,6 +10,7 @@ import numpy as np
 
 from pipelines import codes
 from pipelines.findings import Findings, KeyImage, Overlay, Region, SlicePanel
+from pipelines.wording import millilitres
 
 if TYPE_CHECKING:
     from pipelines.alt.analysis import MeasuredLesion, MeasuredT1
@@ -60,10 +61,8 @@ def _summary(largest: MeasuredLesion, region: Region, *, count: int) -> str:
         return f"{subject} could not be outlined reliably from its mark. Please draw its outline."
     volume_ml, diameter_mm = (measurement.value for measurement in region.measurements[:2])
     bound = "at least " if lesion.cut_off else "an estimated " if lesion.mark else ""
-    volume = f"{volume_ml:.0f}" if volume_ml >= 10 else f"{volume_ml:.2g}"
-    return (
-        f"{subject} measures {bound}{volume} mL, with a longest diameter of {diameter_mm:.0f} mm."
-    )
+    diameter = f"a longest diameter of {diameter_mm:.0f} mm"
+    return f"{subject} measures {bound}{millilitres(volume_ml)}, with {diameter}."
 
 
 def _key_image(measured: MeasuredT1, mask: Mask, region: Region, nodule: Region | None) -> KeyImage:

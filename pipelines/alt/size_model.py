@@ -29,7 +29,7 @@ class Logistic:
         """(3, cases): the share, and the ends of its 95% interval."""
         design = np.column_stack([np.ones(len(inputs)), inputs])
         error = np.sqrt(np.einsum("ij,jk,ik->i", design, self.covariance, design))
-        return expit(design @ self.coefficients + np.outer([0, -1.96, 1.96], error))
+        return np.asarray(expit(design @ self.coefficients + np.outer([0, -1.96, 1.96], error)))
 
 
 def fit_logistic(inputs: Floats, positive: Flags) -> Logistic:

@@ -17,8 +17,8 @@ from pipelines.findings import (
     SlicePanel,
 )
 from pipelines.habitat.analysis import HabitatAnalysis, Tumour
-from pipelines.habitat.habitats import HABITATS
-from pipelines.habitat.method.maps import ADC_SCALE_MM2_S, enhancement_fraction, fat_fraction
+from pipelines.habitat.habitats import ADC_SCALE_MM2_S, HABITATS
+from pipelines.habitat.method.maps import enhancement_fraction, fat_fraction
 from pipelines.habitat.response import Followed
 from pipelines.habitat.spie import spie_chart
 from pipelines.imaging import Mask, Volume, resample

@@ -21,7 +21,7 @@ from pipelines.habitat.response import Followed
 from pipelines.habitat.series import HabitatSeries, delay_s
 from pipelines.identity import derived_uid
 from pipelines.imaging import Study
-from pipelines.wording import sentence
+from pipelines.wording import millilitres, sentence
 
 _SHARE = codes.private_code("share", "Share of the tumour's volume")
 _VOLUME_CHANGE = codes.private_code("volume-change", "Change in volume")
@@ -218,7 +218,7 @@ def _summary(followed: Sequence[Followed], comparison: PriorSummary) -> str:
     now, before, when = first.now, first.compared, comparison.prior_date
     subject = "The tumour" if len(followed) == 1 else f"The largest of {len(followed)} tumours"
     bound = "at least " if now.lesion.cut_off else "an estimated " if now.lesion.mark else ""
-    size = f"{subject} measures {bound}{_millilitres(now.whole)}"
+    size = f"{subject} measures {bound}{millilitres(now.whole.mask.volume_ml)}"
     if now.withheld:
         return f"{size}. Habitats are withheld. {now.withheld}"
     if before:
@@ -228,13 +228,9 @@ def _summary(followed: Sequence[Followed], comparison: PriorSummary) -> str:
             if abs(part.share - then.share) >= _WORTH_A_WORD
         )
         change = f"Shares changed: {shifts}" if shifts else "No habitat's share changed by 1 point"
-        return f"{size}, from {_millilitres(before.whole)} on {when}. {change}."
+        earlier = millilitres(before.whole.mask.volume_ml)
+        return f"{size}, from {earlier} on {when}. {change}."
     ranked = sorted(zip(HABITATS, now.habitats, strict=True), key=lambda pair: -pair[1].share)
     shares = ", ".join(f"{p.share:.0%} {h.short}" for h, p in ranked if p.share >= _WORTH_A_WORD)
     withheld = f"The change since {when} is withheld: {first.why_no_change}."
     return f"{size}: {shares}. {withheld if first.why_no_change else comparison.sentence}"
-
-
-def _millilitres(part: Part) -> str:
-    volume_ml = part.mask.volume_ml
-    return f"{volume_ml:.0f} mL" if volume_ml >= 10 else f"{volume_ml:.2g} mL"
