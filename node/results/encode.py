@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from itertools import count
 
-from highdicom.spatial import is_multiframe_image
+from highdicom import SOPClass
+from pydicom.uid import SegmentationStorage
 
 from node.results import wording
 from node.results.author import Author
@@ -18,7 +19,6 @@ from node.results.objects.outlines import as_presentation_state, as_segmentation
 from node.results.objects.parametric_map import parametric_map
 from node.results.objects.report import report
 from node.results.outlines import outlined_stacks
-from pipelines.dicom.writing import stand_in
 from pipelines.findings import Findings
 from pipelines.imaging.study import Frame
 from pipelines.regions import concepts
@@ -51,7 +51,7 @@ def encode_refusal(
 def warm() -> None:
     """Load fonts and highdicom's tables of the standard, so that a first job is not slow."""
     pages.warm()
-    is_multiframe_image(stand_in())
+    SOPClass("1.2", "1.2", 1, "1.2", SegmentationStorage, 1, "SEG")
 
 
 def _encode(

@@ -113,5 +113,5 @@ def built(node: ContentNode) -> sr.ContentItem:
             item = sr.ScoordContentItem(name, *value)
     item.RelationshipType = node.relationship
     if node.children:
-        item.ContentSequence = list(map(built, node.children))
+        item.ContentSequence = sr.ContentSequence(list(map(built, node.children)))
     return item
