@@ -160,7 +160,8 @@ def test_a_lesion_that_cannot_be_scored_is_named_and_ranked_nowhere(tmp_path):
 
 def test_a_measurement_in_another_unit_is_not_guessed_at(capture):
     report = dcmread(capture / "lesions.dcm")
-    group = report.ContentSequence[-1].ContentSequence[0]
+    headings = {one.ConceptNameCodeSequence[0].CodeMeaning: one for one in report.ContentSequence}
+    group = headings["Imaging Measurements"].ContentSequence[0]
     number = next(item for item in group.ContentSequence if item.ValueType == "NUM")
     number.MeasuredValueSequence[0].MeasurementUnitsCodeSequence[0].CodeValue = "cm"
     report.save_as(capture / "lesions.dcm")
