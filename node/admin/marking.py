@@ -24,8 +24,7 @@ from node.route.stored import forget_studies, load_study
 from node.spool.incoming import InstanceOrigin
 from node.spool.scratch import scratch_dir
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Volume
-from pipelines.imaging.study import Stack
+from pipelines.imaging import Stack, Volume
 from pipelines.regions.marks import Mark, Shape
 from pipelines.regions.saving import write_presentation_state
 from pipelines.registry import load_pipeline

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from pipelines.arrays import Floats
 from pipelines.findings import Region
-from pipelines.imaging.grid import Mask
-from pipelines.imaging.study import Stack, Study
+from pipelines.imaging import Mask, Stack, Study
 
 
 @dataclass(frozen=True)

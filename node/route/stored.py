@@ -17,9 +17,8 @@ from node.ledger.schema.jobs import FindingsRow, JobRow, JobState
 from node.ledger.schema.studies import AskRow, InstanceRow, OriginRow, PriorRow, StudyRow
 from node.ledger.studies.recognising import recognise_copies
 from pipelines.contract import NoPrior, Prior, Request
+from pipelines.imaging import Study, read_study
 from pipelines.imaging.classify.overrides import KindOverride
-from pipelines.imaging.reading import read_study
-from pipelines.imaging.study import Study
 
 
 @dataclass(frozen=True)

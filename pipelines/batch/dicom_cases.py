@@ -6,9 +6,7 @@ from pydicom.uid import RTStructureSetStorage
 
 from pipelines.batch.picking import Pick, Structure, StructureQuery, pick
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Mask, Volume
-from pipelines.imaging.reading import read_study
-from pipelines.imaging.study import Stack, Study
+from pipelines.imaging import Mask, Stack, Study, Volume, read_study
 from pipelines.regions.annotation import Outline
 from pipelines.regions.geometry.planes import reaches_outside
 from pipelines.regions.lesions import LesionSources, all_outlines, is_drawn_on

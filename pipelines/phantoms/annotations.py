@@ -15,8 +15,7 @@ from pipelines import codes
 from pipelines.arrays import Flags, Floats
 from pipelines.dicom.writing import dataset_of
 from pipelines.identity import derived_uid
-from pipelines.imaging.grid import Mask
-from pipelines.imaging.study import Stack
+from pipelines.imaging import Mask, Stack
 from pipelines.regions import concepts, saving
 from pipelines.regions.marks import Mark, Shape, caliper_across
 from pipelines.regions.saving import identity_of, new_annotation, save

@@ -9,9 +9,8 @@ from typing import Any
 from pydicom import Dataset, uid
 
 from pipelines.identity import derived_uid
+from pipelines.imaging import Kind, Study, read_study
 from pipelines.imaging.objects import PHANTOM_MARKER
-from pipelines.imaging.reading import read_study
-from pipelines.imaging.study import Kind, Study
 from pipelines.phantoms.enhanced import enhanced_attributes
 from pipelines.phantoms.protocols import classic_attributes, stored_values, usual_description
 from pipelines.phantoms.series import Image, Series, Vendor

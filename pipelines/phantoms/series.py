@@ -5,8 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from pipelines.imaging.grid import Volume
-from pipelines.imaging.study import Kind
+from pipelines.imaging import Kind, Volume
 
 
 class Vendor(StrEnum):

@@ -6,8 +6,7 @@ from pydicom import Dataset
 
 from pipelines.arrays import Floats
 from pipelines.findings import Origin
-from pipelines.imaging.grid import Grid
-from pipelines.imaging.study import Instance
+from pipelines.imaging import Grid, Instance
 from pipelines.regions.fields import items, text
 from pipelines.regions.marks import Shape
 

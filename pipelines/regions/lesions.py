@@ -11,9 +11,8 @@ import numpy as np
 from pipelines.contract import Declined, Need, Request, Waiting
 from pipelines.errors import InputError
 from pipelines.identity import PRODUCT
+from pipelines.imaging import Instance, Prefer, Require, Stack, Study
 from pipelines.imaging.refiling import OUTLINE_MODALITIES
-from pipelines.imaging.selection import Prefer, Require
-from pipelines.imaging.study import Instance, Stack, Study
 from pipelines.regions.annotation import Outline
 from pipelines.regions.emptied import Source, taken_back
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, is_subtraction, pipelines_named

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipelines.contract import Declined, Ready, Request, Waiting
-from pipelines.imaging.selection import Prefer, Require, choose
-from pipelines.imaging.study import Stack
+from pipelines.imaging import Prefer, Require, Stack, choose
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames
 from pipelines.regions.lesions import LesionSources, find_lesions
 

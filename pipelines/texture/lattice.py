@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Grid, Mask
-from pipelines.imaging.processing.resampling import even_grid
+from pipelines.imaging import Grid, Mask, even_grid
 from pipelines.texture.names import MARGIN, SPACING_MM
 
 MAX_VOXELS = 10_000_000

@@ -8,8 +8,7 @@ import numpy as np
 
 from pipelines.arrays import Floats
 from pipelines.errors import InputError
-from pipelines.imaging.bias import correct_bias
-from pipelines.imaging.grid import Grid, Mask, Volume
+from pipelines.imaging import Grid, Mask, Volume, correct_bias
 from pipelines.parallel import thread_count
 from pipelines.texture import names
 from pipelines.texture.features.discretisation import DIRECTIONS, Levels, PaddedRegion

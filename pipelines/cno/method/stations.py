@@ -18,9 +18,8 @@ from pipelines.cno.method.difference import Difference, subtract
 from pipelines.cno.method.foci import Patch, marrow_foci
 from pipelines.cno.method.scan import NormalisedScan, prepare, sample, spread_over
 from pipelines.cno.selection import are_parallel, covers
-from pipelines.imaging.grid import Volume
+from pipelines.imaging import Stack, Volume
 from pipelines.imaging.processing.raster import Raster, translation
-from pipelines.imaging.study import Stack
 from pipelines.parallel import in_threads
 
 _PAIRING_MM = 14.0

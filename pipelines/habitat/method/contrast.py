@@ -8,9 +8,7 @@ import numpy as np
 from skimage.measure import block_reduce
 
 from pipelines.habitat.series import HabitatSeries, delay_s
-from pipelines.imaging.grid import Volume
-from pipelines.imaging.processing.resampling import resample
-from pipelines.imaging.study import Contrast
+from pipelines.imaging import Contrast, Volume, resample
 
 _USABLE_DELAY_S = 30, 1800
 _USUAL_DELAY_S = 60, 600

@@ -12,9 +12,7 @@ from pipelines.arrays import Floats, Values
 from pipelines.habitat.method.maps import Maps, enhancement_fraction, fat_fraction, fit_adc
 from pipelines.habitat.method.motion import Motion
 from pipelines.habitat.series import HabitatSeries
-from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.imaging.processing.resampling import resample
-from pipelines.imaging.study import Stack
+from pipelines.imaging import Grid, Mask, Stack, Volume, resample
 from pipelines.parallel import in_threads
 
 _SURROUNDINGS_MM = 45

@@ -19,9 +19,7 @@ from pipelines.habitat.method.scans import Scans, align
 from pipelines.habitat.model import PREPROCESSING
 from pipelines.habitat.series import HabitatSeries, choose_series
 from pipelines.habitat.settings import HabitatSettings
-from pipelines.imaging.coverage import require_no_gap
-from pipelines.imaging.grid import Mask
-from pipelines.imaging.study import Stack, Study
+from pipelines.imaging import Mask, Stack, Study, require_no_gap
 from pipelines.learning.cohort import Cohort, Example
 from pipelines.learning.sheet import Arrays, Case, cached, measure_cases, read_sheet
 from pipelines.learning.trainer import Task, Unusable

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from pipelines.imaging.grid import Grid, Mask, Volume
-from pipelines.imaging.processing.resampling import resample
+from pipelines.imaging import Grid, Mask, Volume, resample
 from pipelines.regions.growing.lattice import COARSE, DEPTHS, MARKED_DEPTH
 from pipelines.regions.growing.sizing import caliper_at
 from pipelines.regions.growing.view import GrownRegion, View

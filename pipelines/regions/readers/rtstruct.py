@@ -4,8 +4,7 @@ import numpy as np
 from pydicom import Dataset
 
 from pipelines.arrays import Floats
-from pipelines.imaging.grid import Grid
-from pipelines.imaging.study import Instance
+from pipelines.imaging import Grid, Instance
 from pipelines.regions.annotation import (
     MAX_OUTLINES,
     Annotation,
