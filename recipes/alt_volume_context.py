@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from sklearn.model_selection import PredefinedSplit
 
 from pipelines.alt.outcomes import OUTCOMES
 from pipelines.alt.size_model import PREPROCESSING, SHIPPED_PATH, fit_logistic
@@ -15,7 +16,6 @@ from pipelines.findings import Provenance
 from pipelines.learning.bundle import Bundle, save_bundle
 from pipelines.learning.card import Card, CitedSource, Performance, summarise_features
 from pipelines.learning.metrics import auc
-from pipelines.learning.splits import grouped_folds
 from pipelines.tables import read_table
 
 COLUMN = "PREDICT_original_sf_volume_2.5D"
@@ -28,7 +28,10 @@ def build(folder: Path) -> Bundle:
     logs, cases, alts = np.log(volumes_ml), len(table), int(is_alt.sum())
 
     held_out = np.empty(cases)
-    for train, test in grouped_folds(is_alt, table.text("ID"), folds=10, seed=0):
+    # Each class is shuffled and dealt out in turn, so that the card never changes with a library.
+    order = np.argsort(table.text("ID"))[np.random.default_rng(0).permutation(cases)]
+    order = order[np.argsort(is_alt[order], kind="stable")]
+    for train, test in PredefinedSplit(order.argsort() % 10).split():
         held_out[test] = fit_logistic(logs[train], is_alt[train]).predict(logs[test])[0]
     area = auc(is_alt, held_out)
     performance = Performance(

@@ -19,6 +19,7 @@ from pipelines.learning.report import metrics_json
 from pipelines.learning.trainer import Task
 from pipelines.tables import write_table
 from tests.support.cno import A, knee, run, write_scans
+from tests.support.learning import anonymised
 
 TRAINER = Cno().trainer(CnoSettings())
 BIG = replace(A, volume_ml=8.0, ratio=5.0)
@@ -123,3 +124,9 @@ def test_a_file_that_is_no_network_is_refused(tmp_path):
     (tmp_path / "bad.onnx").write_bytes(b"not a network")
     with pytest.raises(InputError, match="ONNX"):
         load_network(tmp_path / "bad.onnx")
+
+
+def test_an_anonymisers_one_id_gives_way_to_the_sheets(task, monkeypatch):
+    assert TRAINER.read_cohort(anonymised(task, monkeypatch)).patient_count == 6
+    with pytest.raises(InputError, match="same patient id"):
+        TRAINER.train(task)

@@ -123,3 +123,9 @@ def test_the_global_rules_hold_their_error_rate_where_the_local_one_does_not():
     assert np.mean([trial.global_max.any() for trial in trials]) < 0.12
     assert np.mean([trial.global_se[1:].any() for trial in trials]) < 0.12
     assert not FeatureSelection(np.eye(200)[0] * 1e-5, null).global_se.any()
+
+
+def test_too_few_cases_to_split_are_refused():
+    SHORT.fit(*signal(11, 3, 0), seed=0)
+    with pytest.raises(InputError, match="needs 11"):
+        SHORT.fit(*signal(10, 3, 0), seed=0)

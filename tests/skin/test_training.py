@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -125,8 +126,23 @@ def test_a_sample_teaches_neither_context_nor_probabilities(whole_captures, tmp_
 
 
 def test_too_few_cancers_are_refused(tmp_path):
+    rows = lesion_rows(1) + lesion_rows(2) + lesion_rows(3)
     with pytest.raises(InputError, match="10 malignant"):
-        SkinTrainer().train(task_for(write_rows(tmp_path / "few.csv", lesion_rows())))
+        SkinTrainer().train(task_for(write_rows(tmp_path / "few.csv", rows)))
+
+
+def test_an_anonymised_table_is_split_by_the_named_column_and_names_no_tile(
+    whole_captures, tmp_path
+):
+    rows = read_rows(whole_captures)
+    rows = [row | {"patient_id": "ANON", "person": row["patient_id"]} for row in rows]
+    (tmp_path / f"{rows[0]['isic_id']}.jpg").write_text("no picture")
+    task = task_for(write_rows(tmp_path / "one.csv", rows), tiles=tmp_path)
+    with pytest.raises(InputError, match="same patient id"):
+        SkinTrainer().train(task)
+    task, left_out = replace(task, id="person").recording()
+    assert SkinTrainer().read_cohort(task).patient_count == 60
+    assert ".jpg" in left_out[0].detail and ".jpg" not in left_out[0].reason
 
 
 def test_a_sheet_of_phantom_captures_gives_a_phantom_model_with_every_variant(tmp_path):

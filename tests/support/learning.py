@@ -1,13 +1,15 @@
 """Small models and tables for the tests of training."""
 
 import sys
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
 
 from node.cli import main
 from pipelines.learning.card import Card, Performance
-from pipelines.tables import write_table
+from pipelines.learning.sheet import Case
+from pipelines.tables import read_table, write_table
 
 QUICK = ("--folds", 3, "--k", 2, "--trees", 20, "--burn-in", 30, "--draws", 60)
 
@@ -53,3 +55,17 @@ def signal(cases, features, seed):
 def write_columns(path, **columns):
     write_table(path, list(columns), zip(*columns.values(), strict=True))
     return path
+
+
+def anonymised(task, monkeypatch):
+    """The task with a column of ids, and with studies that all read as one patient's."""
+    studies, table = Case.studies, read_table(task.data)
+
+    def as_one(case):
+        return [replace(s, patient=replace(s.patient, id="ANON")) for s in studies(case)]
+
+    monkeypatch.setattr(Case, "studies", as_one)
+    sheet = task.data.with_name("anonymised.csv")
+    rows = ([*cells, f"id-{row}"] for row, cells in enumerate(table.cells.tolist()))
+    write_table(sheet, [*table.columns, "patient_id"], rows)
+    return replace(task, data=sheet)

@@ -16,8 +16,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from pipelines.arrays import Flags, Floats, Indices
+from pipelines.errors import InputError
 from pipelines.learning.bart.forest import LEAF, Forest
 from pipelines.learning.bart.settings import BartSettings
+
+_MIN_CASES = 11
+"""stochtree splits no node of fewer, and fails on a tree that it can neither grow nor prune."""
 
 _Node = tuple[int, int, int]
 """Draw, tree and node."""
@@ -27,6 +31,8 @@ class StochtreePosterior:
     """Trees drawn by stochtree."""
 
     def __init__(self, bart: BartSettings, values: Floats, positive: Flags, seed: int) -> None:
+        if len(values) < _MIN_CASES:
+            raise InputError(f"Too few cases: BART needs {_MIN_CASES} in every training fold")
         self._bart = bart
         self._offset = float(ndtri(positive.mean()))
         self._draws = stochtree.ForestContainer(bart.trees)
