@@ -7,7 +7,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /usr/src/coread
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md NOTICE ./
 COPY node node
 COPY pipelines pipelines
 RUN pip install --no-cache-dir --constraint constraints.txt '.[postgres]' \
