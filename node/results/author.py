@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from highdicom.sr import ContentItem
+from pydicom.sr.codedict import codes as standard
 
 from node.results.context import ResultContext
 from node.results.wording import series_description
@@ -16,7 +17,6 @@ from pipelines.findings import PRIVATE_SCHEME, Findings
 from pipelines.identity import PRODUCT, VERSION, derived_uid, result_uid
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.study import Instance, Study
-from pipelines.regions import concepts
 from pipelines.regions.writers.content import coded
 from pipelines.regions.writers.report import language_and_observer
 
@@ -83,7 +83,7 @@ class Author:
             "DeviceSerialNumber": self.algorithm.device_uid,
             "SoftwareVersions": [VERSION, PHANTOM_MARKER] if self.is_phantom else VERSION,
             "ContributingEquipmentSequence": {
-                "PurposeOfReferenceCodeSequence": coded(concepts.PROCESSING_EQUIPMENT),
+                "PurposeOfReferenceCodeSequence": coded(standard.DCM.ProcessingEquipment),
                 "Manufacturer": PRODUCT,
                 "ManufacturerModelName": self.algorithm.name,
                 "SoftwareVersions": self.algorithm.versions,

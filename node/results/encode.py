@@ -6,6 +6,7 @@ from collections.abc import Collection
 from itertools import count
 
 from highdicom import SOPClass
+from pydicom.sr.codedict import codes as standard
 from pydicom.uid import SegmentationStorage
 
 from node.results import wording
@@ -21,7 +22,6 @@ from node.results.objects.report import report
 from node.results.outlines import outlined_stacks
 from pipelines.findings import Findings
 from pipelines.imaging.study import Frame
-from pipelines.regions import concepts
 from pipelines.regions.writers.frames import reference_to
 
 __all__ = ["ResultObject", "encode_findings", "encode_refusal", "warm"]
@@ -101,7 +101,7 @@ def _encode(
         dataset = key_object_selection(
             author.new(_KEY_OBJECTS_SERIES, "flagged images"),
             author,
-            concepts.OF_INTEREST,
+            standard.DCM.OfInterest,
             " ".join([findings.summary, *wording.context_notes(context), wording.RESEARCH_NOTICE]),
             {reference_to(Frame(image)): True for image in flagged},
         )

@@ -10,6 +10,7 @@ from datetime import datetime
 
 from pydicom import Dataset
 from pydicom.multival import MultiValue
+from pydicom.sr.codedict import codes as standard
 
 from node.results.author import Algorithm, Author
 from node.results.context import ResultObject
@@ -22,7 +23,6 @@ from pipelines.dicom.source import SourceObject
 from pipelines.dicom.writing import Reference
 from pipelines.imaging.objects import PHANTOM_MARKER
 from pipelines.imaging.study import Patient
-from pipelines.regions import concepts
 
 
 def encode_rejection_note(
@@ -36,7 +36,9 @@ def encode_rejection_note(
     dataset = key_object_selection(
         author.new(0, "rejection note"),
         author,
-        concepts.REJECTED_FOR_SAFETY if unsafe else concepts.REJECTED_FOR_QUALITY,
+        standard.DCM.RejectedForPatientSafetyReasons
+        if unsafe
+        else standard.DCM.RejectedForQualityReasons,
         reason,
         {Reference.to(result): "Rows" in result for result in results},
     )

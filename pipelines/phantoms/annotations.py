@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from highdicom.seg import SegmentDescription
 from pydicom import uid
+from pydicom.sr.codedict import codes as standard
 
 from pipelines import codes
 from pipelines.arrays import Flags, Floats
@@ -136,12 +137,12 @@ def _group(mark: Mark, stack: Stack, tracking_uid: str) -> ContentNode:
     frame, pixels = saving.frame_and_pixels(mark, stack)
     items = []
     for kind, points in saving.graphics(mark.shape, pixels):
-        drawn = content.graphic(concepts.SOURCE, points, reference_to(frame), kind)
+        drawn = content.graphic(standard.DCM.SourceOfMeasurement, points, reference_to(frame), kind)
         drawn = drawn._replace(relationship="INFERRED FROM")
         length_mm = np.hypot(*(np.ptp(points, axis=0) * stack.grid.spacing_mm[:0:-1]))
         items.append(content.number(_LENGTH, length_mm, codes.MILLIMETRE, drawn))
     if mark.label:
-        items.append(content.text(concepts.COMMENT, mark.label))
+        items.append(content.text(standard.DCM.Comment, mark.label))
     return content.group(f"Cornerstone3DTools@^0.1.0:{_TOOLS[mark.shape]}", tracking_uid, items)
 
 

@@ -13,6 +13,7 @@ from highdicom.sr import ComprehensiveSR
 from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
+from pydicom.sr.codedict import codes as standard
 
 from pipelines.dicom.source import SourceObject
 from pipelines.dicom.writing import NewObject, Reference, dataset_of
@@ -33,7 +34,7 @@ from pipelines.skin.vocabulary import (
     tracking_uid,
 )
 
-_EQUIPMENT = ("Manufacturer", "ManufacturerModelName", "SoftwareVersions")
+_EQUIPMENT = ("Manufacturer", "ManufacturerModelName", "DeviceSerialNumber", "SoftwareVersions")
 _SUBSAMPLED = (1, 2)
 """Pillow's numbers for 4:2:2 and 4:2:0, both of which DICOM calls YBR_FULL_422 (PS3.5 8.2.1)."""
 
@@ -126,7 +127,7 @@ class CaptureWriter:
     def _group(self, lesions: Lesions, row: int, tile: Reference | None) -> ContentNode:
         label, place = str(lesions.ids[row]), lesions.places[row]
         items = [
-            content.code(concepts.FINDING, SKIN_LESION),
+            content.code(standard.DCM.Finding, SKIN_LESION),
             content.code(concepts.METHOD, TOTAL_BODY_PHOTOGRAPHY, MODIFIER),
         ]
         if place.site:
@@ -135,7 +136,7 @@ class CaptureWriter:
             if math.isfinite(value):
                 items.append(content.number(measure.concept, value, measure.unit))
         if tile:
-            items.append(content.image(concepts.SOURCE, tile))
+            items.append(content.image(standard.DCM.SourceOfMeasurement, tile))
         if place.location:
             items.append(content.text(LOCATION, place.location))
         tracking = tracking_uid(self.study["StudyInstanceUID"], label)

@@ -27,7 +27,7 @@ def test_every_written_out_code_is_in_the_standards_dictionary():
         if code.scheme_designator not in ("99COREAD", "UCUM", "RFC5646")
         and code.meaning.lower() not in meanings.get((code.scheme_designator, code.value), ())
     }
-    assert len(ours) > 60
+    assert len(ours) > 40
     # The first is UMLS, and checked by the SR validator. The second is as highdicom words it.
     assert unknown == {"Qualitative Evaluations", "Source"}
 

@@ -8,13 +8,12 @@ from highdicom import ko
 from pydicom import Dataset
 
 from node.results.author import Author
-from pipelines.codes import Code
 from pipelines.dicom.writing import BLANK_IDENTITY, NewObject, Reference, stand_in
-from pipelines.regions.writers.content import coded
+from pipelines.regions.writers.content import Concept, coded
 
 
 def key_object_selection(
-    new: NewObject, author: Author, title: Code, words: str, objects: Mapping[Reference, bool]
+    new: NewObject, author: Author, title: Concept, words: str, objects: Mapping[Reference, bool]
 ) -> Dataset:
     """Build a selection of `objects`, which says of each whether it is an image."""
     targets = [

@@ -7,6 +7,7 @@ from highdicom.color import CIELabColor
 from highdicom.pr import GraphicLayer
 from highdicom.seg import SegmentDescription
 from pydicom import Dataset
+from pydicom.sr.codedict import codes as standard
 
 from node.results.author import Author
 from node.results.outlines import OutlinedStack, contours, without_straight_runs
@@ -36,7 +37,7 @@ def as_segmentation(outlined: OutlinedStack, author: Author, series_offset: int)
 
 
 def _segment(region: Region, number: int, author: Author) -> SegmentDescription:
-    site = coded(region.site or concepts.ANY_SITE)
+    site = coded(region.site or standard.SCT.AnatomicalStructure)
     if region.side:
         site.AnatomicRegionModifierSequence = [coded(concepts.SIDES[region.side])]
     label = region.label.strip() or f"Region {number}"

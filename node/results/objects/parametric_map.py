@@ -8,12 +8,12 @@ import re
 import numpy as np
 from highdicom import VOILUTTransformation, pm
 from pydicom import Dataset
+from pydicom.sr.codedict import codes as standard
 
 from node.results.author import Author
 from pipelines.dicom.charsets import valid_text
 from pipelines.dicom.writing import dataset_of
 from pipelines.findings import ParametricMap
-from pipelines.regions import concepts
 from pipelines.regions.writers.content import coded
 from pipelines.regions.writers.frames import source_images, tie_to_stack
 
@@ -53,7 +53,8 @@ def parametric_map(found: ParametricMap, author: Author, series_offset: int) -> 
     # The standard makes it optional, but dcmqi crashes without it.
     dataset.SharedFunctionalGroupsSequence[0].FrameAnatomySequence = [
         dataset_of(
-            AnatomicRegionSequence=coded(concepts.ANY_SITE), FrameLaterality=stack.laterality or "U"
+            AnatomicRegionSequence=coded(standard.SCT.AnatomicalStructure),
+            FrameLaterality=stack.laterality or "U",
         )
     ]
     padding = None if known.all() else math.nan

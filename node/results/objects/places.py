@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.sr.codedict import codes as standard
 
 from node.results.outlines import OutlinedStack, contours, without_straight_runs
 from pipelines.arrays import Floats
-from pipelines.codes import Code
 from pipelines.dicom.writing import Reference
 from pipelines.findings import Region
 from pipelines.imaging.study import Frame, Study
-from pipelines.regions import concepts
+from pipelines.regions.writers.content import Concept
 
 _MAX_POINTS = 1000
 
@@ -27,7 +27,7 @@ class ImageLocation:
     """The path that stands for a region on one frame, and its segment if it has one."""
 
     frame: Frame
-    concept: Code
+    concept: Concept
     path: Floats
     segment: Reference | None = None
 
@@ -45,9 +45,9 @@ def places_of(
         for number, outline in enumerate(each.outlines, 1):
             index, grid = outline.largest_slice, each.stack.grid
             if paths := contours(outline.mask, index):
-                concept, path = concepts.OUTLINE, _shortened(max(paths, key=_box_area))
+                concept, path = standard.DCM.Outline, _shortened(max(paths, key=_box_area))
             else:
-                concept, path = concepts.SOURCE, _edge(grid.rows, grid.columns)
+                concept, path = standard.DCM.SourceOfMeasurement, _edge(grid.rows, grid.columns)
             frame = each.stack.frames[index]
             segment = written and written._replace(segment_number=number)
             places[id(outline.region)] = ImageLocation(frame, concept, path, segment)
@@ -57,11 +57,11 @@ def places_of(
             continue
         if (image := region.image) and image.pixels and image in own:
             edge = _edge(image.pixels.format.rows, image.pixels.format.columns)
-            places[id(region)] = ImageLocation(Frame(image), concepts.SOURCE, edge)
+            places[id(region)] = ImageLocation(Frame(image), standard.DCM.SourceOfMeasurement, edge)
         elif (stack := region.stack) and stack.frames[0].instance in own:
             edge = _edge(stack.grid.rows, stack.grid.columns)
             places[id(region)] = ImageLocation(
-                stack.frames[len(stack.frames) // 2], concepts.SOURCE, edge
+                stack.frames[len(stack.frames) // 2], standard.DCM.SourceOfMeasurement, edge
             )
     return places
 

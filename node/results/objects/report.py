@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pydicom import Dataset
+from pydicom.sr.codedict import codes as standard
 
 from node.results import wording
 from node.results.author import Author
@@ -23,11 +24,14 @@ from pipelines.dicom.writing import Reference
 from pipelines.findings import Findings, Measurement, Probability, Region
 from pipelines.regions import concepts
 from pipelines.regions.writers import content
-from pipelines.regions.writers.content import MODIFIER, ContentNode
+from pipelines.regions.writers.content import MODIFIER, Concept, ContentNode
 from pipelines.regions.writers.frames import reference_to
 from pipelines.regions.writers.report import measurement_report
 
-_PROCEDURES = {"CT": concepts.CT_PROCEDURE, "MR": concepts.MR_PROCEDURE}
+_PROCEDURES = {
+    "CT": standard.LN.CTUnspecifiedBodyRegion,
+    "MR": standard.LN.MRIUnspecifiedBodyRegion,
+}
 
 
 def report(
@@ -60,7 +64,7 @@ def report(
         content.container(concepts.IMAGING_MEASUREMENTS, [*_algorithm(findings, author), *groups]),
     ]
     if derived:
-        sections.append(content.container(concepts.DERIVED_MEASUREMENTS, derived))
+        sections.append(content.container(standard.DCM.DerivedImagingMeasurements, derived))
     evidence = [reference_to(frame) for each in outlined for frame in each.stack.frames]
     replaced = [
         Reference(earlier.series_uid, earlier.sop_class_uid, earlier.sop_uid)
@@ -76,42 +80,51 @@ def report(
         sections,
         list(dict.fromkeys(reference_to(place.frame) for place in places.values())),
         is_drawable=bool(groups and (segmentations or len(places) == len(groups))),
-        procedure=_PROCEDURES.get(modality, concepts.IMAGING_PROCEDURE),
+        procedure=_PROCEDURES.get(modality, standard.SCT.ImagingProcedure),
         more_evidence=[*evidence, *map(Reference.to, segmentations)],
         PredecessorDocumentsSequence=new.in_study(replaced),
     )
 
 
 def _statements(findings: Findings, context: ResultContext, advice: str) -> Iterator[ContentNode]:
-    statements = [
-        (concepts.SUMMARY, findings.summary),
-        (concepts.CONCLUSION, findings.conclusion),
-        (concepts.RECOMMENDATION, advice),
-        (concepts.EVIDENCE, findings.model and findings.model.sentence),
-        *((concepts.COMMENT, note) for note in (*findings.notes, *wording.context_notes(context))),
-        (concepts.COMMENT, wording.RESEARCH_NOTICE),
+    statements: list[tuple[Concept, str | None]] = [
+        (standard.LN.Summary, findings.summary),
+        (standard.DCM.Conclusion, findings.conclusion),
+        (standard.DCM.Recommendation, advice),
+        (concepts.EVIDENCE, findings.model.sentence if findings.model else None),
+        *(
+            (standard.DCM.Comment, note)
+            for note in (*findings.notes, *wording.context_notes(context))
+        ),
+        (standard.DCM.Comment, wording.RESEARCH_NOTICE),
     ]
     return (content.text(name, words) for name, words in statements if words)
 
 
 def _algorithm(findings: Findings, author: Author) -> Iterator[ContentNode]:
     """TID 4019."""
-    yield content.text(concepts.ALGORITHM_NAME, author.algorithm.name, MODIFIER)
-    yield content.text(concepts.ALGORITHM_VERSION, author.algorithm.versions[0], MODIFIER)
+    yield content.text(standard.DCM.AlgorithmName, author.algorithm.name, MODIFIER)
+    yield content.text(standard.DCM.AlgorithmVersion, author.algorithm.versions[0], MODIFIER)
     if model := findings.model:
         words = f"Model {model.name}, version {model.version}, provenance {model.provenance}"
-        yield content.text(concepts.ALGORITHM_PARAMETERS, words, MODIFIER)
+        yield content.text(standard.DCM.AlgorithmParameters, words, MODIFIER)
 
 
 def _group(region: Region, number: int, place: ImageLocation | None) -> ContentNode:
     """TID 1411 for a segment, otherwise TID 1501."""
-    items = [content.code(concepts.FINDING, region.finding)]
+    items = [content.code(standard.DCM.Finding, region.finding)]
     if place and place.segment:
         series_uid = place.frame.instance.series_uid
-        items.append(content.image(concepts.REFERENCED_SEGMENT, place.segment))
-        items.append(ContentNode(content.CONTAINS, "UIDREF", concepts.SOURCE_SERIES, series_uid))
+        items.append(content.image(standard.DCM.ReferencedSegment, place.segment))
+        items.append(
+            ContentNode(
+                content.CONTAINS, "UIDREF", standard.DCM.SourceSeriesForSegmentation, series_uid
+            )
+        )
     if region.site or region.side:
-        items.append(content.finding_site(region.site or concepts.ANY_SITE, region.side))
+        items.append(
+            content.finding_site(region.site or standard.SCT.AnatomicalStructure, region.side)
+        )
     uses = Counter(each.concept for each in region.measurements)
     items += (_measurement(each, uses[each.concept] > 1) for each in region.measurements)
     items += (item for each in region.probabilities for item in _probability(each))
@@ -120,16 +133,21 @@ def _group(region: Region, number: int, place: ImageLocation | None) -> ContentN
     items += (content.code(each.concept, each.value) for each in region.evaluations)
     if region.description:
         items.append(content.text(concepts.DESCRIPTION, region.description))
-    items += (content.text(concepts.COMMENT, note) for note in wording.region_notes(region))
+    items += (content.text(standard.DCM.Comment, note) for note in wording.region_notes(region))
     label = region.label.strip() or f"Region {number}"
     template = "1411" if place and place.segment else "1501"
     return content.group(label, region.tracking_uid, items, template)
 
 
 def _measurement(measurement: Measurement, shares_concept: bool) -> ContentNode:
-    modifiers = {concepts.METHOD: measurement.method, concepts.DERIVATION: measurement.derivation}
-    children = [content.code(name, value, MODIFIER) for name, value in modifiers.items() if value]
-    children.append(content.text(concepts.EQUIVALENT_MEANING, measurement.label, MODIFIER))
+    modifiers: list[tuple[Concept, Concept | None]] = [
+        (concepts.METHOD, measurement.method),
+        (standard.DCM.Derivation, measurement.derivation),
+    ]
+    children = [content.code(name, value, MODIFIER) for name, value in modifiers if value]
+    children.append(
+        content.text(standard.DCM.EquivalentMeaningOfConceptName, measurement.label, MODIFIER)
+    )
     name = measurement.concept
     if shares_concept:  # OHIF prints a name without its modifiers, so two volumes would look alike
         name = replace(name, meaning=measurement.label)
@@ -138,8 +156,9 @@ def _measurement(measurement: Measurement, shares_concept: bool) -> ContentNode:
 
 def _probability(probability: Probability) -> Iterator[ContentNode]:
     """The limits are siblings: PixelMed's validator takes a child number for a derivation."""
-    of = content.code(concepts.FINDING, probability.concept, MODIFIER)
-    name = replace(concepts.PROBABILITY, meaning=f"Probability of {probability.concept.meaning}")
+    of = content.code(standard.DCM.Finding, probability.concept, MODIFIER)
+    meaning = f"Probability of {probability.concept.meaning}"
+    name: Concept = standard.DCM.Probability._replace(meaning=meaning)
     yield content.number(name, 100 * probability.value, PERCENT, of)
     if probability.interval:
         for name, limit in zip(concepts.INTERVAL_LIMITS, probability.interval, strict=True):

@@ -7,12 +7,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from highdicom import sr
+from pydicom.sr.coding import Code as StandardCode
 
 from pipelines.arrays import Floats
 from pipelines.codes import Code
 from pipelines.dicom.charsets import valid_text
 from pipelines.dicom.writing import Reference
 from pipelines.regions import concepts
+
+Concept = Code | StandardCode
+"""One of our codes, or one from pydicom's dictionary of the standard."""
 
 CONTAINS = "CONTAINS"
 MODIFIER = "HAS CONCEPT MOD"
@@ -24,7 +28,7 @@ class ContentNode(NamedTuple):
 
     relationship: str
     value_type: str
-    name: Code
+    name: Concept
     value: Any
     children: tuple[ContentNode, ...] = ()
 
@@ -34,7 +38,7 @@ class ContentNode(NamedTuple):
             yield from child.walk()
 
 
-def container(name: Code, children: Iterable[ContentNode], template: str = "") -> ContentNode:
+def container(name: Concept, children: Iterable[ContentNode], template: str = "") -> ContentNode:
     """Make a heading over `children`, which may follow a template of PS3.16."""
     return ContentNode(CONTAINS, "CONTAINER", name, template, tuple(children))
 
@@ -46,23 +50,23 @@ def group(label: str, uid: str, items: Iterable[ContentNode], template: str = ""
     return container(concepts.MEASUREMENT_GROUP, children, template)
 
 
-def text(name: Code, value: str, relationship: str = CONTAINS) -> ContentNode:
+def text(name: Concept, value: str, relationship: str = CONTAINS) -> ContentNode:
     """Make a TEXT item, which may not be blank."""
     return ContentNode(relationship, "TEXT", name, valid_text(value.strip() or "-", "UT"))
 
 
-def code(name: Code, value: Code, relationship: str = CONTAINS) -> ContentNode:
+def code(name: Concept, value: Concept, relationship: str = CONTAINS) -> ContentNode:
     """Make a CODE item."""
     return ContentNode(relationship, "CODE", name, value)
 
 
-def finding_site(site: Code, side: str | None) -> ContentNode:
+def finding_site(site: Concept, side: str | None) -> ContentNode:
     """Make a Finding Site item, with its laterality if it has a side."""
     sides = (code(concepts.LATERALITY, concepts.SIDES[side], MODIFIER),) if side else ()
     return ContentNode(MODIFIER, "CODE", concepts.FINDING_SITE, site, sides)
 
 
-def number(name: Code, value: float, unit: Code, *children: ContentNode) -> ContentNode:
+def number(name: Concept, value: float, unit: Concept, *children: ContentNode) -> ContentNode:
     """Make a NUM item, or a text if the value is not finite."""
     if not math.isfinite(value):
         # The standard's way, a number without a value, breaks highdicom and PixelMed.
@@ -72,19 +76,19 @@ def number(name: Code, value: float, unit: Code, *children: ContentNode) -> Cont
     return ContentNode(CONTAINS, "NUM", name, (float(value), shown, unit), children)
 
 
-def image(name: Code, target: Reference, relationship: str = CONTAINS) -> ContentNode:
+def image(name: Concept, target: Reference, relationship: str = CONTAINS) -> ContentNode:
     """Make an IMAGE item."""
     return ContentNode(relationship, "IMAGE", name, target)
 
 
-def graphic(name: Code, points: Floats, on: Reference, kind: str = "POLYLINE") -> ContentNode:
+def graphic(name: Concept, points: Floats, on: Reference, kind: str = "POLYLINE") -> ContentNode:
     """Make a SCOORD item of (column, row) points on an image."""
     selected = image(concepts.ANY_SOURCE, on, "SELECTED FROM")
     return ContentNode(CONTAINS, "SCOORD", name, (kind, points.astype("<f4")), (selected,))
 
 
-def coded(concept: Code) -> sr.CodedConcept:
-    """Turn one of our codes into highdicom's."""
+def coded(concept: Concept) -> sr.CodedConcept:
+    """Turn a code into highdicom's."""
     meaning = valid_text(concept.meaning)
     return sr.CodedConcept(
         concept.value, concept.scheme_designator, meaning, concept.scheme_version

@@ -36,8 +36,8 @@ def source_images(stack: Stack, indices: Iterable[int]) -> list[Dataset]:
             or derived_uid("frame", stack.series_uid),
             ImagePositionPatient=grid.origins_mm[index].tolist(),
             ImageOrientationPatient=(*grid.column_step_mm / column_mm, *grid.row_step_mm / row_mm),
-            Rows=grid.rows,
-            Columns=grid.columns,
+            Rows=int(grid.rows),
+            Columns=int(grid.columns),
             SamplesPerPixel=1,
         )
         for index in indices

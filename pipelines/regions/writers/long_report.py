@@ -16,16 +16,15 @@ from pydicom.filereader import read_dataset
 from pydicom.tag import Tag
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
-from pipelines.codes import Code
 from pipelines.dicom.charsets import CharacterSet
-from pipelines.regions.writers.content import ContentNode, coded
+from pipelines.regions.writers.content import Concept, ContentNode, coded
 
 
 def packed(section: ContentNode, character_set: CharacterSet) -> Dataset:
     """Encode a section as `content.built` would. pydicom writes the bytes back unchanged."""
 
     @cache
-    def code_item(code: Code, meaning: str) -> bytes:
+    def code_item(code: Concept, meaning: str) -> bytes:
         texts = {each.keyword: character_set.fit(each.value, each.VR) for each in coded(code)}
         return _item(**{keyword: character_set.encode(text) for keyword, text in texts.items()})
 

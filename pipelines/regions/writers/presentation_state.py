@@ -30,7 +30,7 @@ def annotation(
     anchor: Floats,
 ) -> pr.GraphicAnnotation:
     """Draw graphics, each a type and its (column, row) points, and any label on one frame."""
-    rows, columns = stack.grid.shape[1:]
+    rows, columns = map(int, stack.grid.shape[1:])
     # highdicom refuses points beyond the image, where a reader's ellipse may reach.
     lines = [pr.GraphicObject(kind, at.clip(0, (columns, rows)), "PIXEL") for kind, at in graphics]
     x, y = anchor.clip(0, (columns, rows)).tolist()

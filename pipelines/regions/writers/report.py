@@ -11,13 +11,13 @@ from typing import Any
 
 from highdicom import sr
 from pydicom import Dataset
+from pydicom.sr.codedict import codes as standard
 
-from pipelines.codes import Code
 from pipelines.dicom.writing import BLANK_IDENTITY, NewObject, Reference, stand_in
 from pipelines.identity import PRODUCT
 from pipelines.regions import concepts
 from pipelines.regions.writers import content
-from pipelines.regions.writers.content import ContentNode, built, coded
+from pipelines.regions.writers.content import Concept, ContentNode, built, coded
 from pipelines.regions.writers.long_report import packed
 
 MAX_BUILT_ITEMS = 400
@@ -28,7 +28,7 @@ def language_and_observer(uid: str, name: str, model: str) -> list[sr.ContentIte
     """Say that a document is in English and that a device wrote it (TID 1204 and TID 1002)."""
     device = sr.DeviceObserverIdentifyingAttributes(uid, name, PRODUCT, model)
     language = sr.LanguageOfContentItemAndDescendants(coded(concepts.ENGLISH))
-    return [*language, *sr.ObserverContext(coded(concepts.DEVICE), device)]
+    return [*language, *sr.ObserverContext(coded(standard.DCM.Device), device)]
 
 
 def measurement_report(
@@ -38,7 +38,7 @@ def measurement_report(
     images: Sequence[Reference],
     *,
     is_drawable: bool,
-    procedure: Code = concepts.IMAGING_PROCEDURE,
+    procedure: Concept = standard.SCT.ImagingProcedure,
     more_evidence: Iterable[Reference] = (),
     sr_class: type[sr.ComprehensiveSR | sr.Comprehensive3DSR] = sr.Comprehensive3DSR,
     **attributes: Any,
@@ -49,11 +49,11 @@ def measurement_report(
     on any other report; under ours it prints it as text. The list of titles is extensible.
     """
     entries = [content.image(concepts.ANY_SOURCE, each) for each in images]
-    library = [content.container(concepts.IMAGE_LIBRARY_GROUP, entries)] if entries else []
+    library = [content.container(standard.DCM.ImageLibraryGroup, entries)] if entries else []
     nodes = [
-        content.code(concepts.PROCEDURE_REPORTED, procedure, content.MODIFIER),
+        content.code(standard.DCM.ProcedureReported, procedure, content.MODIFIER),
         *sections,
-        content.container(concepts.IMAGE_LIBRARY, library),
+        content.container(standard.DCM.ImageLibrary, library),
     ]
     short = {i: node for i, node in enumerate(nodes) if len(list(node.walk())) <= MAX_BUILT_ITEMS}
     items: dict[int, Dataset] = {i: built(node) for i, node in short.items()}
