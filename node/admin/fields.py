@@ -23,6 +23,12 @@ class Fields(BaseModel):
         return {k: v for k, v in given.items() if v != ""} if isinstance(given, dict) else given
 
 
+class Named(Fields):
+    """A user, token or destination, by name."""
+
+    name: Name
+
+
 class Paging(Fields):
     """Which page of a list is wanted."""
 

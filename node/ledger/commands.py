@@ -37,6 +37,13 @@ def run_now(tx: Transaction, actor: str, study_id: int) -> None:
     tx.note("run now", study_id=study_id, actor=actor)
 
 
+def end_wait(tx: Transaction, actor: str, job_id: int) -> None:
+    """Go on at once with the study of a job that is waiting."""
+    if (job := locked_job(tx, job_id)).state is not JobState.WAITING:
+        raise InputError(f"Job {job_id} is {job.state}, not waiting.")
+    run_now(tx, actor, job.study_id)
+
+
 def retry(tx: Transaction, actor: str, job_id: int) -> None:
     """Route a finished job's study afresh, with the settings and model now in force."""
     study, job = _current(tx, job_id)

@@ -16,7 +16,7 @@ from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import StudyRow
 from node.ledger.studies.holdings import patient_of
 from node.logs import log, log_failure
-from node.models import drift, outcomes, performance
+from node.models import drift, outcomes
 from node.models.store import ModelStore
 from pipelines.findings import Provenance
 from pipelines.identity import VERSION
@@ -29,6 +29,8 @@ _ANSWERED = (JobRow.state == JobState.DONE) & JobRow.is_current
 
 
 class ModelMonitor:
+    """Refreshes each pipeline's report now and then, or at once when woken."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._wake = ledger, threading.Event()
 
@@ -51,6 +53,7 @@ class ModelMonitor:
 
 
 def refresh(ledger: Ledger, pipeline: str) -> None:
+    """Report anew on a pipeline's active model, if its cases or outcomes have changed."""
     model_id = ModelStore(ledger.settings.models_dir).active_id(pipeline)
     with ledger.read() as tx:
         done = select(func.count(), func.max(JobRow.queued_at)).where(_ANSWERED)
@@ -73,6 +76,9 @@ def refresh(ledger: Ledger, pipeline: str) -> None:
 
 
 def _report(tx: Transaction, ledger: Ledger, pipeline: str) -> dict[str, Any] | None:
+    # It loads scikit-learn, which would hold up the service's start by a second.
+    from node.models import performance
+
     settings = ledger.settings
     if (card := outcomes.active_card(settings, pipeline)) is None:
         return None

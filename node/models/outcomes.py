@@ -32,11 +32,14 @@ _UID_COLUMNS = ("study_uid", "StudyInstanceUID")
 
 @dataclass(frozen=True)
 class OutcomeImport:
+    """How many outcomes a sheet gave, and why other rows were left out."""
+
     stored: int
     left_out: list[str]
 
 
 def active_card(settings: Settings, pipeline: str) -> Card | None:
+    """Give the card of the model that a pipeline uses, if it has one."""
     bundle = ModelStore(settings.models_dir).active(pipeline)
     bundle = bundle or load_pipeline(pipeline).shipped_model()
     return bundle.card if bundle else None
@@ -51,11 +54,12 @@ def spellings(settings: Settings, pipeline: str) -> dict[str, str]:
 
 
 def classes(settings: Settings, pipeline: str) -> list[str]:
+    """List the outcomes that a pipeline's cases can have."""
     return list(dict.fromkeys(spellings(settings, pipeline).values()))
 
 
 def enter_outcome(ledger: Ledger, actor: str, study_id: int, pipeline: str, label: str) -> None:
-    """An empty label removes it."""
+    """Set one study's outcome; an empty label removes it."""
     known = spellings(ledger.settings, pipeline)
     if label and known:
         plain = {normal_word(spelling): name for spelling, name in known.items()}
@@ -68,7 +72,10 @@ def enter_outcome(ledger: Ledger, actor: str, study_id: int, pipeline: str, labe
 
 
 def import_outcomes(ledger: Ledger, actor: str, pipeline: str, content: bytes) -> OutcomeImport:
-    """A faulty sheet stores nothing. A row that names no one study is left out, with the reason."""
+    """Store the outcomes in a CSV sheet.
+
+    A faulty sheet stores nothing. A row that names no one study is left out, with the reason.
+    """
     known = spellings(ledger.settings, pipeline)
     label_columns = ("outcome", "pathology", "histology", *LABEL_COLUMNS)
     naming = (_UID_COLUMNS, ACCESSION_COLUMNS, ("patient_id", "mrn", "patient"))

@@ -13,6 +13,8 @@ from pipelines.registry import load_pipeline
 
 @dataclass(frozen=True, kw_only=True)
 class ModelStatus:
+    """A pipeline's installed models, its outcomes and the report on the active model."""
+
     pipeline: str
     title: str
     models: list[InstalledModel]
@@ -34,6 +36,7 @@ class ModelStatus:
 
 
 def read_model_status(ledger: Ledger, pipeline: str) -> ModelStatus:
+    """Read the state of a pipeline's models."""
     store = ModelStore(ledger.settings.models_dir)
     *earlier, active_id = [SHIPPED, *store.history(pipeline)]
     with ledger.read() as tx:
@@ -53,7 +56,7 @@ def read_model_status(ledger: Ledger, pipeline: str) -> ModelStatus:
 
 
 def switch_model(ledger: Ledger, actor: str, pipeline: str, model: str | None) -> str:
-    """None rolls back. Gives the id of the model that is now active."""
+    """Activate a model, or roll back with None, and give the id of the one now active."""
     settings = ledger.settings
     store = ModelStore(settings.models_dir)
     trainer = load_pipeline(pipeline).trainer(settings.for_pipeline(pipeline))

@@ -81,6 +81,8 @@ class RequestContext(Shared):
             act(tx, self.actor, *args, **more)
 
     def page(self, template: str, /, **values: Any) -> HTMLResponse:
+        """Fill a template, adding what every page behind the login has."""
+        values |= {"settings": self.settings, "pipelines": pipeline_names()}
         return render(self.request, template, to_review=sum(self.read(review_counts)), **values)
 
 

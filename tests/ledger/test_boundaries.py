@@ -25,6 +25,17 @@ def modules(*packages):
             yield path.relative_to(NODE), ast.parse(path.read_text())
 
 
+OUTSIDE = [(path, tree) for path, tree in modules(".") if path.parts[0] != "ledger"]
+FIELDS = {
+    (one.name, field.target.id)
+    for path, tree in OUTSIDE
+    for one in tree.body
+    if isinstance(one, ast.ClassDef) and path.parts[0] not in ("admin", "config", "monitor")
+    for field in one.body
+    if isinstance(field, ast.AnnAssign)
+}
+
+
 def imports(tree):
     for one in ast.walk(tree):
         if isinstance(one, ast.Import):
@@ -52,18 +63,16 @@ def writes(tree):
     """Opening a transaction for the ledger's own functions, `tx.note` among them, is no write."""
     if not any(name.startswith(("node.ledger", "sqlalchemy")) for name in imports(tree)):
         return []
-    # A module's own dataclass may have a field that is named like a column.
-    classes = [one for one in tree.body if isinstance(one, ast.ClassDef)]
-    own = {f.target.id for one in classes for f in one.body if isinstance(f, ast.AnnAssign)}
+    # A dataclass that the module defines or imports may have a field that is named like a column.
+    known = {name.rpartition(".")[2] for name in imports(tree)}
+    known |= {one.name for one in tree.body if isinstance(one, ast.ClassDef)}
+    own = {field for name, field in FIELDS if name in known}
     return [one for one in ast.walk(tree) if is_write(one, COLUMNS - own)]
 
 
 def test_only_the_ledger_writes_the_ledger():
     found = [
-        f"{path}:{one.lineno}: {ast.unparse(one)}"
-        for path, tree in modules(".")
-        if path.parts[0] != "ledger"
-        for one in writes(tree)
+        f"{path}:{one.lineno}: {ast.unparse(one)}" for path, tree in OUTSIDE for one in writes(tree)
     ]
     assert not found, "\n".join(found)
 

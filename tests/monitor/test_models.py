@@ -15,7 +15,7 @@ from node.ledger.schema.jobs import FindingsRow, JobRow
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.ledger.studies.holdings import patient_of
-from node.models import drift, outcomes
+from node.models import drift, outcomes, performance
 from node.models import monitoring as watching
 from node.models.store import ModelStore
 from pipelines.alt.phantom import write_phantom
@@ -189,3 +189,14 @@ def test_export_is_pseudonymised_input_to_train_even_after_retention(tmp_path):
     checked = coread("train", "alt", out / "cases.csv", "--dry-run", "--cache", tmp_path / "cache")
     assert "1 ALT" in checked.stdout
     assert "1 lipoma" in checked.stdout
+
+
+@pytest.mark.parametrize(
+    ("metric", "on_card"), [("AUC", 0.9), ("AUC from tiles", 0.9), ("AUC of volume alone", None)]
+)
+def test_real_performance_is_held_against_the_same_metric_only(metric, on_card):
+    figure = Performance(metric=metric, value=0.9)
+    card = card_of(np.random.default_rng(0)).model_copy(update={"performance": (figure,)})
+    cases = [performance.ScoredCase(truth, "", {"alt": 0.5}) for truth in ["alt", "lipoma"] * 5]
+    (auc,) = performance.assess(card, ["ALT", "lipoma"], cases)["figures"]
+    assert auc["on_card"] == on_card

@@ -201,7 +201,8 @@ def test_shell_commands(tmp_path):
     fill_history(new_ledger(tmp_path), 20, states={"failed": 1})
     shown = run(status)
     assert (shown.exit_code, "FAULT 20 jobs have failed." in shown.stdout) == (1, True)
-    assert json.loads(run(status, "--json").stdout)["status"]["processes"]["worker"] == 0
+    state = json.loads(run(status, "--json").stdout)["status"]
+    assert (state["processes"]["worker"], state["broker_trouble"]) == (0, "")
     run(users, "add", "Ann", "--role", "admin", "--password-stdin", input="x" * 12)
     password = run(users, "reset", "ann").stdout.strip()
     token = coread("users", "token", "prometheus", "--role", "metrics", *folder).stdout.strip()
@@ -230,3 +231,16 @@ def test_shell_commands(tmp_path):
         *((what, "failed") for what in ("Monitor", "Destination down")),
         ("Searching the PACS", "warning"),
     }
+
+
+def test_json_keeps_its_documented_names(site):
+    _, web = site
+    state = web.get("/api/status").json()["status"]
+    assert state.keys() >= {"broker_trouble", "waiting_on_pacs_trouble"}
+    assert "trouble" in state["destinations"][0]
+    assert "trouble" in web.get("/api/jobs").json()[0]["job"]
+    assert web.get("/api/jobs?view=troubled").status_code == 200
+    assert (
+        web.get("/api/openapi.json").json()["paths"]["/api/jobs"]["get"]["summary"]
+        == "Search the jobs"
+    )

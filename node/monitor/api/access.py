@@ -10,7 +10,7 @@ from pydantic import Field
 
 from node.admin import accounts
 from node.admin.audit import AuditFilter, TimelineEntry, audit_trail
-from node.admin.fields import Fields, Name
+from node.admin.fields import Fields, Named
 from node.ledger.schema.monitor import Access, UserRow
 from node.monitor.api.answer import Answer, DocumentedRoute, attachment
 from node.monitor.auth import cookie_name
@@ -24,13 +24,7 @@ router = APIRouter(tags=["Access"], route_class=DocumentedRoute)
 Password = Annotated[str, Field(max_length=accounts.LONGEST_PASSWORD)]
 
 
-class Account(Fields):
-    """A user or token, by name."""
-
-    name: Name
-
-
-class NewAccount(Account):
+class NewAccount(Named):
     """A user or token to add."""
 
     access: Access = Access.VIEWER
@@ -86,7 +80,7 @@ def add_user(ctx: AdminContext, body: NewAccount) -> Answer:
 
 
 @router.post("/users/reset")
-def reset_password(ctx: AdminContext, body: Account) -> Answer:
+def reset_password(ctx: AdminContext, body: Named) -> Answer:
     """Give a user a new, generated password."""
     password, cookie = accounts.new_password(), ctx.principal.cookie
     accounts.set_password(ctx.ledger, ctx.actor, body.name, password, kept_cookie=cookie)
@@ -94,7 +88,7 @@ def reset_password(ctx: AdminContext, body: Account) -> Answer:
 
 
 @router.post("/users/remove")
-def remove_user(ctx: AdminContext, body: Account) -> Answer:
+def remove_user(ctx: AdminContext, body: Named) -> Answer:
     """Remove a user."""
     accounts.remove_user(ctx.ledger, ctx.actor, body.name)
     return Answer(f"Removed {body.name}.")
@@ -108,7 +102,7 @@ def add_token(ctx: AdminContext, body: NewAccount) -> Answer:
 
 
 @router.post("/tokens/revoke")
-def revoke_token(ctx: AdminContext, body: Account) -> Answer:
+def revoke_token(ctx: AdminContext, body: Named) -> Answer:
     """Revoke an API token."""
     accounts.revoke_token(ctx.ledger, ctx.actor, body.name)
     return Answer(f"Revoked {body.name}.")

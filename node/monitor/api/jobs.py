@@ -1,6 +1,5 @@
 """The API for jobs, their results and withdrawals."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -8,7 +7,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from node.admin import withdraw as withdrawing
-from node.admin.actions import MAX_AT_ONCE, PAST_TENSE, JobAction, act_on_job, apply_to_each
+from node.admin.actions import MAX_AT_ONCE, JobAction, apply_to_each, job_command
 from node.admin.audit import DOWNLOADED
 from node.admin.detail import JobDetail, read_job_detail
 from node.admin.fields import Fields, Name, RowId, Words
@@ -91,8 +90,8 @@ def act(ctx: AdminContext, action: JobAction, body: Jobs) -> Answer:
             return Answer("No job matches.")
     if not ids:
         raise InputError("No job is chosen.")
-    problems = apply_to_each(ctx.ledger, ids, partial(act_on_job, ctx.settings, ctx.actor, action))
-    return Answer.of_many(PAST_TENSE[action], len(ids), problems, "job")
+    did, command = job_command(ctx.settings, action)
+    return Answer.of_many(did, len(ids), apply_to_each(ctx.ledger, ctx.actor, command, ids), "job")
 
 
 @router.post("/jobs/{job_id}/withdraw")

@@ -10,7 +10,7 @@ from node.admin import checks
 from node.admin.activity import Activity, Span, read_activity
 from node.admin.alerts import Overview, read_overview
 from node.admin.configuration import in_force
-from node.admin.fields import Fields, Name, RowId
+from node.admin.fields import Fields, Named, RowId
 from node.admin.withdraw import destination_named
 from node.errors import NotFoundError
 from node.ledger.commands import set_paused
@@ -26,18 +26,11 @@ from pipelines.wording import counted
 router = APIRouter(tags=["Service"], route_class=DocumentedRoute)
 
 
-class Pause(Fields):
+class Pause(Named):
     """What to pause or resume."""
 
     kind: Pausable
-    name: Name
     paused: bool
-
-
-class Named(Fields):
-    """A destination, by name."""
-
-    name: Name
 
 
 class Files(Fields):

@@ -1,13 +1,13 @@
 """The API for studies: searching, asking, marking and erasing."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 
 from node.admin import erase as erasing
-from node.admin.actions import apply_to_each
+from node.admin.actions import Command, apply_to_each
 from node.admin.detail import StudyDetail, read_study_detail
 from node.admin.dry_run import DryRunResult, stored_study, try_rules
 from node.admin.fields import LARGEST_ID, Fields, Name, RowId
@@ -87,18 +87,19 @@ def study(ctx: Context, study_id: PathId) -> StudyDetail:
     return detail
 
 
-@router.get("/studies/{study_id}/rules", response_model=None)
-def rules(ctx: Context, study_id: PathId) -> object:
+@router.get("/studies/{study_id}/rules")
+def rules(ctx: Context, study_id: PathId) -> list[DryRunResult]:
     """Try the rules on a study."""
     results = try_rules(ctx.ledger, stored_study(ctx.ledger, study_id))
     ctx.audit.saw(ctx.actor, study_id)
-    return TypeAdapter(list[DryRunResult]).dump_python(results, mode="json", by_alias=True)
+    return results
 
 
 @router.post("/studies/ask")
 def ask(ctx: AdminContext, body: Ask) -> Answer:
     """Run a pipeline on studies."""
-    return _each(ctx, body, f"Asked for {body.pipeline} on", commands.ask, body.pipeline)
+    command = partial(commands.ask, pipeline=body.pipeline)
+    return _each(ctx, body, f"Asked for {body.pipeline} on", command)
 
 
 @router.post("/studies/run-now")
@@ -158,9 +159,6 @@ def unmark(ctx: AdminContext, study_id: PathId) -> Answer:
     return Answer("Removed the marks. A result that rested on them is replaced or withdrawn.")
 
 
-def _each(
-    ctx: AdminContext, body: Studies, did: str, command: Callable[..., None], *extra: str
-) -> Answer:
-    ids = set(body.ids)
-    problems = apply_to_each(ctx.ledger, ids, lambda tx, one: command(tx, ctx.actor, one, *extra))
+def _each(ctx: AdminContext, body: Studies, did: str, command: Command) -> Answer:
+    problems = apply_to_each(ctx.ledger, ctx.actor, command, ids := set(body.ids))
     return Answer.of_many(did, len(ids), problems, "study", "studies")

@@ -9,7 +9,6 @@ from node.admin.configuration import by_table
 from node.admin.status import list_processes, read_turned_away
 from node.monitor.charts import throughput_chart, turnaround_chart
 from node.monitor.context import AdminContext, Context
-from pipelines.registry import pipeline_names
 
 router = APIRouter()
 
@@ -27,7 +26,6 @@ def overview(ctx: Context, span: Span = Span.DAY) -> Response:
         activity=activity,
         throughput=throughput_chart(activity),
         turnaround=turnaround_chart(activity),
-        settings=settings,
     )
 
 
@@ -41,13 +39,8 @@ def intake(ctx: Context) -> Response:
 @router.get("/setup")
 def setup(ctx: Context) -> Response:
     """Show the addresses, the processes and the configuration."""
-    return ctx.page(
-        "setup",
-        settings=ctx.settings,
-        pipelines=pipeline_names(),
-        processes=ctx.read(list_processes),
-        tables=by_table(ctx.settings) if ctx.principal.is_admin else {},
-    )
+    tables = by_table(ctx.settings) if ctx.principal.is_admin else {}
+    return ctx.page("setup", processes=ctx.read(list_processes), tables=tables)
 
 
 @router.get("/setup/checks")

@@ -32,15 +32,13 @@ router = APIRouter()
 @router.get("/studies")
 def studies(ctx: Context, wanted: Annotated[StudyFilter, Query()]) -> Response:
     """List the studies that a search finds."""
-    found = search_studies(ctx, wanted)
-    return ctx.page("studies", found=found, wanted=wanted, pipelines=pipeline_names())
+    return ctx.page("studies", found=search_studies(ctx, wanted), wanted=wanted)
 
 
 @router.get("/jobs")
 def jobs(ctx: Context, wanted: Annotated[JobFilter, Query()]) -> Response:
     """List the jobs that a search finds."""
-    found = search_jobs(ctx, wanted)
-    return ctx.page("jobs", found=found, wanted=wanted, pipelines=pipeline_names())
+    return ctx.page("jobs", found=search_jobs(ctx, wanted), wanted=wanted)
 
 
 @router.get("/jobs/{job_id}")
@@ -56,9 +54,7 @@ def study(ctx: Context, study_id: PathId) -> Response:
     for name in {one.job.pipeline for one in detail.jobs}:
         with suppress(ImportError, InputError, OSError):  # jobs outlive their pipeline
             titles[name], outcomes[name] = load_pipeline(name).title, classes(ctx.settings, name)
-    return ctx.page(
-        "study", detail=detail, titles=titles, outcomes=outcomes, pipelines=pipeline_names()
-    )
+    return ctx.page("study", detail=detail, titles=titles, outcomes=outcomes)
 
 
 @router.get("/studies/{study_id}/rules")
@@ -82,14 +78,9 @@ def mark(
         ranks = [(one.series_uid in chosen, len(one.frames)) for one in stacks]
         stack = ranks.index(max(ranks))
     ctx.audit.saw(ctx.actor, study_id)
+    screen = Screen.of(stacks[stack])
     return ctx.page(
-        "mark",
-        study=study,
-        stacks=stacks,
-        number=stack,
-        screen=Screen.of(stacks[stack]),
-        pipelines=pipeline_names(),
-        waiting=waiting,
+        "mark", study=study, stacks=stacks, number=stack, screen=screen, waiting=waiting
     )
 
 

@@ -1,10 +1,11 @@
-"""Sends a locked job's results again, or gives their delivery up, at an admin's word."""
+"""Sends a job's results again, or gives their delivery up, at an admin's word."""
 
 from collections.abc import Sequence
 
 from sqlalchemy import select
 
 from node.config import Settings
+from node.ledger.commands import locked_job
 from node.ledger.database import Transaction
 from node.ledger.results.releases import queue_deliveries, results_to_send
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
@@ -13,8 +14,9 @@ from node.results.kinds import ResultKind
 from pipelines.errors import InputError
 
 
-def resend(tx: Transaction, settings: Settings, actor: str, job: JobRow) -> None:
+def resend(tx: Transaction, settings: Settings, actor: str, job_id: int) -> None:
     """Send the same bytes again, in the classes that each destination took, and to new ones."""
+    job = locked_job(tx, job_id)
     if job.release is not Release.RELEASED or job.flaw:
         raise InputError(f"Job {job.id} has no result that may be sent.")
     names = {destination.name for destination in settings.destinations}
@@ -33,20 +35,24 @@ def resend(tx: Transaction, settings: Settings, actor: str, job: JobRow) -> None
     tx.note("resent", study_id=job.study_id, job_id=job.id, actor=actor)
 
 
-def settle_unsent(tx: Transaction, actor: str, job: JobRow, *, again: bool) -> None:
-    """Retry what is pending or has failed, or else give it up."""
-    states = (DeliveryState.PENDING, DeliveryState.FAILED)
-    unsent = [row for row in _deliveries(tx, job) if row.state in states]
-    if not unsent:
-        raise InputError(f"Job {job.id} has nothing undelivered.")
-    for row in unsent:
-        if again:
-            _send_now(tx, row)
-        else:
-            row.state, row.reason = DeliveryState.CANCELLED, f"Given up by {actor}."
-            row.given_up = True
-    action = "delivery retried" if again else "delivery given up"
-    tx.note(action, study_id=job.study_id, job_id=job.id, actor=actor)
+def retry_unsent(tx: Transaction, actor: str, job_id: int) -> None:
+    """Send now what is pending or has failed."""
+    for row in _unsent(tx, actor, job_id, "delivery retried"):
+        _send_now(tx, row)
+
+
+def give_up_unsent(tx: Transaction, actor: str, job_id: int) -> None:
+    """Cancel what is pending or has failed, until the result is resent."""
+    for row in _unsent(tx, actor, job_id, "delivery given up"):
+        row.state, row.reason, row.given_up = DeliveryState.CANCELLED, f"Given up by {actor}.", True
+
+
+def _unsent(tx: Transaction, actor: str, job_id: int, action: str) -> list[DeliveryRow]:
+    job, states = locked_job(tx, job_id), (DeliveryState.PENDING, DeliveryState.FAILED)
+    if not (unsent := [row for row in _deliveries(tx, job) if row.state in states]):
+        raise InputError(f"Job {job_id} has nothing undelivered.")
+    tx.note(action, study_id=job.study_id, job_id=job_id, actor=actor)
+    return unsent
 
 
 def _deliveries(tx: Transaction, job: JobRow) -> Sequence[DeliveryRow]:
