@@ -10,7 +10,7 @@ from pipelines.findings import Evaluation, Findings, Probability, Region
 from pipelines.learning import Bundle
 from pipelines.liver.analysis import MeasuredCt, MeasuredRegion
 from pipelines.liver.classes import CLASSES
-from pipelines.liver.model import LiverModel, Prediction
+from pipelines.liver.model import EnsemblePrediction, LiverModel
 from pipelines.liver.report import findings_of
 from pipelines.texture import PlanarSettings, planar_features
 
@@ -73,7 +73,7 @@ def _judged(
     region: Region,
     model: LiverModel | None,
     texture: PlanarSettings,
-) -> tuple[Region, Prediction | None]:
+) -> tuple[Region, EnsemblePrediction | None]:
     values = planar_features(measured.volume, item.core, texture)
     named = zip(texture.names, values.tolist(), strict=True)
     features = {name: value for name, value in named if not math.isnan(value)}
@@ -100,7 +100,7 @@ def _judged(
     ), verdict
 
 
-def _votes(verdict: Prediction) -> str:
+def _votes(verdict: EnsemblePrediction) -> str:
     voters: dict[str, list[str]] = {}
     for member, name in verdict.votes.items():
         voters.setdefault(_WORDS[name], []).append(member)

@@ -53,7 +53,7 @@ def shipped_model() -> Bundle:
 
 
 @dataclass(frozen=True)
-class Prediction:
+class EnsemblePrediction:
     """The ensemble's answer for one region."""
 
     name: str
@@ -103,10 +103,10 @@ class LiverModel:
         )
         return FAR if (gaps[:, 0] > self.reaches).any() or beyond_hu > _BEYOND_HU else None
 
-    def verdict(self, values: Floats) -> Prediction:
+    def verdict(self, values: Floats) -> EnsemblePrediction:
         probabilities = self.committee.probabilities(values[None])[0]
         votes = self.committee.opinions(values[None])[:, 0].argmax(axis=1)
-        return Prediction(
+        return EnsemblePrediction(
             self.classes[probabilities.argmax()],
             dict(zip(self.classes, probabilities.tolist(), strict=True)),
             {s.name: self.classes[v] for s, v in zip(self.committee.seats, votes, strict=True)},
