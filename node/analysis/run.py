@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
+from node.analysis.model_store import ModelStore
 from node.config import Settings
-from node.models.store import ModelStore
 from node.results.context import ResultContext, ResultObject, ResultReference
 from node.results.kinds import DEFAULT_KINDS
 from pipelines.contract import (

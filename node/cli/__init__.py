@@ -7,26 +7,31 @@ from importlib import import_module
 from pipelines.errors import InputError
 from pipelines.identity import VERSION
 
-# Each names a module of this package whose `app` is a Typer application.
-COMMANDS = {
-    "serve": "Run the service: receive studies, analyse them, send results back.",
-    "demo": "Push a phantom study for each pipeline through the service and a stand-in PACS.",
-    "analyze": "Route and analyse DICOM files with no service.",
-    "inspect": "Show the stacks in DICOM files, and why each pipeline takes or leaves them.",
-    "features": "Compute the 1132 radiomic features of each Image,Mask row.",
-    "phantom": "Write synthetic DICOM studies and their truth.",
-    "train": "Fit a model bundle on a site's cases.",
-    "evaluate": "Cross-validate a pipeline's model and write a report.",
-    "score": "Score the rows of a table with a model.",
-    "models": "List, install and activate model bundles.",
-    "send": "Send DICOM files to a PACS or to coread.",
-    "import": "Turn a vendor's export into a DICOM study.",
-    "collect": "Fetch pseudonymised studies from the PACS by accession number.",
-    "status": "Show what the service is doing and what needs a person.",
-    "health": "Exit with 0 if the service runs on this machine, for a health check.",
-    "doctor": "Check the configuration, storage, broker and destinations.",
-    "users": "Manage the monitor's users and API tokens.",
+# By the module whose `app`, a Typer application, is the command.
+_SUMMARIES = {
+    "operating.serve": "Run the service: receive studies, analyse them, send results back.",
+    "operating.demo": (
+        "Push a phantom study for each pipeline through the service and a stand-in PACS."
+    ),
+    "studies.analyze": "Route and analyse DICOM files with no service.",
+    "studies.inspect": (
+        "Show the stacks in DICOM files, and why each pipeline takes or leaves them."
+    ),
+    "learning.features": "Compute the 1132 radiomic features of each Image,Mask row.",
+    "studies.phantom": "Write synthetic DICOM studies and their truth.",
+    "learning.train": "Fit a model bundle on a site's cases.",
+    "learning.evaluate": "Cross-validate a pipeline's model and write a report.",
+    "learning.score": "Score the rows of a table with a model.",
+    "learning.models": "List, install and activate model bundles.",
+    "studies.send": "Send DICOM files to a PACS or to coread.",
+    "studies.import_": "Turn a vendor's export into a DICOM study.",
+    "studies.collect": "Fetch pseudonymised studies from the PACS by accession number.",
+    "operating.status": "Show what the service is doing and what needs a person.",
+    "operating.health": "Exit with 0 if the service runs on this machine, for a health check.",
+    "operating.doctor": "Check the configuration, storage, broker and destinations.",
+    "operating.users": "Manage the monitor's users and API tokens.",
 }
+COMMANDS = {module.partition(".")[2].rstrip("_"): module for module in _SUMMARIES}
 # What these write holds no patient's data, and is often read by the service's user.
 _SHAREABLE = ("phantom", "train")
 
@@ -46,7 +51,7 @@ def main() -> None:
 
 
 def _overview() -> str:
-    rows = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    rows = "\n".join(f"  {name:<10}{_SUMMARIES[module]}" for name, module in COMMANDS.items())
     return (
         "Usage: coread COMMAND [OPTIONS]\n\n"
         "A second reader beside the PACS. For research use; not a medical device.\n\n"
@@ -59,7 +64,7 @@ def _run(name: str, arguments: list[str]) -> None:
         os.umask(0o077)
     from typer.main import get_command
 
-    module = import_module(f"node.cli.{'import_' if name == 'import' else name}")
+    module = import_module(f"node.cli.{COMMANDS[name]}")
     try:
         get_command(module.app).main(arguments, prog_name=f"coread {name}")
     except (InputError, OSError) as error:

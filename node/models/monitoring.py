@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from node.analysis.model_store import ModelStore
 from node.collect.keys import KEY_NAME, Key
 from node.ledger.database import Ledger, Transaction
 from node.ledger.notifying import notify
@@ -17,7 +18,6 @@ from node.ledger.schema.studies import StudyRow
 from node.ledger.studies.holdings import patient_of
 from node.logs import log, log_failure
 from node.models import drift, outcomes
-from node.models.store import ModelStore
 from pipelines.findings import Provenance
 from pipelines.identity import VERSION
 from pipelines.registry import pipeline_names

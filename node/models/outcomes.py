@@ -8,13 +8,13 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from node.analysis.model_store import ModelStore
 from node.collect.cohort import ACCESSION_COLUMNS
 from node.config import Settings
 from node.ledger.database import Ledger, Transaction
 from node.ledger.outcomes import store_outcomes
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import StudyRow
-from node.models.store import ModelStore
 from node.spool.scratch import scratch_dir
 from pipelines.errors import InputError
 from pipelines.learning.card import Card

@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from node.analysis.model_store import SHIPPED, InstalledModel, ModelStore
 from node.ledger.database import Ledger
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
-from node.models.store import SHIPPED, InstalledModel, ModelStore
 from pipelines.registry import load_pipeline
 
 

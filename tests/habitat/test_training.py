@@ -6,7 +6,7 @@ import pytest
 from sklearn.neighbors import KernelDensity
 from typer.testing import CliRunner
 
-from node.cli import evaluate
+from node.cli.learning import evaluate
 from pipelines.errors import InputError
 from pipelines.habitat.anatomy import draw_anatomy
 from pipelines.habitat.habitats import LABELS, TISSUES
@@ -23,6 +23,7 @@ from pipelines.phantoms.annotations import write_rtstruct, write_seg
 from pipelines.tables import write_table
 from testbed.habitats import Case
 from tests.support.habitats import COARSE, findings
+from tests.support.learning import anonymised
 
 SETTINGS = HabitatSettings()
 TRAINER = HabitatTrainer(SETTINGS)
@@ -117,3 +118,9 @@ def test_evaluate_compares_the_eight_classifiers_both_ways(task, tmp_path, monke
     assert (sweep["values"][0], sweep["values"][-1]) == (0.01, 10)
     assert "measured on phantoms" in html.read_text()
     assert "PATIENT-" not in html.read_text()
+
+
+def test_an_anonymisers_one_id_gives_way_to_the_sheets(task, monkeypatch):
+    assert TRAINER.read_cohort(anonymised(task, monkeypatch)).patient_count == 5
+    with pytest.raises(InputError, match="same patient id"):
+        TRAINER.train(task)

@@ -4,7 +4,7 @@ from importlib.resources import files
 import pytest
 
 from node.admin.audit import AuditFilter, audit_trail
-from node.models.store import SHIPPED, ModelStore
+from node.analysis.model_store import SHIPPED, ModelStore
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, save_bundle
 from pipelines.learning.card import CitedSource, Performance

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from node.admin.accounts import first_password_path
+from node.analysis.model_store import ModelStore
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.monitor import OutcomeRow
 from node.ledger.schema.studies import StudyRow
-from node.models.store import ModelStore
 from pipelines.learning.bundle import save_bundle
 from pipelines.registry import load_pipeline
 from testbed.orthanc import Orthanc

@@ -10,6 +10,7 @@ from pydicom import dcmread
 from sklearn.metrics import roc_auc_score
 from sqlalchemy import delete, update
 
+from node.analysis.model_store import ModelStore
 from node.collect.keys import KEY_NAME, Key
 from node.ledger.schema.jobs import FindingsRow, JobRow
 from node.ledger.schema.monitor import OutcomeRow, WatchRow
@@ -17,7 +18,6 @@ from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.ledger.studies.holdings import patient_of
 from node.models import drift, outcomes, performance
 from node.models import monitoring as watching
-from node.models.store import ModelStore
 from pipelines.alt.phantom import write_phantom
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, save_bundle

@@ -11,7 +11,7 @@ from sqlalchemy import update
 from typer.testing import CliRunner
 
 from node.admin import listing
-from node.cli import status, users
+from node.cli.operating import status, users
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import FindingsRow, JobRow, ResultRow
 from node.ledger.schema.monitor import OutcomeRow, WatchRow

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from pydicom import dcmread
 
+from node.analysis.model_store import SHIPPED, ModelStore
 from node.ledger.schema.jobs import FindingsRow, ResultRow
 from node.ledger.schema.studies import QuarantineRow, StudyRow
-from node.models.store import SHIPPED, ModelStore
 from node.route.stored import load_study
 from testbed.recorder import Recorder
 from testbed.service import eventually

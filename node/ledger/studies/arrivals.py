@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from node.config import Settings
@@ -103,20 +103,6 @@ def record_arrivals(
     for (action, origin), count in tally.items():
         _note(tx, study, action, origin, count)
     return Recorded(pushed=bool(pushers), unheld_at=unheld_at)
-
-
-def hold_studies(tx: Transaction, study_uids: Collection[str], hold_s: float) -> None:
-    """Keep studies that are waiting to be routed from settling."""
-    for uid in sorted(study_uids):
-        until = tx.now + hold_s
-        waiting = update(StudyRow).where(StudyRow.uid == uid, StudyRow.route_at < until)
-        tx.execute(waiting.values(route_at=until))
-
-
-def release_study(tx: Transaction, study_uid: str, route_at: float) -> None:
-    """End a hold."""
-    waiting = update(StudyRow).where(StudyRow.uid == study_uid, StudyRow.route_at.is_not(None))
-    tx.execute(waiting.values(route_at=route_at))
 
 
 def quarantine(tx: Transaction, spool: Spool, arrival: IncomingInstance) -> None:

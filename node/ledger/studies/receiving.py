@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from node.ledger.database import Ledger
 from node.ledger.schema.operations import EventRow
@@ -38,7 +38,10 @@ def renew_holds(
 ) -> None:
     """Keep studies from settling, and put each action and detail on the timeline."""
     with ledger.write() as tx:
-        arrivals.hold_studies(tx, study_uids, hold_s)
+        until = tx.now + hold_s
+        for uid in sorted(study_uids):
+            waiting = update(StudyRow).where(StudyRow.uid == uid, StudyRow.route_at < until)
+            tx.execute(waiting.values(route_at=until))
         for action, detail in notes:
             tx.note(action, detail)
 
@@ -48,7 +51,8 @@ def end_hold(ledger: Ledger, study_uid: str, unheld_at: float, pushed: bool) -> 
     settle_s = ledger.settings.routing.settle_s
     with ledger.write() as tx:
         unheld_at = min(unheld_at, tx.now + settle_s)  # clocks step back
-        arrivals.release_study(tx, study_uid, max(tx.now + settle_s * pushed, unheld_at))
+        waiting = update(StudyRow).filter_by(uid=study_uid).where(StudyRow.route_at.is_not(None))
+        tx.execute(waiting.values(route_at=max(tx.now + settle_s * pushed, unheld_at)))
 
 
 def note_left_out(ledger: Ledger, study_uid: str, left_out: LeftOut) -> None:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from node.cli import training as shared
+from node.analysis.model_store import ModelStore
+from node.cli.learning import training as shared
 from node.cli.options import Config, DataDir
 from node.config import load_settings
-from node.models.store import ModelStore
 from pipelines.errors import InputError
 from pipelines.learning.bundle import load_bundle
 from pipelines.registry import load_pipeline

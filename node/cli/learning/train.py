@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from node.cli import training as shared
+from node.cli.learning import training as shared
 from node.cli.options import Config
 from node.config import load_settings
 from pipelines.errors import InputError

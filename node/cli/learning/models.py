@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from node.analysis.model_store import SHIPPED, InstalledModel, ModelStore
 from node.cli.auditing import open_trail
+from node.cli.learning.training import trainer_of
 from node.cli.options import Config, DataDir
-from node.cli.training import trainer_of
 from node.config import Settings, load_settings
-from node.models.store import SHIPPED, InstalledModel, ModelStore
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.registry import pipeline_names

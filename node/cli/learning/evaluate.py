@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from node.cli import training as shared
+from node.cli.learning import training as shared
 from node.cli.options import Config
 from node.config import load_settings
 from pipelines.learning.report import metrics_json
