@@ -17,12 +17,8 @@ from pipelines.alt.training.fitting import fit_model
 from pipelines.alt.training.options import AltOptions
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
+from pipelines.learning import Bundle, Performance, Task
 from pipelines.learning.bart.forest import LEAF
-from pipelines.learning.bundle import Bundle
-from pipelines.learning.card import (
-    Performance,
-)
-from pipelines.learning.trainer import Task
 from pipelines.texture.names import FEATURE_NAMES
 from pipelines.wording import counted
 

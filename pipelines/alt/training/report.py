@@ -23,10 +23,8 @@ from pipelines.alt.training.evaluation import (
 )
 from pipelines.alt.training.fitting import fit_combat
 from pipelines.alt.training.options import AltOptions
-from pipelines.learning import metrics, plots
+from pipelines.learning import Report, Task, metrics, plots
 from pipelines.learning.bart.selection import select_features
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Task
 
 READER = "Reader, score > 3"
 WARY_READER = "Reader, score > 2"

@@ -13,7 +13,7 @@ from pipelines.alt.training.options import AltOptions
 from pipelines.arrays import Floats
 from pipelines.contract import PipelineSettings, Request
 from pipelines.errors import InputError
-from pipelines.learning.cohort import Example
+from pipelines.learning import Example, Task
 from pipelines.learning.sheet import (
     Arrays,
     Case,
@@ -22,7 +22,6 @@ from pipelines.learning.sheet import (
     measure_cases,
     require_ready,
 )
-from pipelines.learning.trainer import Task
 from pipelines.regions.labels import LesionNames
 from pipelines.regions.outlining import regrown
 from pipelines.regions.selection import MarkedStack

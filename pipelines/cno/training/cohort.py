@@ -22,9 +22,8 @@ from pipelines.cno.ensemble.slices import SlicePicker, augmented
 from pipelines.cno.outcomes import SPELLINGS
 from pipelines.cno.selection import CnoInputs, choose_inputs, why_unlike
 from pipelines.errors import InputError
-from pipelines.learning.cohort import Cohort, Example
+from pipelines.learning import Cohort, Example, Task, Unusable
 from pipelines.learning.sheet import Arrays, Case, Sheet, cached, measure_cases, read_sheet
-from pipelines.learning.trainer import Task, Unusable
 from pipelines.regions.labels import LesionNames
 
 _READER_COLUMN = re.compile(r"(reader|rater)[\W_]*\w*", re.IGNORECASE)

@@ -10,8 +10,7 @@ from pipelines.cno.ensemble.model import CLASSES, Votes, predict
 from pipelines.cno.training.cohort import CnoCohort
 from pipelines.cno.training.fitting import fit_variant
 from pipelines.cno.training.options import CnoOptions
-from pipelines.learning import metrics
-from pipelines.learning.trainer import Task
+from pipelines.learning import Task, metrics
 
 Answers = NDArray[np.str_]
 

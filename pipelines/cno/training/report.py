@@ -20,9 +20,7 @@ from pipelines.cno.training.evaluation import (
     fleiss_kappa,
 )
 from pipelines.cno.training.options import CnoOptions
-from pipelines.learning import metrics, plots
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Task
+from pipelines.learning import Report, Task, metrics, plots
 
 _TITLES = {
     "paper": "The paper's ensemble",

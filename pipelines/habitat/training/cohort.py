@@ -20,9 +20,8 @@ from pipelines.habitat.model import PREPROCESSING
 from pipelines.habitat.series import HabitatSeries, choose_series
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging import Mask, Stack, Study, require_no_gap
-from pipelines.learning.cohort import Cohort, Example
+from pipelines.learning import Cohort, Example, Task, Unusable
 from pipelines.learning.sheet import Arrays, Case, cached, measure_cases, read_sheet
-from pipelines.learning.trainer import Task, Unusable
 from pipelines.regions.annotation import Outline
 from pipelines.regions.lesions import LesionSources, all_outlines, is_drawn_on
 from pipelines.regions.outlining import outline_masks

@@ -21,10 +21,8 @@ from pipelines.habitat.training.evaluation import (
 )
 from pipelines.habitat.training.fitting import METHODS, SERVED
 from pipelines.habitat.training.options import HabitatOptions
-from pipelines.learning import plots
+from pipelines.learning import Report, Task, plots
 from pipelines.learning.metrics import bootstrap
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Task
 
 Row = dict[str, Any]
 

@@ -11,11 +11,7 @@ from pipelines.habitat.habitats import TISSUES
 from pipelines.habitat.model import PAPER, PREPROCESSING, NaiveBayes
 from pipelines.habitat.settings import NAME, HabitatSettings
 from pipelines.habitat.training.options import HabitatOptions
-from pipelines.learning.bundle import Bundle
-from pipelines.learning.card import Performance
-from pipelines.learning.frame import CohortTrainer
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Task
+from pipelines.learning import Bundle, CohortTrainer, Performance, Report, Task
 
 if TYPE_CHECKING:
     from pipelines.habitat.training.cohort import HabitatCohort

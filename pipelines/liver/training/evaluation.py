@@ -11,10 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
-from pipelines.learning.cohort import Cohort
+from pipelines.learning import Cohort, Task
 from pipelines.learning.metrics import Estimate, bootstrap
 from pipelines.learning.splits import resample_patients
-from pipelines.learning.trainer import Task
 from pipelines.liver.ensemble.design import VOTINGS, Architecture, EnsembleDesign, Voting
 from pipelines.liver.ensemble.voting import VotingEnsemble
 from pipelines.liver.model import family_columns

@@ -9,11 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.learning import plots
-from pipelines.learning.cohort import Cohort
+from pipelines.learning import Cohort, Report, Task, plots
 from pipelines.learning.metrics import auc
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Task
 from pipelines.liver.ensemble.design import ARCHITECTURES, VOTINGS, Architecture
 from pipelines.liver.training.evaluation import BootstrapResult, Round, run_rounds, sample_of
 from pipelines.liver.training.options import LiverOptions

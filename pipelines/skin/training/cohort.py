@@ -14,7 +14,7 @@ import numpy as np
 
 from pipelines.arrays import Flags, Indices, Pixels
 from pipelines.errors import InputError
-from pipelines.learning.cohort import Cohort, Example
+from pipelines.learning import Cohort, Example, Task, Unusable
 from pipelines.learning.sheet import (
     FOLDER_COLUMNS,
     LABEL_COLUMNS,
@@ -25,7 +25,6 @@ from pipelines.learning.sheet import (
     read_sheet,
 )
 from pipelines.learning.splits import patient_groups
-from pipelines.learning.trainer import Task, Unusable
 from pipelines.skin.capture import CapturedLesion, read_capture
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.context import MIN_LESIONS

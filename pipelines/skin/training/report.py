@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipelines.learning import plots
+from pipelines.learning import Report, Task, plots
 from pipelines.learning.metrics import Estimate
-from pipelines.learning.report import Report
-from pipelines.learning.trainer import Task
 from pipelines.skin.report import SKIN_TONE
 from pipelines.skin.training.cohort import SkinCohort
 from pipelines.skin.training.evaluation import CAPTURE_SIZE, Evaluator, Figures

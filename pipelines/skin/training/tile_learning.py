@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
-from pipelines.learning.sheet import cached
+from pipelines.learning import Task, cached
 from pipelines.learning.splits import Split
-from pipelines.learning.trainer import Task
 from pipelines.skin.analysis import score_tiles
 from pipelines.skin.method.network import TileScorer
 from pipelines.skin.method.ranker import Arrays

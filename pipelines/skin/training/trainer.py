@@ -10,10 +10,7 @@ import numpy as np
 
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle
-from pipelines.learning.card import (
-    Performance,
-    summarise_features,
-)
+from pipelines.learning.card import Performance, summarise_features
 from pipelines.learning.frame import CohortTrainer
 from pipelines.learning.report import Report
 from pipelines.learning.trainer import Scores, Task, Unusable, refuse_patients
