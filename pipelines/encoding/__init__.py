@@ -1,1 +1,0 @@
-"""Quick writing of DICOM datasets, for the results of the node and for importers."""
