@@ -28,10 +28,12 @@ from pipelines.regions.geometry.planes import (
 )
 from pipelines.regions.labels import is_named_after, pipelines_named, without_ask
 from pipelines.regions.lesions import LesionSources, is_drawn_on, labels_beside, why_not_in_frame
+from pipelines.regions.margins import ONE_PLANE, Interval, Margins
 from pipelines.regions.marks import Mark, Shape, caliper_across
 from pipelines.regions.placing import PlacedMark
 from pipelines.regions.readers.rtstruct import structure_planes
 from pipelines.regions.readers.seg import segment_planes
+from pipelines.wording import millilitres, rounded_within
 
 ESTIMATE = "The outline is semi-automatic, grown from a mark, and its volume is an estimate."
 CUT_OFF = "The lesion reaches the edge of the series, so part of it may be missing."
@@ -57,8 +59,25 @@ class Lesion:
     """What it was grown from; `mark.area_on(grid)` is the mark's own area."""
     growth_problem: str | None = None
     """A sentence on how growing leaked or failed."""
+    margins: Margins | None = None
+    """For a grown outline; `margins.long_axis.around(length_mm)` is a 90% interval."""
     cut_off: bool = False
     interpolated: bool = False
+
+    @property
+    def volume_interval_ml(self) -> Interval | None:
+        """The 90% interval of a grown outline's volume."""
+        return self.margins.volume.around(self.mask.volume_ml) if self.margins else None
+
+    @property
+    def volume_text(self) -> str:
+        """The volume for a sentence, no more exact than it is known."""
+        if (interval := self.volume_interval_ml) is None:
+            return "at least " * self.cut_off + millilitres(self.mask.volume_ml)
+        value, low, high = rounded_within(self.mask.volume_ml, interval)
+        if self.cut_off:
+            return f"at least {low:g} mL"
+        return f"about {value:g} mL (90% interval {low:g} to {high:g})"
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -249,6 +268,7 @@ def _grown(
         tracking_uid=tracking_uid,
         mark=mark,
         growth_problem=growth.problem,
+        margins=ONE_PLANE,
         cut_off=_is_cut_off(growth.mask),
     )
 
