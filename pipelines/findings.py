@@ -75,6 +75,8 @@ class Measurement:
     unit: Code
     derivation: Code | None = None
     method: Code | None = None
+    interval: tuple[float, float] | None = None
+    """The 90% interval of an estimate, which also limits how exactly it is printed."""
 
 
 @dataclass(frozen=True)
@@ -196,6 +198,8 @@ class Findings:
 
     summary: str
     """One or two sentences: what a radiologist reads first."""
+    report_text: str = ""
+    """Two or three plain sentences to paste into a report; without them the summary serves."""
     conclusion: str | None = None
     """The class or response as a word for programs, such as `stable`; None if there is none."""
     model: Evidence | None = None
@@ -206,11 +210,17 @@ class Findings:
     maps: tuple[ParametricMap, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def dictated(self) -> str:
+        """The text for a report, which every result has."""
+        return self.report_text or self.summary
+
     def as_json(self) -> dict[str, Any]:
         """This job's part of a `findings.json` entry."""
         return {
             "conclusion": self.conclusion,
             "summary": self.summary,
+            "report_text": self.dictated,
             "model": None if self.model is None else asdict(self.model),
             "regions": [_region_json(region) for region in self.regions],
             "notes": list(self.notes),
@@ -219,6 +229,7 @@ class Findings:
 
 
 def _region_json(region: Region) -> dict[str, Any]:
+    estimates: tuple[Measurement | Probability, ...] = (*region.measurements, *region.probabilities)
     return {
         "label": region.label,
         "description": region.description,
@@ -229,9 +240,7 @@ def _region_json(region: Region) -> dict[str, Any]:
         "measurements": {item.key: float(item.value) for item in region.measurements},
         "probabilities": {item.key: float(item.value) for item in region.probabilities},
         "intervals": {
-            item.key: [float(end) for end in item.interval]
-            for item in region.probabilities
-            if item.interval
+            item.key: [float(end) for end in item.interval] for item in estimates if item.interval
         },
         "evaluations": {item.key: item.value.meaning for item in region.evaluations},
         "notes": list(region.notes),

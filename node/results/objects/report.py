@@ -58,9 +58,7 @@ def report(
         (derived if is_apart else groups).append(_group(region, number, place))
     sections = [
         # First, because viewers print in order and there may be hundreds of groups.
-        content.container(
-            concepts.QUALITATIVE_EVALUATIONS, _statements(findings, context, advice or "")
-        ),
+        content.container(concepts.QUALITATIVE_EVALUATIONS, _statements(findings, context, advice)),
         content.container(concepts.IMAGING_MEASUREMENTS, [*_algorithm(findings, author), *groups]),
     ]
     if derived:
@@ -86,9 +84,13 @@ def report(
     )
 
 
-def _statements(findings: Findings, context: ResultContext, advice: str) -> Iterator[ContentNode]:
+def _statements(
+    findings: Findings, context: ResultContext, advice: str | None
+) -> Iterator[ContentNode]:
     statements: list[tuple[Concept, str | None]] = [
         (standard.LN.Summary, findings.summary),
+        # A refusal has nothing to dictate.
+        (standard.DCM.Impression, findings.dictated if advice is None else None),
         (standard.DCM.Conclusion, findings.conclusion),
         (standard.DCM.Recommendation, advice),
         (concepts.EVIDENCE, findings.model.sentence if findings.model else None),
