@@ -136,11 +136,19 @@ class _Group:
     history: list[tuple[str, int, str]]
 
 
-def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Outlined:
+def outline_lesions(
+    sources: LesionSources,
+    stack: Stack,
+    volume: Volume,
+    *,
+    grower: Callable[[Mark], Mask] | None = None,
+) -> Outlined:
     """One mask on `stack` for each lesion. `volume` is `stack.load()`, for growing marks.
 
     Where several cover one lesion, an outline beats a mark, then the newest wins, then the one
     drawn on `stack`, then the one that the others are named after, then the largest.
+
+    `grower` outlines a mark on `stack`, for lesions that are not masses.
     """
     sources = sources.on(stack)
     groups: list[_Group] = []
@@ -186,6 +194,8 @@ def outline_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> Out
         uid = tracking_uid_of(placed)
         if group := next((g for g in groups if placed.mark.share_in(g.lesion.mask) > 1 / 3), None):
             group.history.append((drawing.created, 0, uid))
+        elif grower:
+            add(_marked(placed.mark, grower(placed.mark), uid), drawing.created)
         else:
             drawn_on = placed.stack or stack
             add(
@@ -271,6 +281,12 @@ def _grown(
         margins=ONE_PLANE,
         cut_off=_is_cut_off(growth.mask),
     )
+
+
+def _marked(mark: Mark, mask: Mask, tracking_uid: str) -> Lesion:
+    label = mark.label if pipelines_named(mark.label) else ""
+    origin = Origin.SEMIAUTOMATIC
+    return Lesion(label=label, mask=mask, origin=origin, tracking_uid=tracking_uid, mark=mark)
 
 
 def _rank(placed: PlacedMark, stack: Stack) -> tuple[object, ...]:
