@@ -24,6 +24,8 @@ from pipelines.errors import InputError
 
 FIRST_USER = "admin"
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 256
+USER_ROLES = (Access.ADMIN, Access.READER, Access.VIEWER)
+"""Each may do all that those after it may."""
 
 _SCRYPT_COST = (2**15, 8, 3)
 _HASHING = threading.BoundedSemaphore(2)
@@ -48,6 +50,11 @@ class Principal:
     @property
     def is_admin(self) -> bool:
         return self.access is Access.ADMIN
+
+    @property
+    def is_reader(self) -> bool:
+        """Whether they may do a radiologist's work, as an admin may too."""
+        return self.access in (Access.ADMIN, Access.READER)
 
     @property
     def csrf_token(self) -> str:
@@ -87,8 +94,8 @@ def new_password() -> str:
 
 def add_user(ledger: Ledger, actor: str, name: str, access: Access, password: str) -> None:
     """Check a new user's name, access and password, and add them."""
-    if access not in (Access.ADMIN, Access.VIEWER):
-        raise InputError(f"A user is an admin or a viewer; {access} is for tokens.")
+    if access not in USER_ROLES:
+        raise InputError(f"A user is an admin, a reader or a viewer; {access} is for tokens.")
     name, hashed = _checked_name(name, 64), _hashed(password)
     with ledger.write() as tx:
         stored.add_user(tx, actor, name, access, hashed)
@@ -98,10 +105,24 @@ def set_password(
     ledger: Ledger, actor: str, name: str, password: str, *, kept_cookie: str | None = None
 ) -> None:
     """Change a user's password, and end their other logins."""
+    with suppress(FileNotFoundError):
+        first = first_password_path(ledger.settings).read_text().strip()
+        if plain_name(name) == FIRST_USER and is_same_password(password, first):
+            raise InputError("That is still the first password. Choose another.")
     hashed = _hashed(password)
     with ledger.write() as tx:
         stored.set_password(tx, actor, plain_name(name), hashed, _digest(kept_cookie or ""))
     _forget_first_password(ledger, name)
+
+
+def is_same_password(one: str, other: str) -> bool:
+    """Tell whether two spellings would open the same account."""
+    return hmac.compare_digest(_typed(one), _typed(other))
+
+
+def password_stamp(tx: Transaction, name: str) -> str:
+    """Give a value that changes whenever a user's password is set, on any machine."""
+    return _digest(tx.scalar(select(UserRow.password_hash).filter_by(name=name)) or "")
 
 
 def remove_user(ledger: Ledger, actor: str, name: str) -> None:
@@ -148,8 +169,10 @@ def log_in(ledger: Ledger, user: UserRow, address: str) -> str | None:
 
 def log_out(ledger: Ledger, principal: Principal) -> None:
     """End the login that a request came with."""
+    if not principal.cookie:
+        raise InputError("A token has no login to end. It works until an admin revokes it.")
     with ledger.write() as tx:
-        stored.close_login(tx, principal.actor, _digest(principal.cookie or ""))
+        stored.close_login(tx, principal.actor, _digest(principal.cookie))
 
 
 def principal_with_cookie(ledger: Ledger, cookie: str, *, active: bool) -> Principal | None:
@@ -204,9 +227,13 @@ def _hashed(password: str) -> str:
 
 
 def _scrypt(password: str, salt: str, n: int, r: int, p: int) -> str:
-    typed = unicodedata.normalize("NFKC", password).encode()
+    typed = _typed(password)
     with _HASHING:
         return hashlib.scrypt(typed, salt=bytes.fromhex(salt), n=n, r=r, p=p, maxmem=2**27).hex()
+
+
+def _typed(password: str) -> bytes:
+    return unicodedata.normalize("NFKC", password).encode()
 
 
 def _digest(secret: str) -> str:

@@ -27,6 +27,9 @@ class JobAction(StrEnum):
     ABANDON_DELIVERY = "abandon-delivery"
 
 
+READERS_ACTIONS = (JobAction.APPROVE, JobAction.REJECT)
+
+
 def apply_to_each(ledger: Ledger, actor: str, command: Command, ids: Iterable[int]) -> list[str]:
     """Run a command on each id in a transaction of its own, and give the reasons for refusals."""
     refusals = []

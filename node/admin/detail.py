@@ -28,7 +28,7 @@ from node.results.kinds import ResultKind
 from pipelines.errors import InputError
 
 MAX_JOBS, MAX_LINES = 30, 300
-_HELD_SHOWN, _WITHDRAWALS_SHOWN = 10, 50
+_HELD_SHOWN, _UNMARKED_SHOWN, _WITHDRAWALS_SHOWN = 10, 50, 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,6 +180,13 @@ def held_results(tx: Transaction) -> list[tuple[JobDetail, StudyRow]]:
     held = select(JobRow.id, StudyRow).join(StudyRow).where(JobRow.release == Release.HELD)
     rows = tx.execute(held.order_by(JobRow.id).limit(_HELD_SHOWN)).all()
     return [(read_job_detail(tx, job_id), study) for job_id, study in rows]
+
+
+def unmarked_jobs(tx: Transaction) -> tuple[int, list[tuple[JobItem, StudyRow]]]:
+    """Count the jobs that wait for a mark, and give the oldest."""
+    waiting = select(JobRow, StudyRow).join(StudyRow).where(WANTS_MARK).order_by(JobRow.id)
+    rows = tx.execute(waiting.limit(_UNMARKED_SHOWN))
+    return tx.count(JobRow, WANTS_MARK), [(item(JobItem, job), study) for job, study in rows]
 
 
 def open_withdrawals(tx: Transaction) -> list[tuple[WithdrawalRow, StudyRow, Sequence[ResultRow]]]:

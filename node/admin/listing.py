@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field
 from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, select, true
 
-from node.admin.fields import Paging, Words
+from node.admin.fields import Fields, Paging, Words
 from node.admin.status import DAY_S, PACS_FAILING, WANTS_MARK, WITH_STRAYS
 from node.ledger.database import Transaction
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
@@ -71,6 +71,14 @@ class StudyFilter(_Search):
 
     view: StudyView = StudyView.ALL
     modality: Words = ""
+
+
+class StudyLink(Fields):
+    """How a PACS button names a study. All that it gives must agree."""
+
+    accession: Words = ""
+    study_uid: Words = ""
+    patient_id: Words = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -209,6 +217,18 @@ def list_studies(tx: Transaction, wanted: StudyFilter) -> list[ListedStudy]:
     studies = tx.scalars(query.order_by(StudyRow.id.desc()).limit(wanted.limit)).all()
     jobs = _current_jobs(tx, [study.id for study in studies])
     return [ListedStudy(item(StudyItem, study), jobs[study.id]) for study in studies]
+
+
+def linked_studies(tx: Transaction, link: StudyLink) -> Sequence[StudyRow]:
+    """Give the studies that a link names exactly, since a near miss would be another patient."""
+    if not (link.accession or link.study_uid):
+        raise InputError("The link must give accession or study_uid. Check the PACS button.")
+    given = {"accession_number": link.accession, "uid": link.study_uid}
+    given["patient_id"] = link.patient_id
+    named = select(StudyRow).filter_by(**{key: value for key, value in given.items() if value})
+    found = tx.scalars(named.order_by(StudyRow.id.desc()).limit(_FEW_STUDIES)).all()
+    # An outline that was saved as a study of its own shares its scan's accession number.
+    return [study for study in found if not study.adopted] or found
 
 
 def _current_jobs(tx: Transaction, study_ids: Sequence[int]) -> dict[int, list[JobItem]]:

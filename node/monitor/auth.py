@@ -123,6 +123,8 @@ def _why_forbidden(principal: Principal, path: str, acts: bool) -> str | None:
         return "This token can only read /metrics."
     if principal.access is Access.VIEWER and acts and path not in _OWN_ACCOUNT:
         return "Your access is read-only."
+    if principal.access is Access.READER and path.startswith(f"{STOW_ROOT}/"):
+        return "A reader may not send objects."
     return None
 
 

@@ -93,7 +93,14 @@ async def _context(request: Request) -> RequestContext:
 async def _admin_context(request: Request) -> RequestContext:
     ctx = await _context(request)
     if not ctx.principal.is_admin:
-        raise HTTPException(403, "Only an admin may see this.")
+        raise HTTPException(403, "This is for admins only.")
+    return ctx
+
+
+async def _reader_context(request: Request) -> RequestContext:
+    ctx = await _context(request)
+    if not ctx.principal.is_reader:
+        raise HTTPException(403, "This is for readers and admins only.")
     return ctx
 
 
@@ -105,5 +112,6 @@ async def _installed(pipeline: str) -> str:
 
 Context = Annotated[RequestContext, Depends(_context)]
 AdminContext = Annotated[RequestContext, Depends(_admin_context)]
+ReaderContext = Annotated[RequestContext, Depends(_reader_context)]
 PathId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 PipelineName = Annotated[str, Depends(_installed)]

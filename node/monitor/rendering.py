@@ -49,6 +49,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
 
     principal = getattr(request.state, "principal", None)
     common = {"principal": principal, "admin": principal and principal.is_admin, "here": here}
+    common["reader"] = principal and principal.is_reader
     common |= {"path": request.scope["path"], "now": time.time(), "to_review": 0}
     return HTMLResponse(
         templates().get_template(f"{template}.html").render(common | values), status

@@ -210,7 +210,7 @@ def test_a_paused_queue_is_worked_by_keyboard_then_reviewed(page, service, pacs,
     assert not any(pacs.find(StudyInstanceUID=case.uid) for case in cases)
     page.keyboard.type("gr")
     press(page, f"Keep back job {kept.id}", "Kept back 1 job", sure=True)
-    press(page, f"Approve job {approved.id}", "Approved 1 job")
+    press(page, f"Approve job {approved.id}", "Approved 1 job", sure=True)
     service.settled(cases[1].uid)
     assert [bool(pacs.find(StudyInstanceUID=case.uid)) for case in cases] == [False, True]
 

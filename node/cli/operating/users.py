@@ -16,7 +16,10 @@ from pipelines.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="Users and API tokens.")
 
-Role = Annotated[Access, typer.Option(help="A viewer only reads. The last two are for tokens.")]
+Role = Annotated[
+    Access,
+    typer.Option(help="A reader is a radiologist. The last two are for tokens."),
+]
 FromStdin = Annotated[
     bool, typer.Option("--password-stdin", help="Read the password, rather than generate one.")
 ]

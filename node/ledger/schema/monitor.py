@@ -13,6 +13,8 @@ class Access(StrEnum):
     """What a user or token may do."""
 
     ADMIN = "admin"
+    READER = "reader"
+    """A radiologist, who marks, asks, chooses priors, reviews results and enters outcomes."""
     VIEWER = "viewer"
     """Read-only."""
     SENDER = "sender"

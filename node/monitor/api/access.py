@@ -41,7 +41,7 @@ class NewPassword(Fields):
 def checked_password(ctx: RequestContext, name: str, password: str) -> UserRow | None:
     """Verify a password, counting the attempt towards the limit on guesses."""
     name = accounts.plain_name(name)[:64]
-    if wait_s := ctx.throttle.wait_s(name, ctx.address):
+    if wait_s := ctx.throttle.wait_s(name, ctx.address, ctx.read(accounts.password_stamp, name)):
         reason = f"Too many attempts. Try again in {duration(wait_s)}."
         raise HTTPException(429, reason, {"Retry-After": str(wait_s)})
     if user := accounts.verified_user(ctx.ledger, name, password, ctx.address):
@@ -67,6 +67,8 @@ def change_password(ctx: Context, body: NewPassword) -> Answer:
         raise InputError("The two new passwords differ.")
     if not checked_password(ctx, name, body.current):
         raise InputError("The current password is wrong.")
+    if accounts.is_same_password(body.new, body.current):
+        raise InputError("The new password is the same as the current one.")
     accounts.set_password(ctx.ledger, name, name, body.new, kept_cookie=cookie)
     return Answer("Changed your password, and ended your other logins.", location="/")
 

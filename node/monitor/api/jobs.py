@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 from pydantic_core import to_json
 
 from node.admin import withdraw as withdrawing
-from node.admin.actions import MAX_AT_ONCE, JobAction, apply_to_each, job_command
+from node.admin.actions import MAX_AT_ONCE, READERS_ACTIONS, JobAction, apply_to_each, job_command
 from node.admin.audit import DOWNLOADED
 from node.admin.detail import JobDetail, read_job_detail
 from node.admin.fields import Fields, Name, RowId, Words
@@ -17,7 +17,7 @@ from node.ledger import commands
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
 from node.monitor.api.answer import Answer, DocumentedRoute, attachment
-from node.monitor.context import AdminContext, Context, PathId
+from node.monitor.context import AdminContext, Context, PathId, ReaderContext
 from node.results.kinds import ResultKind
 from node.results.objects.key_image import key_image_png
 from node.route.priors import check_chosen_prior
@@ -79,8 +79,10 @@ def findings(ctx: Context, job_id: PathId) -> Response:
 
 
 @router.post("/jobs/{action}")
-def act(ctx: AdminContext, action: JobAction, body: Jobs) -> Answer:
+def act(ctx: ReaderContext, action: JobAction, body: Jobs) -> Answer:
     """Retry, cancel, approve, resend or hurry jobs."""
+    if not (ctx.principal.is_admin or action in READERS_ACTIONS):
+        raise HTTPException(403, "This is for admins only.")
     ids = set(body.ids)
     if body.matching:
         ids = set(ctx.read(matching_job_ids, body.matching, MAX_AT_ONCE + 1))
@@ -105,7 +107,7 @@ def withdraw(ctx: AdminContext, job_id: PathId, body: Withdraw) -> Answer:
 
 
 @router.post("/jobs/{job_id}/prior")
-def choose_prior(ctx: AdminContext, job_id: PathId, body: ChoosePrior) -> Answer:
+def choose_prior(ctx: ReaderContext, job_id: PathId, body: ChoosePrior) -> Answer:
     """Choose the study to compare with."""
     job = ctx.find(JobRow, job_id)
     if body.study_uid and ctx.find(StudyRow, job.study_id).instance_count:

@@ -12,7 +12,7 @@ from node.models.export import export_cases
 from node.models.outcomes import enter_outcome, import_outcomes
 from node.models.status import read_model_status, switch_model
 from node.monitor.api.answer import Answer, DocumentedRoute, attachment
-from node.monitor.context import AdminContext, Context, PipelineName, RequestContext
+from node.monitor.context import AdminContext, Context, PipelineName, ReaderContext, RequestContext
 from pipelines.wording import counted
 
 router = APIRouter(prefix="/models/{pipeline}", tags=["Models"], route_class=DocumentedRoute)
@@ -53,7 +53,7 @@ def roll_back(ctx: AdminContext, pipeline: PipelineName) -> Answer:
 
 
 @router.post("/outcomes")
-def enter(ctx: AdminContext, pipeline: PipelineName, body: OutcomeRequest) -> Answer:
+def enter(ctx: ReaderContext, pipeline: PipelineName, body: OutcomeRequest) -> Answer:
     """Enter a case's outcome."""
     enter_outcome(ctx.ledger, ctx.actor, body.study, pipeline, body.label)
     ctx.model_monitor.wake()

@@ -18,7 +18,7 @@ from node.ledger.studies import holdings
 from node.ledger.studies.erasure import NO_ID
 from node.ledger.studies.marks import remove_marks
 from node.monitor.api.answer import Answer, DocumentedRoute
-from node.monitor.context import AdminContext, Context, PathId
+from node.monitor.context import AdminContext, Context, PathId, ReaderContext, RequestContext
 from pipelines.wording import counted
 
 router = APIRouter(tags=["Studies"], route_class=DocumentedRoute)
@@ -96,7 +96,7 @@ def rules(ctx: Context, study_id: PathId) -> list[DryRunResult]:
 
 
 @router.post("/studies/ask")
-def ask(ctx: AdminContext, body: Ask) -> Answer:
+def ask(ctx: ReaderContext, body: Ask) -> Answer:
     """Run a pipeline on studies."""
     command = partial(commands.ask, pipeline=body.pipeline)
     return _each(ctx, body, f"Asked for {body.pipeline} on", command)
@@ -129,7 +129,7 @@ def erase(ctx: AdminContext, body: Erase) -> Answer:
 
 
 @router.get("/studies/{study_id}/slice.png")
-def picture(ctx: AdminContext, study_id: PathId, at: Annotated[Picture, Query()]) -> Response:
+def picture(ctx: ReaderContext, study_id: PathId, at: Annotated[Picture, Query()]) -> Response:
     """A slice, in radiological orientation.
 
     The `Image-Name` header has the number that a viewer shows, such as `image 17`.
@@ -143,7 +143,7 @@ def picture(ctx: AdminContext, study_id: PathId, at: Annotated[Picture, Query()]
 
 
 @router.post("/studies/{study_id}/marks")
-def mark(ctx: AdminContext, study_id: PathId, body: Caliper) -> Answer:
+def mark(ctx: ReaderContext, study_id: PathId, body: Caliper) -> Answer:
     """Mark a lesion, and ask for a pipeline."""
     series = StackReference(study_id, body.revision, body.stack)
     ends = [body.x1, body.y1, body.x2, body.y2]
@@ -153,12 +153,12 @@ def mark(ctx: AdminContext, study_id: PathId, body: Caliper) -> Answer:
 
 
 @router.post("/studies/{study_id}/marks/remove")
-def unmark(ctx: AdminContext, study_id: PathId) -> Answer:
+def unmark(ctx: ReaderContext, study_id: PathId) -> Answer:
     """Remove the marks that were drawn here."""
     remove_marks(ctx.ledger, ctx.actor, study_id)
     return Answer("Removed the marks. A result that rested on them is replaced or withdrawn.")
 
 
-def _each(ctx: AdminContext, body: Studies, did: str, command: Command) -> Answer:
+def _each(ctx: RequestContext, body: Studies, did: str, command: Command) -> Answer:
     problems = apply_to_each(ctx.ledger, ctx.actor, command, ids := set(body.ids))
     return Answer.of_many(did, len(ids), problems, "study", "studies")

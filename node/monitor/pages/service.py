@@ -1,12 +1,14 @@
 """The pages about the service as a whole."""
 
 from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
 
 from node.admin.activity import Span, read_activity
 from node.admin.alerts import disk_alert, read_overview
 from node.admin.checks import run_checks
 from node.admin.configuration import by_table
 from node.admin.status import list_processes, read_turned_away
+from node.ledger.schema.monitor import Access
 from node.monitor.charts import throughput_chart, turnaround_chart
 from node.monitor.context import AdminContext, Context
 
@@ -15,7 +17,9 @@ router = APIRouter()
 
 @router.get("/")
 def overview(ctx: Context, span: Span = Span.DAY) -> Response:
-    """Show the alerts, the service's state and its charts."""
+    """Show the alerts, the service's state and its charts. A reader's home is the worklist."""
+    if ctx.principal.access is Access.READER:
+        return RedirectResponse("/worklist", 303)
     settings, activity = ctx.settings, ctx.read(read_activity, span)
     now = ctx.read(read_overview, settings)
     return ctx.page(

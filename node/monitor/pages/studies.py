@@ -6,10 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import RedirectResponse
 
-from node.admin.detail import chosen_prior_uid, held_results, job_to_mark_for, open_withdrawals
+from node.admin.detail import (
+    chosen_prior_uid,
+    held_results,
+    job_to_mark_for,
+    open_withdrawals,
+    unmarked_jobs,
+)
 from node.admin.dry_run import stored_study, try_rules
 from node.admin.erase import studies_with_same_id
-from node.admin.listing import JobFilter, StudyFilter
+from node.admin.listing import JobFilter, StudyFilter, StudyLink, linked_studies
 from node.admin.marking import Screen, stacks_of
 from node.admin.status import review_counts
 from node.errors import NeverWorksError, TryAgainError
@@ -20,7 +26,7 @@ from node.models.outcomes import classes
 from node.monitor.api.jobs import jobs as search_jobs
 from node.monitor.api.studies import studies as search_studies
 from node.monitor.api.studies import study as study_detail
-from node.monitor.context import AdminContext, Context, PathId
+from node.monitor.context import AdminContext, Context, PathId, ReaderContext
 from node.net.archive import archive_for
 from node.route.priors import earlier_studies
 from pipelines.errors import InputError
@@ -33,6 +39,16 @@ router = APIRouter()
 def studies(ctx: Context, wanted: Annotated[StudyFilter, Query()]) -> Response:
     """List the studies that a search finds."""
     return ctx.page("studies", found=search_studies(ctx, wanted), wanted=wanted)
+
+
+@router.get("/open")
+def open_linked(ctx: Context, link: Annotated[StudyLink, Query()]) -> Response:
+    """Go to the study that a PACS button names, or list those that fit."""
+    found = ctx.read(linked_studies, link)
+    if len(found) == 1:
+        return RedirectResponse(f"/studies/{found[0].id}", 303)
+    ctx.audit.saw_listed(ctx.actor, (study.id for study in found))
+    return ctx.page("open", found=found, link=link)
 
 
 @router.get("/jobs")
@@ -68,7 +84,7 @@ def rules(ctx: Context, study_id: PathId) -> Response:
 
 @router.get("/studies/{study_id}/mark")
 def mark(
-    ctx: AdminContext, study_id: PathId, stack: Annotated[int | None, Query(ge=0)] = None
+    ctx: ReaderContext, study_id: PathId, stack: Annotated[int | None, Query(ge=0)] = None
 ) -> Response:
     """Show a stack to draw a mark on."""
     study, (waiting, chosen) = ctx.find(StudyRow, study_id), ctx.read(job_to_mark_for, study_id)
@@ -93,7 +109,7 @@ def erase(ctx: AdminContext, study_id: PathId) -> Response:
 
 
 @router.get("/jobs/{job_id}/prior")
-def prior(ctx: AdminContext, job_id: PathId) -> Response:
+def prior(ctx: ReaderContext, job_id: PathId) -> Response:
     """List the earlier studies that a job could compare with."""
     job = ctx.find(JobRow, job_id)
     stored, pacs_error = stored_study(ctx.ledger, job.study_id), ""
@@ -109,6 +125,20 @@ def prior(ctx: AdminContext, job_id: PathId) -> Response:
         earlier=earlier[:100],
         pacs_error=pacs_error,
         wanted_uid=ctx.read(chosen_prior_uid, job),
+    )
+
+
+@router.get("/worklist")
+def worklist(ctx: Context) -> Response:
+    """Show what awaits a radiologist: held results, and studies that wait for a mark."""
+    held, (unmarked_count, unmarked) = ctx.read(held_results), ctx.read(unmarked_jobs)
+    ctx.audit.saw_listed(ctx.actor, [row[1].id for row in held] + [row[1].id for row in unmarked])
+    return ctx.page(
+        "worklist",
+        held=held,
+        held_count=ctx.read(review_counts)[0],
+        unmarked=unmarked,
+        unmarked_count=unmarked_count,
     )
 
 
