@@ -145,6 +145,16 @@ class Overlay:
     filled: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A path drawn over a slice: one point is a cross, and two are a caliper."""
+
+    points_mm: NDArray[np.float64]
+    """(points, 3), in the patient."""
+    colour: Colour
+    label: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class SlicePanel:
     """One slice, which the node draws with orientation letters and a scale."""
@@ -152,11 +162,16 @@ class SlicePanel:
     volume: Volume
     index: int
     overlays: tuple[Overlay, ...] = ()
+    lines: tuple[Line, ...] = ()
     caption: str = ""
     window: tuple[float, float] | None = None
     """The values drawn black and white; None takes them from the volume."""
     focus: Mask | None = None
     """Zoom to this and its surroundings; None shows the whole body."""
+    width_mm: float | None = None
+    """How much to show about `focus`, where pictures must share a scale."""
+    window_of: Volume | None = None
+    """The volume that gives the default window, if this one is only a section of it."""
 
 
 @dataclass(frozen=True)

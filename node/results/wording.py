@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from node.results.context import ResultContext
 from pipelines.findings import Measurement, Origin, Probability, Region
+from pipelines.wording import rounded_within
 
 PREFIX = "AI RESEARCH"
 REFUSAL = "Not analysed"
@@ -15,6 +16,7 @@ RESEARCH_NOTICE = "Preliminary and unverified. For research use only; not a medi
 PHANTOM_NOTICE = "This study is a synthetic phantom, not a patient."
 SEMIAUTOMATIC_NOTICE = "The outline is semi-automatic and its volume an estimate."
 
+_WHOLE_FROM_MM = 10
 _MAX_DECIMALS = {"%": 1, "mm": 1, "[hnsf'U]": 1, "ml": 2, "{ratio}": 3, "{points}": 1}
 _PRINTED_UNITS = {
     "1": "",
@@ -57,13 +59,18 @@ def region_notes(region: Region) -> tuple[str, ...]:
 
 
 def measurement_text(measurement: Measurement) -> str:
-    """Write a measurement, rounded, with its unit."""
+    """Write a measurement with its unit and interval, no more exactly than it is known."""
     value, unit = measurement.value, measurement.unit
     if not math.isfinite(value):
         return "not measured"
-    number = _number(value, _MAX_DECIMALS.get(unit.value, 9))
+    number, interval = _number(value, _MAX_DECIMALS.get(unit.value, 9)), ""
+    if unit.value == "mm" and abs(value) >= _WHOLE_FROM_MM:
+        number = f"{value:.0f}"
+    if measurement.interval:
+        number, low, high = (f"{n:zg}" for n in rounded_within(value, measurement.interval))
+        interval = f" (90% interval {low} to {high})"
     printed = _PRINTED_UNITS.get(unit.value, unit.meaning)
-    return f"{number}%" if unit.value == "%" else f"{number}\u00a0{printed}".strip()
+    return (f"{number}%" if unit.value == "%" else f"{number}\u00a0{printed}".strip()) + interval
 
 
 def _number(value: float, most_decimals: int) -> str:

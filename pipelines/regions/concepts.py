@@ -24,6 +24,10 @@ INTERVAL_LIMITS = (
     private_code("interval-low", "95% interval, lower limit"),
     private_code("interval-high", "95% interval, upper limit"),
 )
+MEASUREMENT_LIMITS = (
+    private_code("interval-90-low", "90% interval, lower limit"),
+    private_code("interval-90-high", "90% interval, upper limit"),
+)
 
 EVIDENCE = private_code("evidence", "Evidence for the classification")
 DESCRIPTION = private_code("description", "Description")

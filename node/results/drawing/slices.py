@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from node.results.drawing.strokes import draw_calipers, draw_tag, stroke
 from node.results.drawing.text import BLACK, WHITE, Style
 from node.results.outlines import contours, plane_of
 from pipelines.arrays import Floats
@@ -20,8 +21,6 @@ _MARK = Style(20, WHITE, bold=True)
 _SCALE = Style(18, WHITE)
 _SMALLEST_VIEW_MM = 90.0
 _FOCUS_ZOOM_OUT = 1.9
-_LINE_WIDTH = 2
-_SUPERSAMPLING = 3
 _FILL_OPACITY = 0.45
 
 # What points right and down on the screen, for slices across x (sagittal), y and z (axial).
@@ -80,7 +79,7 @@ class SliceView:
         """`tags` are written beside the outlines of their masks."""
         self._panel, self._tags = panel, tags
         self._orientation = Orientation.of(panel.volume.grid)
-        self._window = panel.window or default_window(panel.volume)
+        self._window = panel.window or default_window(panel.window_of or panel.volume)
         masks = [overlay.mask for overlay in panel.overlays if not overlay.mask.is_empty]
         corners = [_body_corners(panel.volume, self._window), *map(_corners, masks)]
         body = self._orientation.to_mm(np.concatenate(corners))
@@ -97,6 +96,8 @@ class SliceView:
             centre = np.clip(focus.mean(axis=0), self._centre_mm - slack, self._centre_mm + slack)
             reach = 2 * np.abs(focus - centre).max(axis=0) * 1.1
             self._centre_mm, self._extent_mm = centre, np.maximum(extent, reach)
+            if panel.width_mm:
+                self._centre_mm, self._extent_mm = focus.mean(axis=0), np.full(2, panel.width_mm)
 
     @property
     def aspect(self) -> float:
@@ -118,7 +119,12 @@ class SliceView:
                     (_smoothed(self._orientation.to_mm(path), coarsest_mm) - corner_mm) * per_mm
                     for path in contours(overlay.mask, self._panel.index)
                 ]
-                _stroke(picture, paths, overlay, self._tags.get(overlay.mask, ""))
+                stroke(picture, paths, overlay.colour)
+                draw_tag(picture, paths, overlay.colour, self._tags.get(overlay.mask, ""))
+        grid, lines = self._panel.volume.grid, self._panel.lines
+        pixels = (grid.to_index(line.points_mm)[:, :0:-1] + 0.5 for line in lines)
+        paths = [(self._orientation.to_mm(points) - corner_mm) * per_mm for points in pixels]
+        draw_calipers(picture, lines, paths)
         _draw_letters(picture, self._orientation.steps_mm)
         _draw_scale(picture, per_mm)
         return picture
@@ -210,30 +216,6 @@ def _smoothed(path_mm: Floats, pixel_mm: float) -> Floats:
     kernel = np.exp(-(np.arange(-4, 5) ** 2) / 8)
     rings = (np.pad(np.interp(places, along, axis), (4, 5), "wrap") for axis in path_mm.T)
     return np.column_stack([np.convolve(ring, kernel / kernel.sum(), "valid") for ring in rings])
-
-
-def _stroke(picture: Image.Image, paths: list[Floats], overlay: Overlay, tag: str) -> None:
-    """Pillow's lines are jagged, so they are drawn large and reduced."""
-    if not paths:
-        return
-    points = np.concatenate(paths)
-    start = np.maximum(np.floor(points.min(axis=0)) - _LINE_WIDTH, 0).astype(int)
-    stop = np.minimum(np.ceil(points.max(axis=0)) + _LINE_WIDTH, picture.size).astype(int)
-    if (stop <= start).any():
-        return
-    width, height = ((stop - start) * _SUPERSAMPLING).tolist()
-    coverage = Image.new("L", (width, height))
-    pen = ImageDraw.Draw(coverage)
-    for path in paths:
-        large = ((path - start) * _SUPERSAMPLING).ravel().tolist()
-        pen.line(large, fill=255, width=_LINE_WIDTH * _SUPERSAMPLING, joint="curve")
-    picture.paste(overlay.colour, (int(start[0]), int(start[1])), coverage.reduce(_SUPERSAMPLING))
-    if tag:
-        style = Style(18, overlay.colour, bold=True)
-        x, y = points[(points[:, 0] - points[:, 1]).argmax()]  # the outline's top right
-        x = min(max(x + 2, 2), picture.width - style.width(tag) - 2)
-        y = min(max(y - style.line_height + 2, 0), picture.height - style.line_height)
-        style.draw(picture, x, y, tag, halo=True)
 
 
 def direction_letters(vector: Floats) -> str:

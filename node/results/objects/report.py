@@ -130,6 +130,8 @@ def _group(region: Region, number: int, place: ImageLocation | None) -> ContentN
     uses = Counter(each.concept for each in region.measurements)
     items += (_measurement(each, uses[each.concept] > 1) for each in region.measurements)
     items += (item for each in region.probabilities for item in _probability(each))
+    # After the values, since OHIF prints only a group's first five numbers.
+    items += (item for each in region.measurements for item in _limits(each))
     if place:
         items.append(content.graphic(place.concept, place.path, reference_to(place.frame)))
     items += (content.code(each.concept, each.value) for each in region.evaluations)
@@ -154,6 +156,13 @@ def _measurement(measurement: Measurement, shares_concept: bool) -> ContentNode:
     if shares_concept:  # OHIF prints a name without its modifiers, so two volumes would look alike
         name = replace(name, meaning=measurement.label)
     return content.number(name, measurement.value, measurement.unit, *children)
+
+
+def _limits(measurement: Measurement) -> Iterator[ContentNode]:
+    for name, limit in zip(concepts.MEASUREMENT_LIMITS, measurement.interval or (), strict=False):
+        words = f"{measurement.label}: {name.meaning}"
+        of = content.text(standard.DCM.EquivalentMeaningOfConceptName, words, MODIFIER)
+        yield content.number(name, limit, measurement.unit, of)
 
 
 def _probability(probability: Probability) -> Iterator[ContentNode]:
