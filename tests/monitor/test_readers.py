@@ -38,10 +38,10 @@ def test_a_reader_may_give_a_radiologists_commands_and_no_other(monitor):
 
 def test_a_link_opens_only_the_study_that_it_names(monitor):
     fill_history(monitor.ledger, 12)
+    first, second, third, *_ = rows(monitor.ledger, StudyRow)
     with monitor.ledger.write() as tx:
-        for study_id, accession in {1: "A/1 &+ü", 2: "TWICE", 3: "TWICE"}.items():
-            tx.execute(update(StudyRow).filter_by(id=study_id).values(accession_number=accession))
-    first, second, *_ = sorted(rows(monitor.ledger, StudyRow), key=lambda study: study.id)
+        for study, accession in {first: "A/1 &+ü", second: "TWICE", third: "TWICE"}.items():
+            tx.execute(update(StudyRow).filter_by(id=study.id).values(accession_number=accession))
     web = monitor.logged_in("ann", Access.READER)
     for query, study in (
         ({"accession": "A/1 &+ü ", "study_uid": ""}, first),
@@ -57,7 +57,7 @@ def test_a_link_opens_only_the_study_that_it_names(monitor):
     stranger = monitor.client(follow_redirects=True)
     target = stranger.get("/open", params={"accession": "A/1 &+ü"}).url.params["next"]
     landed = stranger.post("/login", data={"name": "ann", "password": PASSWORD, "next": target})
-    assert landed.url.path == "/studies/1"
+    assert landed.url.path == f"/studies/{first.id}"
 
 
 def test_a_password_is_not_changed_to_itself(monitor):
