@@ -14,12 +14,14 @@ from sqlalchemy.exc import DBAPIError
 from node.admin.alerts import Level, disk_alert
 from node.admin.status import disk_bytes, nearest_existing
 from node.config import Settings
+from node.config.deliver import Destination
 from node.config.peer import Peer, checked_ae_title
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import existing_ledger
 from node.ledger.heartbeats import living
 from node.models.outcomes import active_card
 from node.net.archive import archive_at
+from node.net.messaging import probe
 from node.receive.admission import check_exposure
 from node.roles import ProcessRole
 from node.spool.files import write_durably
@@ -61,10 +63,12 @@ def run_checks(settings: Settings) -> list[Check]:
         return local + list(pool.map(lambda named: _graded(*named), _peer_checks(settings)))
 
 
-def echo(settings: Settings, peer: Peer) -> str:
-    """Echo a peer, and say that it answers."""
-    archive_at(peer, settings.receive.ae_title).echo()
-    return f"{peer.address} answers."
+def echo(settings: Settings, to: Destination) -> str:
+    """Echo a destination, and say that it answers."""
+    if to.message_format:
+        return probe(to)
+    archive_at(to, settings.receive.ae_title).echo()
+    return f"{to.address} answers."
 
 
 def _graded(what: str, check: Callable[[], str]) -> Check:

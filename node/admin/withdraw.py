@@ -30,7 +30,9 @@ def check_removal(ledger: Ledger, actor: str, task_id: int) -> None:
         study = tx.find(StudyRow, tx.find(JobRow, task.job_id).study_id)
         results = withdrawn_results(tx, task)
     settings, name = ledger.settings, task.destination
-    archive = archive_at(destination_named(settings, name), settings.receive.ae_title)
+    if (to := destination_named(settings, name)).message_format:
+        raise InputError(f"{name} takes messages, and no query. Look there, and confirm by hand.")
+    archive = archive_at(to, settings.receive.ae_title)
     listed = {series.uid for series in archive.find_series(study.uid)}
     if not listed:  # as it would if it answered no query of ours
         raise InputError(f"{name} lists nothing of this study. Look there, and confirm by hand.")

@@ -14,7 +14,10 @@ from node.analysis.comparing import none_comparable, why_no_search, why_not_prio
 from node.analysis.rules import RoutingMatch, wanted_pipelines
 from node.analysis.run import Analysis, Selection, request_on
 from node.config import Settings
+from node.config.deliver import Destination
 from node.logs import describe, log_failure
+from node.messages.content import ReportUpdate
+from node.messages.encode import encode_message, suffix_for
 from pipelines.answers import awaits_prior
 from pipelines.contract import Prior, Request
 from pipelines.imaging.stacks.splitting import grouped
@@ -25,6 +28,12 @@ from pipelines.registry import AnyPipeline, load_pipeline
 
 Entry = dict[str, Any]
 
+_SAMPLE_DESTINATIONS = (
+    Destination(name="hl7", address="mllp://localhost:2575"),
+    Destination(name="fhir", address="fhir+https://localhost"),
+)
+"""For the default settings of each format. Nothing connects to them."""
+
 
 def analyse_studies(
     settings: Settings,
@@ -34,17 +43,19 @@ def analyse_studies(
     pipeline: str | None = None,
     model: Bundle | None = None,
     processes: int = 1,
+    messages: bool = False,
 ) -> Iterator[Entry]:
     """Write each job's results and yield its entry; `findings.json` is written last.
 
     A study that can serve as a later one's prior gets no job of that pipeline itself.
+    `messages` adds what HL7 and FHIR destinations would be sent.
     More than one process means forking, so the caller must have started no thread.
     """
     out.mkdir(parents=True, exist_ok=True)
     latest_first = sorted(studies, key=lambda study: study.started or datetime.min, reverse=True)
     patients = grouped(latest_first, lambda study: study.patient.id)
     processes = min(processes, len(patients))
-    work = partial(_analyse_patient, settings, out, pipeline, model, processes)
+    work = partial(_analyse_patient, settings, out, pipeline, model, processes, messages)
     entries = []
     with parallel_map(processes) as each:
         for of_patient in each(work, patients):
@@ -62,9 +73,11 @@ def _analyse_patient(
     pipeline: str | None,
     model: Bundle | None,
     processes: int,
+    messages: bool,
     latest_first: Sequence[Study],
 ) -> list[Entry]:
     entries = []
+    takers = (settings.message_destinations or _SAMPLE_DESTINATIONS) if messages else ()
     priors: set[tuple[str, str]] = set()
     for study in latest_first:
         wants = [RoutingMatch(pipeline, "")] if pipeline else wanted_pipelines(settings, study)
@@ -77,7 +90,7 @@ def _analyse_patient(
                 done = _analyse(
                     settings, load_pipeline(want.pipeline), request, latest_first, priors
                 )
-            entries.append(done.entry | {"files": _write(done, out)})
+            entries.append(done.entry | {"files": _write(done, out, takers)})
     return entries
 
 
@@ -119,13 +132,20 @@ def _select_with_prior(
     return request, run.select(pipeline, request)
 
 
-def _write(done: Analysis, out: Path) -> list[str]:
+def _write(done: Analysis, out: Path, takers: Sequence[Destination]) -> list[str]:
     study = hashlib.sha256(done.entry["study_uid"].encode()).hexdigest()[:8]
     stem = f"{done.entry['pipeline']}-{study}"
-    for outdated in out.glob(f"{stem}-*.dcm"):
+    for outdated in (*out.glob(f"{stem}-*.dcm"), *out.glob(f"{stem}-*-message.*")):
         outdated.unlink()
     names = []
     for number, result in enumerate(done.objects, 1):
         names.append(f"{stem}-{number}-{result.kind}.dcm")
         result.dataset.save_as(out / names[-1])
+    if content := done.content:
+        update = ReportUpdate(
+            uid=content.uid, report_uid=content.uid, created=content.created, new=content
+        )
+        for number, to in enumerate(takers, len(names) + 1):
+            names.append(f"{stem}-{number}-message{suffix_for(to)}")
+            (out / names[-1]).write_bytes(encode_message(update, to))
     return names

@@ -7,6 +7,7 @@ from typing import Any
 
 from node.analysis.model_store import ModelStore
 from node.config import Settings
+from node.messages.content import ResultContent
 from node.results.context import ResultContext, ResultObject, ResultReference
 from node.results.kinds import DEFAULT_KINDS
 from pipelines.contract import (
@@ -34,6 +35,8 @@ class Analysis:
     entry: dict[str, Any]
     """The job's entry in `findings.json`."""
     objects: tuple[ResultObject, ...]
+    content: ResultContent | None = None
+    """For HL7 and FHIR messages. A refusal has none."""
 
 
 def request_on(
@@ -65,6 +68,7 @@ def analyse(
     edition: int = 1,
 ) -> Analysis:
     """Run what `select` chose. The time for waiting is over, so `Waiting` declines."""
+    from node.messages.extract import content_of
     from node.results.encode import encode_findings, encode_refusal
 
     outcome = _run(pipeline, request, selection)
@@ -89,7 +93,8 @@ def analyse(
     }
     if isinstance(outcome, Findings):
         objects = encode_findings(outcome, context, kinds)
-        return Analysis(entry | {"status": "done"} | outcome.as_json(), tuple(objects))
+        entry |= {"status": "done"} | outcome.as_json()
+        return Analysis(entry, tuple(objects), content_of(outcome, context))
     # An earlier result must not go on looking current, whether or not anyone asked.
     answered = request.asked or replaces
     objects = encode_refusal(outcome.reason, outcome.advice, context, kinds) if answered else []

@@ -44,6 +44,35 @@ def is_url(address: str) -> bool:
     return address.lower().startswith(("http://", "https://"))
 
 
+def _check_url(address: str, tls: ClientTls | None) -> None:
+    url = urlsplit(address)
+    # The address is shown in logs and on the monitor.
+    if not url.hostname or url.port == 0 or "@" in url.netloc or url.query:
+        raise ValueError("a URL has a host and no password or query; set token or password")
+    if tls and url.scheme != "https":
+        raise ValueError("tls is set, so the URL must begin with https://")
+
+
+class OAuth(Section):
+    """OAuth 2 client credentials, which are exchanged for tokens."""
+
+    token_url: str
+    client_id: str
+    client_secret: SecretStr
+    scope: str = ""
+    secret_in: Literal["header", "body"] = "header"
+    """`client_secret_basic` or `client_secret_post`."""
+    tls: ClientTls | None = None
+    """None means that of the system that the tokens are for."""
+
+    @model_validator(mode="after")
+    def _check_token_url(self) -> Self:
+        if not is_url(self.token_url):
+            raise ValueError("token_url must begin with http:// or https://")
+        _check_url(self.token_url, self.tls)
+        return self
+
+
 class Peer(Section):
     """Another DICOM system, reached by DIMSE or DICOMweb."""
 
@@ -61,6 +90,7 @@ class Peer(Section):
     token: SecretStr | None = None
     username: str | None = None
     password: SecretStr | None = None
+    oauth: OAuth | None = None
 
     @classmethod
     def from_options(cls, **fields: object) -> Self:
@@ -71,8 +101,13 @@ class Peer(Section):
             raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
     @property
+    def url(self) -> str:
+        """Where requests go, if it is reached by HTTP."""
+        return self.address
+
+    @property
     def is_web(self) -> bool:
-        return is_url(self.address)
+        return is_url(self.url)
 
     @property
     def endpoint(self) -> Endpoint:
@@ -84,15 +119,21 @@ class Peer(Section):
 
     @model_validator(mode="after")
     def _check_address(self) -> Self:
-        if self.is_web:
-            url = urlsplit(self.address)
-            # The address is shown in logs and on the monitor.
-            if not url.hostname or url.port == 0 or "@" in url.netloc or url.query:
-                raise ValueError("a URL has a host and no password or query; set token or password")
-            if self.tls and url.scheme != "https":
-                raise ValueError("tls is set, so the URL must begin with https://")
-        else:
-            Endpoint.parse(self.address)
-            if self.token or self.username or self.password:
-                raise ValueError("token, username and password are for DICOMweb only")
+        if not self.is_web:
+            self._check_endpoint()
+            if self.token or self.username or self.password or self.oauth:
+                raise ValueError(
+                    "token, oauth, username and password are for FHIR and DICOMweb only"
+                )
+            return self
+        _check_url(self.url, self.tls)
+        if self.oauth:
+            if self.token or self.username:
+                raise ValueError("set oauth, or a token, or a username, and not two of them")
+            schemes = (urlsplit(url).scheme for url in (self.url, self.oauth.token_url))
+            if tuple(schemes) == ("https", "http"):
+                raise ValueError("the address has TLS, so token_url must begin with https://")
         return self
+
+    def _check_endpoint(self) -> None:
+        Endpoint.parse(self.address)

@@ -56,7 +56,7 @@ class Settings(BaseSettings):
     receive: ReceiveSettings = ReceiveSettings()
     destinations: tuple[Destination, ...] = ()
     archive: Peer | None = None
-    """The PACS to query for marks and priors; None means the first destination."""
+    """The PACS to query for marks and priors; None means the first DICOM destination."""
     webhook: WebhookSettings | None = None
     monitor: MonitorSettings = MonitorSettings()
     routing: RoutingSettings = RoutingSettings()
@@ -77,7 +77,11 @@ class Settings(BaseSettings):
 
     @property
     def queried_pacs(self) -> Peer | None:
-        return self.archive or next(iter(self.destinations), None)
+        return self.archive or next((to for to in self.destinations if not to.message_format), None)
+
+    @property
+    def message_destinations(self) -> tuple[Destination, ...]:
+        return tuple(to for to in self.destinations if to.message_format)
 
     def ae_title_of(self, pipeline: str) -> str:
         """The called AE title that asks for a pipeline."""

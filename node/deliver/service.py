@@ -8,6 +8,8 @@ from sqlalchemy import Double, Executable, bindparam, exists, literal, select, u
 from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import Settings
+from node.config.deliver import Destination
+from node.deliver.messenger import MessageSender
 from node.deliver.sender import DestinationSender
 from node.deliver.webhook import Webhook
 from node.ledger.database import Ledger
@@ -44,6 +46,13 @@ class _Lane(threading.Thread):
                 self._stopping.wait(1)
 
 
+def sender_for(
+    ledger: Ledger, to: Destination, stop: threading.Event
+) -> DestinationSender | MessageSender:
+    """Make the sender that speaks a destination's protocol."""
+    return (MessageSender if to.message_format else DestinationSender)(ledger, to, stop)
+
+
 def run(
     settings: Settings, ledger: Ledger, stop: threading.Event, ready: Callable[[], None]
 ) -> None:
@@ -51,7 +60,7 @@ def run(
     for to in settings.destinations:
         if to.tls:
             to.tls.context()  # a missing certificate should stop the start
-    senders = {to.name: DestinationSender(ledger, to, stop) for to in settings.destinations}
+    senders = {to.name: sender_for(ledger, to, stop) for to in settings.destinations}
     lanes = {("to", name): _Lane(sender.deliver_due, stop) for name, sender in senders.items()}
     if settings.webhook:
         lanes[_WEBHOOK] = _Lane(Webhook(ledger, settings.webhook).post_due, stop)

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from node.config import Settings
 from node.ledger.commands import locked_job
 from node.ledger.database import Transaction
+from node.ledger.results.messages import queue_messages
 from node.ledger.results.releases import queue_deliveries, results_to_send
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, Release, ResultRow
@@ -32,6 +33,7 @@ def resend(tx: Transaction, settings: Settings, actor: str, job_id: int) -> None
     converted = [result for result in results if result.kind is ResultKind.SR][1:]
     originals = [result for result in results if result not in converted]
     queue_deliveries(tx, settings, originals, only=names - served)
+    queue_messages(tx, settings, job, only=names - served)
     tx.note("resent", study_id=job.study_id, job_id=job.id, actor=actor)
 
 

@@ -1,4 +1,4 @@
-"""What a DIMSE status means for whoever asked (PS3.7 C, PS3.4 B.2.3)."""
+"""What an answer means for whoever asked: a DIMSE status (PS3.7 C, PS3.4 B.2.3), or a refusal."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,15 @@ DOES_NOT_MATCH = 0xA900
 STORED_BUT_DOES_NOT_MATCH = 0xB007
 CANNOT_UNDERSTAND = 0xC000
 SYNTAX_NOT_SUPPORTED = 0xC122
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a destination did not take an HL7 or FHIR message, in our own words."""
+
+    words: str
+    final: bool
+    """Whether the same message will only be refused again."""
 
 
 @dataclass(frozen=True)

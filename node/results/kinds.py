@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class ResultKind(StrEnum):
-    """A kind of DICOM object that a result may hold."""
+    """A kind of object that a result may hold."""
 
     SEG = "seg"
     SR = "sr"
@@ -13,7 +13,12 @@ class ResultKind(StrEnum):
     PARAMETRIC_MAP = "parametric-map"
     KEY_OBJECTS = "key-objects"
     REJECTION_NOTE = "rejection-note"
+    MESSAGE = "message"
+    WITHDRAWAL_MESSAGE = "withdrawal-message"
 
+
+MESSAGE_KINDS = frozenset({ResultKind.MESSAGE, ResultKind.WITHDRAWAL_MESSAGE})
+"""HL7 or FHIR, each written for one destination. All other kinds are DICOM."""
 
 DEFAULT_KINDS = frozenset(
     {ResultKind.SEG, ResultKind.SR, ResultKind.KEY_IMAGE, ResultKind.KEY_OBJECTS}

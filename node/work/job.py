@@ -79,7 +79,7 @@ def _attempt(ledger: Ledger, job: JobRow) -> None:
     elif basis and done.entry["status"] != JobState.DONE:
         basis = replace(basis, refuses=True)
     rows = store_results(settings, job.id, stored.study.uid, done.objects)
-    if leases.finish(ledger, job, key, done.entry, rows, basis):
+    if leases.finish(ledger, job, key, done.entry, rows, basis, done.content):
         log.info("Job %d (%s) %s", job.id, job.pipeline, done.entry["status"])
     else:
         discard_results(settings, rows)

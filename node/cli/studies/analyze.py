@@ -23,6 +23,9 @@ def analyze(
     model: Annotated[
         Path | None, typer.Option(help="A bundle to use in place of the active one.")
     ] = None,
+    messages: Annotated[
+        bool, typer.Option("--messages", help="Also write each result as HL7 and FHIR messages.")
+    ] = False,
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
@@ -49,7 +52,13 @@ def analyze(
     if not studies:
         raise InputError("No DICOM study was found")
     for entry in analyse_studies(
-        settings, studies, out, pipeline=pipeline, model=bundle, processes=settings.work.workers
+        settings,
+        studies,
+        out,
+        pipeline=pipeline,
+        model=bundle,
+        processes=settings.work.workers,
+        messages=messages,
     ):
         print(f"{entry['pipeline']}: {entry['status']}. {entry['reason'] or entry['summary']}")
         failed |= entry["status"] == "failed"

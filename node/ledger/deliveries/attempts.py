@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from pydicom.uid import generate_uid
 from sqlalchemy import select
 
-from node.config.deliver import Destination
+from node.config.deliver import Destination, MessageFormat
+from node.ledger.commands import confirm_removal
 from node.ledger.database import Ledger
 from node.ledger.deliveries import outbox, profile
 from node.ledger.deliveries.outbox import LeasedDelivery
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, ResultRow
+from node.ledger.schema.monitor import OPEN_WITHDRAWAL, WithdrawalRow
 from node.net.commitment import Item
-from node.net.status import CLASS_NOT_SUPPORTED, SUCCESS, DimseStatus
+from node.net.status import CLASS_NOT_SUPPORTED, SUCCESS, DimseStatus, Refusal
+from pipelines.identity import PRODUCT
 
 
 class DeliveryAttempts:
@@ -65,6 +68,23 @@ class DeliveryAttempts:
             elif not profile.fall_back(tx, self._settings, row):
                 outbox.mark_failed(tx, self._settings, row, f"It was refused with {status}.")
         return status.stored
+
+    def record_answer(self, delivery: LeasedDelivery, refusal: Refusal | None) -> None:
+        """Record that a message was accepted, or why it was not."""
+        with self._ledger.write() as tx:
+            outbox.record_receipt(tx, delivery, stored=refusal is None)
+            if (row := outbox.hand_back(tx, delivery)) is None:
+                return
+            if refusal:
+                reason, final = f"It was refused with {refusal.words}.", refusal.final
+                return outbox.mark_delayed(tx, self._settings, self._to, row, reason, final=final)
+            row.reason = ""
+            outbox.mark_delivered(tx, row)
+            # An HL7 acknowledgement may be an interface engine's, and shows nothing of the RIS.
+            if self._to.message_format is MessageFormat.FHIR:
+                tasks = select(WithdrawalRow.id).filter_by(last_result_id=row.result_id)
+                for task_id in tx.scalars(tasks.where(OPEN_WITHDRAWAL)).all():
+                    confirm_removal(tx, PRODUCT, task_id, "by the server's answer")
 
     def record_error(self, deliveries: Iterable[LeasedDelivery], reason: str) -> None:
         for delivery in dict.fromkeys(deliveries):

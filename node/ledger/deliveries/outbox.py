@@ -4,7 +4,8 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Select, exists, select, update
+from sqlalchemy import ColumnElement, Select, exists, select, update
+from sqlalchemy.orm import aliased
 
 from node.config import Settings
 from node.config.deliver import Destination
@@ -14,6 +15,7 @@ from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.operations import Pausable, PauseRow
 from node.logs import log
+from node.results.kinds import MESSAGE_KINDS
 
 LEASE_S = 10
 BATCH_OBJECTS = 32
@@ -55,6 +57,7 @@ def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
         .join(JobRow)
         .where(*pending, DeliveryRow.due_at <= tx.now, DeliveryRow.leased_until <= tx.now)
         .where(DeliveryRow.destination.not_in(paused(Pausable.DESTINATION)))
+        .where(ResultRow.kind.not_in(MESSAGE_KINDS) | ~_follows_unsent(tx.now))
         .order_by(DeliveryRow.id)
         .limit(BATCH_OBJECTS)
         .with_for_update(of=DeliveryRow, skip_locked=True)
@@ -74,6 +77,20 @@ def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
             )
         )
     return deliveries
+
+
+def _follows_unsent(now: float) -> ColumnElement[bool]:
+    """A message must not overtake an earlier one about the same study and pipeline."""
+    earlier, result, job = aliased(DeliveryRow), aliased(ResultRow), aliased(JobRow)
+    return exists().where(
+        job.study_id == JobRow.study_id,
+        job.pipeline == JobRow.pipeline,
+        result.job_id == job.id,
+        earlier.result_id == result.id,
+        earlier.destination == DeliveryRow.destination,
+        earlier.id < DeliveryRow.id,
+        (earlier.state == DeliveryState.PENDING) | (earlier.leased_until > now),
+    )
 
 
 def renew(ledger: Ledger, deliveries: Collection[LeasedDelivery]) -> None:

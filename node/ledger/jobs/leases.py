@@ -15,6 +15,7 @@ from node.ledger.results.standing import Basis, Verdict, is_good, judge, last_an
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState, ResultRow
 from node.ledger.schema.operations import Pausable, PauseRow
 from node.ledger.schema.studies import StudyRow
+from node.messages.content import ResultContent
 
 # Once its attempts are spent a job gets this many more, only to tell the viewer that it failed.
 _REPORTING_ATTEMPTS = 2
@@ -67,6 +68,7 @@ def finish(
     entry: dict[str, Any],
     results: Sequence[ResultRow],
     basis: Basis | None = None,
+    content: ResultContent | None = None,
 ) -> bool:
     """Commit a job's results with their deliveries, and say whether they were taken.
 
@@ -97,7 +99,8 @@ def finish(
             _end(tx, ledger.settings, job, state, reason)
         job.key, job.conclusion, job.advice = key, entry["conclusion"], entry.get("advice", "")
         job.answer_at = None
-        tx.add(FindingsRow(job_id=job.id, entry=entry))
+        stored = content.as_json() if content else None
+        tx.add(FindingsRow(job_id=job.id, entry=entry, message_content=stored))
         tx.add_all(results)
         if results:
             if basis:

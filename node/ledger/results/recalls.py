@@ -11,6 +11,7 @@ from sqlalchemy.orm import aliased
 from node.config import Settings
 from node.ledger.database import Ledger, Transaction
 from node.ledger.notifying import notify
+from node.ledger.results.messages import withdraw_messages
 from node.ledger.results.standing import LIVE
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
 from node.ledger.schema.jobs import Flaw, JobRow, JobState, Release, ResultRow
@@ -32,6 +33,7 @@ _WHY = {
     Flaw.UNSAFE: "Images that it rested on were another patient's, or rejected for patient safety.",
     Flaw.WRONG_PATIENT: "It was filed under the wrong patient.",
 }
+_RECALLS = (ResultKind.REJECTION_NOTE, ResultKind.WITHDRAWAL_MESSAGE)
 _Received = dict[str, dict[ResultRow, Receipt]]
 
 
@@ -64,9 +66,10 @@ def withdraw_result(
         )
     if not rejected_before:
         _send_notes(tx, settings, job, received, reason, unsafe=unsafe)
+    told = withdraw_messages(tx, settings, job, actor, reason)
     tx.note("withdrawn", reason, study_id=job.study_id, job_id=job.id, actor=actor)
     notify(tx, settings, {"event": "result_withdrawn", "job": job.id})
-    return sorted(received)
+    return sorted({*received, *told})
 
 
 def withdraw_flawed(ledger: Ledger) -> None:
@@ -100,7 +103,7 @@ def withdrawn_results(tx: Transaction, task: WithdrawalRow) -> Sequence[ResultRo
         DeliveryRow.destination == task.destination,
         DeliveryRow.receipt != Receipt.NONE,
     )
-    taken_back = ResultRow.id <= task.last_result_id, ResultRow.kind != ResultKind.REJECTION_NOTE
+    taken_back = ResultRow.id <= task.last_result_id, ResultRow.kind.not_in(_RECALLS)
     return tx.scalars(rows.where(received, *taken_back)).all()
 
 
@@ -128,17 +131,17 @@ def _withdraw_for_flaw(tx: Transaction, settings: Settings, job: JobRow, flaw: F
 
 
 def stop_sending(tx: Transaction, job: JobRow, release: Release) -> _Received:
-    """Cancel what is unsent, and say what each destination has or may have."""
+    """Cancel what is unsent, and say which DICOM objects each destination has or may have."""
     job.release = release
     received: _Received = defaultdict(dict)
     for delivery, result in tx.execute(
         select(DeliveryRow, ResultRow)
         .join(ResultRow)
-        .where(ResultRow.job_id == job.id, ResultRow.kind != ResultKind.REJECTION_NOTE)
+        .where(ResultRow.job_id == job.id, ResultRow.kind.not_in(_RECALLS))
         .order_by(ResultRow.id, DeliveryRow.id)
         .with_for_update(of=DeliveryRow)
     ).all():
-        if delivery.receipt is not Receipt.NONE:
+        if delivery.receipt is not Receipt.NONE and result.kind is not ResultKind.MESSAGE:
             there = received[delivery.destination]
             there[result] = (
                 Receipt.STORED if there.get(result) is Receipt.STORED else delivery.receipt
@@ -183,7 +186,7 @@ def _alike(
 
 
 def _taking(settings: Settings, names: Collection[str], kind: ResultKind) -> list[str]:
-    return [to.name for to in settings.destinations if to.name in names and kind in to.objects]
+    return [to.name for to in settings.destinations if to.name in names and to.takes(kind)]
 
 
 def _headers(

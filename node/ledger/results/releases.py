@@ -6,10 +6,13 @@ from sqlalchemy import func, select
 
 from node.config import Review, Settings
 from node.ledger.database import Transaction
+from node.ledger.results.messages import queue_messages
 from node.ledger.results.recalls import replace_result
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import JobRow, Release, ResultRow
-from node.results.kinds import ResultKind
+from node.results.kinds import MESSAGE_KINDS, ResultKind
+
+_IS_FOR_ALL = ResultRow.kind.not_in((ResultKind.REJECTION_NOTE, *MESSAGE_KINDS))
 
 
 def review_results(tx: Transaction, settings: Settings, job: JobRow) -> None:
@@ -25,16 +28,18 @@ def review_results(tx: Transaction, settings: Settings, job: JobRow) -> None:
 
 def release(tx: Transaction, settings: Settings, job: JobRow) -> None:
     """Send a job's results, and then call back the ones that they replace."""
-    job.release = Release.RELEASED
     queue_deliveries(tx, settings, results_to_send(tx, job))
     for replaced in _jobs_with(tx, job, Release.RELEASED):
         replace_result(tx, settings, replaced, job)
+    # Only now, since a report is not withdrawn while a released result stands behind it.
+    job.release = Release.RELEASED
+    queue_messages(tx, settings, job)
 
 
 def results_to_send(tx: Transaction, job: JobRow) -> Sequence[ResultRow]:
-    """A job's objects, without the rejection notes that went with them to one place or another."""
+    """A job's objects, without what was written for one destination or another."""
     rows = select(ResultRow).filter_by(job_id=job.id).order_by(ResultRow.id)
-    return tx.scalars(rows.where(ResultRow.kind != ResultKind.REJECTION_NOTE)).all()
+    return tx.scalars(rows.where(_IS_FOR_ALL)).all()
 
 
 def queue_deliveries(
@@ -49,7 +54,7 @@ def queue_deliveries(
         DeliveryRow(result_id=result.id, destination=to.name, due_at=tx.now, created_at=tx.now)
         for result in results
         for to in settings.destinations
-        if result.kind in to.objects and (only is None or to.name in only)
+        if to.takes(result.kind) and (only is None or to.name in only)
     )
 
 
@@ -59,7 +64,7 @@ def released_results(tx: Transaction, study_id: int, pipeline: str) -> Sequence[
         select(ResultRow)
         .join(JobRow)
         .filter_by(study_id=study_id, pipeline=pipeline, release=Release.RELEASED)
-        .where(ResultRow.kind != ResultKind.REJECTION_NOTE)
+        .where(_IS_FOR_ALL)
         .order_by(ResultRow.id)
     ).all()
 

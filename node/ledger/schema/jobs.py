@@ -117,6 +117,8 @@ class FindingsRow(Base):
 
     job_id: Mapped[JobId] = mapped_column(primary_key=True)
     entry: Mapped[dict[str, Any]]
+    message_content: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    """What HL7 and FHIR messages say of it, the patient included. None for a refusal."""
 
 
 class GroundsRow(Base):
@@ -134,7 +136,7 @@ class GroundsRow(Base):
 
 
 class ResultRow(Base):
-    """One stored DICOM object. Its bytes never change."""
+    """One stored DICOM object or message. Its bytes never change."""
 
     __tablename__ = "results"
     __table_args__ = NEVER_REUSE_IDS

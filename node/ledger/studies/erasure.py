@@ -8,11 +8,13 @@ from node.config import Settings
 from node.ledger.database import Transaction
 from node.ledger.results.standing import LIVE
 from node.ledger.schema.copies import CopyRow
-from node.ledger.schema.jobs import Flaw, JobRow, ResultRow
+from node.ledger.schema.jobs import FindingsRow, Flaw, JobRow, ResultRow
 from node.ledger.schema.monitor import OPEN_WITHDRAWAL, WithdrawalRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, OtherPatientRow, QuarantineRow, StudyRow
 from node.ledger.studies.holdings import recount, storable
+from node.messages.content import ResultContent
+from node.results.kinds import MESSAGE_KINDS
 from node.spool.files import Spool
 from pipelines.errors import InputError
 from pipelines.imaging.objects import read_object
@@ -57,12 +59,14 @@ def erase_records(
             f"The withdrawn result of job {job_id} may still be in a PACS. Confirm its "
             "removal first, as erasing would lose that task."
         )
+    paths = {path for own in hosts.values() for path in own}
     for study in locked:
         if study.id in hosts and study.patient_id == typed:
             raise InputError(f"Study {study.id} was corrected just then. Try again.")
         if study.id in hosts:
-            _forget_files(tx, study, typed, hosts[study.id])
-    paths = {path for own in hosts.values() for path in own}
+            own = hosts[study.id] | _forget_messages(tx, study, typed)
+            _forget_files(tx, study, typed, own)
+            paths |= own
     for path in paths:
         spool.path(path).unlink(missing_ok=True)
     for study in studies:
@@ -94,6 +98,19 @@ def files_naming(spool: Spool, study: StudyRow, patient_id: str) -> set[str]:
         for one in found
         if one.visit and storable(one.visit.patient.id) == patient_id
     }
+
+
+def _forget_messages(tx: Transaction, study: StudyRow, patient_id: str) -> set[str]:
+    """Drop what messages would say of a former patient, and give the paths of those written."""
+    of_study = select(FindingsRow).join(JobRow).where(JobRow.study_id == study.id)
+    job_ids = []
+    for row in tx.scalars(of_study).all():
+        content = ResultContent.from_json(row.message_content) if row.message_content else None
+        if content and storable(content.filing.patient_id) == patient_id:
+            row.message_content = None
+            job_ids.append(row.job_id)
+    messages = select(ResultRow.path).where(ResultRow.kind.in_(MESSAGE_KINDS))
+    return set(tx.scalars(messages.where(ResultRow.job_id.in_(job_ids))))
 
 
 def _forget_files(tx: Transaction, study: StudyRow, patient_id: str, paths: set[str]) -> None:

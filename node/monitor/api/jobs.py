@@ -1,5 +1,6 @@
 """The API for jobs, their results and withdrawals."""
 
+from pathlib import PurePath
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -16,6 +17,7 @@ from node.errors import NotFoundError
 from node.ledger import commands
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.studies import StudyRow
+from node.messages.encode import MEDIA_TYPES
 from node.monitor.api.answer import Answer, DocumentedRoute, attachment
 from node.monitor.context import AdminContext, Context, PathId, ReaderContext
 from node.results.kinds import ResultKind
@@ -132,13 +134,15 @@ def confirm_removal(ctx: AdminContext, task_id: PathId) -> Answer:
 
 @router.get("/results/{result_id}.dcm")
 def result_file(ctx: Context, result_id: PathId) -> Response:
-    """Download a result object."""
+    """Download a result object, or an HL7 or FHIR message."""
     result = ctx.find(ResultRow, result_id)
     what = f"{result.kind} of job {result.job_id}"
     ctx.audit.saw(ctx.actor, ctx.find(JobRow, result.job_id).study_id, what, action=DOWNLOADED)
     content = (ctx.settings.spool_dir / result.path).read_bytes()
-    headers = attachment(f"job-{result.job_id}-{result.kind}-{result.id}.dcm")
-    return Response(content, media_type="application/dicom", headers=headers)
+    suffix = PurePath(result.path).suffix
+    headers = attachment(f"job-{result.job_id}-{result.kind}-{result.id}{suffix}")
+    media_type = MEDIA_TYPES.get(suffix, "application/dicom")
+    return Response(content, media_type=media_type, headers=headers)
 
 
 @router.get("/results/{result_id}.png")

@@ -2,7 +2,6 @@
 
 import logging
 import socket
-import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,6 +15,7 @@ from pynetdicom.transport import AddressInformation
 
 from node.config.peer import Peer
 from node.errors import NeverWorksError, TryAgainError
+from node.net.connecting import connect
 from node.net.dimse.messages import StreamingMessages
 from node.net.dimse.negotiation import supported_contexts
 from node.net.dimse.upper_layer import BufferedSocket, InlineUpperLayer
@@ -139,7 +139,7 @@ def associate(
 
     If the peer accepts no context, what is yielded has none and is not usable.
     """
-    connection = _connect(peer)
+    connection = connect(peer, peer.endpoint.host, peer.endpoint.port)
     with connection:
         try:
             association = DirectAssociation(
@@ -164,22 +164,6 @@ def associate(
                 association.release()
         finally:
             association.close()
-
-
-def _connect(peer: Peer) -> socket.socket:
-    endpoint, tls = peer.endpoint, peer.tls
-    try:
-        connection = socket.create_connection((endpoint.host, endpoint.port), peer.timeout_s)
-        if tls is None:
-            return connection
-        with connection:
-            name = tls.server_name or endpoint.host
-            return tls.context().wrap_socket(connection, server_hostname=name)
-    except ssl.SSLCertVerificationError as error:
-        message = f"The certificate of {peer.address} is not trusted: {error.verify_message}."
-        raise NeverWorksError(message) from None
-    except (OSError, UnicodeError) as error:
-        raise TryAgainError(f"{peer.address} cannot be reached: {error}.") from None
 
 
 def _check_answer(association: DirectAssociation, peer: Peer) -> None:

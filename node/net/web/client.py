@@ -3,15 +3,18 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import Any
+from urllib.parse import quote_plus
 
 import httpx
-from pydantic import SecretStr
+from pydantic import SecretStr, ValidationError
 
-from node.config.peer import Peer
+from node.config.peer import OAuth, Peer
 from node.config.tls import ClientTls
 from node.errors import NeverWorksError, TryAgainError, UnreachedError
+from node.net.web.oauth import AccessToken, RenewingBearer
 from pipelines.identity import PRODUCT, VERSION
 
 DICOM_JSON = "application/dicom+json"
@@ -36,13 +39,43 @@ def http_client(
 
 @contextmanager
 def dicomweb(peer: Peer) -> Iterator[httpx.Client]:
-    """Open an HTTP client on a peer's DICOMweb root, with its credentials."""
-    client = http_client(peer.address, tls=peer.tls, token=peer.token, timeout_s=peer.timeout_s)
-    if peer.username:
-        client.auth = (peer.username, peer.password.get_secret_value() if peer.password else "")
-    with client, reaching(peer.address):
+    """Open an HTTP client on a peer's DICOMweb root."""
+    with peer_client(peer) as client, reaching(peer.address):
         client.base_url = httpx.URL(peer.address)
         yield client
+
+
+def peer_client(peer: Peer) -> httpx.Client:
+    """Make a client with a peer's credentials."""
+    client = http_client(peer.url, tls=peer.tls, token=peer.token, timeout_s=peer.timeout_s)
+    if peer.username:
+        client.auth = (peer.username, peer.password.get_secret_value() if peer.password else "")
+    if peer.oauth:
+        client.auth = _bearer(peer.oauth, peer.oauth.tls or peer.tls, peer.timeout_s)
+    return client
+
+
+@cache  # a token outlives the connections
+def _bearer(oauth: OAuth, tls: ClientTls | None, timeout_s: float) -> RenewingBearer:
+    return RenewingBearer(partial(_fetch_token, oauth, tls, timeout_s))
+
+
+def _fetch_token(oauth: OAuth, tls: ClientTls | None, timeout_s: float) -> AccessToken:
+    name, secret = f"The token server {oauth.token_url}", oauth.client_secret.get_secret_value()
+    form = {"grant_type": "client_credentials"} | ({"scope": oauth.scope} if oauth.scope else {})
+    try:
+        client = http_client(oauth.token_url, tls=tls, token=None, timeout_s=timeout_s)
+        if oauth.secret_in == "header":
+            client.auth = (quote_plus(oauth.client_id), quote_plus(secret))  # RFC 6749, 2.3.1
+        else:
+            form |= {"client_id": oauth.client_id, "client_secret": secret}
+        with client, reaching(name), client.stream("POST", oauth.token_url, data=form) as response:
+            check_response(response, name)
+            with suppress(NeverWorksError, ValidationError):
+                return AccessToken.model_validate(read_json(response, name))
+    except (TryAgainError, NeverWorksError) as error:
+        raise UnreachedError(str(error)) from None
+    raise UnreachedError(f"{name} did not answer with a bearer token.")
 
 
 @contextmanager
