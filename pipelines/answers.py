@@ -29,6 +29,8 @@ class Ready(Generic[InputsT]):
     instances: tuple[Instance, ...]
     """Every object that `run` reads, a prior's too. Their content keys the job."""
     choices: tuple[Choice, ...] = ()
+    wants_prior: bool = False
+    """The node looks once for an earlier study with outlines or marks, and selects again."""
 
 
 @dataclass(frozen=True)
@@ -54,4 +56,6 @@ class Declined:
 
 def awaits_prior(answer: object) -> bool:
     """Whether this answer asks the node to look for a prior study."""
+    if isinstance(answer, Ready):
+        return answer.wants_prior
     return isinstance(answer, Waiting) and answer.need is Need.PRIOR

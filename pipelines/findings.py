@@ -107,6 +107,8 @@ class Region:
     label: str
     tracking_uid: str
     """The same for the same lesion in every study."""
+    own_uid: str | None = None
+    """That of its mark or outline in this study, where `tracking_uid` comes from the prior."""
     finding: Code
     category: Code | None = None
     """None means Morphologically Abnormal Structure."""
@@ -249,6 +251,7 @@ def _region_json(region: Region) -> dict[str, Any]:
         "label": region.label,
         "description": region.description,
         "tracking_uid": region.tracking_uid,
+        "own_uid": region.own_uid or region.tracking_uid,
         "origin": region.origin.lower(),
         "side": region.side,
         "series_uid": region.stack.series_uid if region.stack else None,

@@ -18,7 +18,7 @@ def with_losses(answer: AnswerT, study: Study) -> AnswerT:
     A pipeline sees only stacks, so it reports a series absent that arrived and is unusable.
     """
     told: Ready[Any] | Waiting | Declined = answer
-    if awaits_prior(told):
+    if awaits_prior(told) and not isinstance(told, Ready):
         return answer
     lost = (Choice(item.series_uid, "Images left out", False, item.reason) for item in _lost(study))
     told = replace(told, choices=(*told.choices, *lost))

@@ -19,7 +19,7 @@ from node.logs import describe, log_failure
 from node.messages.content import ReportUpdate
 from node.messages.encode import encode_message, suffix_for
 from pipelines.answers import awaits_prior
-from pipelines.contract import Prior, Request
+from pipelines.contract import Prior, Ready, Request
 from pipelines.imaging.stacks.splitting import grouped
 from pipelines.imaging.study import Study
 from pipelines.learning.bundle import Bundle
@@ -47,7 +47,7 @@ def analyse_studies(
 ) -> Iterator[Entry]:
     """Write each job's results and yield its entry; `findings.json` is written last.
 
-    A study that can serve as a later one's prior gets no job of that pipeline itself.
+    Where a pipeline waits for a prior, a study that can serve as one gets no job of it itself.
     `messages` adds what HL7 and FHIR destinations would be sent.
     More than one process means forking, so the caller must have started no thread.
     """
@@ -76,33 +76,42 @@ def _analyse_patient(
     messages: bool,
     latest_first: Sequence[Study],
 ) -> list[Entry]:
-    entries = []
     takers = (settings.message_destinations or _SAMPLE_DESTINATIONS) if messages else ()
+    jobs: list[tuple[str, Request[Any], Selection | Exception]] = []
     priors: set[tuple[str, str]] = set()
     for study in latest_first:
         wants = [RoutingMatch(pipeline, "")] if pipeline else wanted_pipelines(settings, study)
         for want in wants:
-            if (want.pipeline, study.uid) in priors:
+            name = want.pipeline
+            if (name, study.uid) in priors:
                 continue
-            given = model if model and model.card.pipeline == want.pipeline else None
-            request = request_on(settings, study, want.pipeline, asked=want.asked, model=given)
-            with sharing_cores(processes):
-                done = _analyse(
-                    settings, load_pipeline(want.pipeline), request, latest_first, priors
-                )
-            entries.append(done.entry | {"files": _write(done, out, takers)})
-    return entries
+            given = model if model and model.card.pipeline == name else None
+            request = request_on(settings, study, name, asked=want.asked, model=given)
+            try:
+                selected = _select_with_prior(load_pipeline(name), request, latest_first, priors)
+                jobs.append((name, *selected))
+            except Exception as error:  # noqa: BLE001 - `_analyse` reports it as this job's failure
+                jobs.append((name, request, error))
+    # Earliest first, since a study continues the tracking UIDs in its prior's findings.
+    entries: dict[tuple[str, str], Entry] = {}
+    for name, request, selection in reversed(jobs):
+        if earlier := request.prior_study:
+            request = replace(request, prior=Prior(earlier, entries.get((name, earlier.uid))))
+        with sharing_cores(processes):
+            done = _analyse(settings, load_pipeline(name), request, selection)
+        entries[name, request.study.uid] = done.entry | {"files": _write(done, out, takers)}
+    return [*reversed(entries.values())]
 
 
 def _analyse(
     settings: Settings,
     pipeline: AnyPipeline,
     request: Request[Any],
-    studies: Sequence[Study],
-    priors: set[tuple[str, str]],
+    selection: Selection | Exception,
 ) -> Analysis:
     try:
-        request, selection = _select_with_prior(pipeline, request, studies, priors)
+        if isinstance(selection, Exception):
+            raise selection
         return run.analyse(settings, pipeline, request, selection)
     except Exception as error:  # noqa: BLE001 - one study's fault must not cost the others
         log_failure(pipeline.name, error)
@@ -126,7 +135,8 @@ def _select_with_prior(
             passed_over.append(reason)
         else:
             comparable.append(earlier)
-    priors.update((pipeline.name, earlier.uid) for earlier in comparable)
+    if not isinstance(selection, Ready):
+        priors.update((pipeline.name, earlier.uid) for earlier in comparable)
     prior = Prior(comparable[0]) if comparable else none_comparable(passed_over)
     request = replace(request, prior=prior)
     return request, run.select(pipeline, request)

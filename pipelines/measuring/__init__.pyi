@@ -1,4 +1,11 @@
 from .diameters import Diameters as Diameters
 from .diameters import diameters_of as diameters_of
+from .follow_up import followed as followed
+from .pictures import lesion_page as lesion_page
 from .pictures import lesion_pages as lesion_pages
+from .pictures import measured_panel as measured_panel
+from .priors import select_with_prior as select_with_prior
+from .priors import why_not_followed as why_not_followed
+from .sites import stated_side as stated_side
+from .sites import why_other_site as why_other_site
 from .sized import SizedLesion as SizedLesion

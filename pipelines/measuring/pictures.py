@@ -7,7 +7,6 @@ import numpy as np
 
 from pipelines.arrays import Floats
 from pipelines.findings import Colour, KeyImage, Line, Overlay, Region, SlicePanel
-from pipelines.imaging.grid import Mask
 from pipelines.measuring.diameters import Diameters, centre_mm
 from pipelines.measuring.reformat import reformatted
 from pipelines.measuring.sized import SizedLesion, whole_millimetres
@@ -111,7 +110,7 @@ def _whole(item: SizedLesion, close: SlicePanel) -> SlicePanel:
     normal = np.linalg.svd(spanned)[2][2]
     upright = np.eye(3)[1 if np.abs(normal).argmax() == 2 else 2]
     right = _unit(np.cross(normal, upright))
-    width_mm = max(_ZOOM_OUT * mark.length_mm, _width_mm(item.lesion.mask))
+    width_mm = max(_ZOOM_OUT * mark.length_mm, view_width_mm(item))
     panel = reformatted(panel, mark.centre_mm, (np.cross(right, normal), right), width_mm)
     return replace(panel, caption="The mark, on a reformat")
 
@@ -128,7 +127,7 @@ def _mark_lines(mark: Mark) -> Iterator[Line]:
 def _across(item: SizedLesion, diameters: Diameters, panel: SlicePanel) -> Iterator[SlicePanel]:
     """The two planes across the slices. The third diameter stands beside the outline."""
     mask, grid = item.lesion.mask, item.stack.grid
-    middle_mm, width_mm = centre_mm(mask), _width_mm(mask)
+    middle_mm, width_mm = centre_mm(mask), view_width_mm(item)
     middle_mm += (diameters.across_slices.mean(axis=0) - middle_mm) @ grid.normal * grid.normal
     for axis, step_mm in ((2, grid.column_step_mm), (1, grid.row_step_mm)):
         right = _unit(step_mm)
@@ -140,7 +139,9 @@ def _across(item: SizedLesion, diameters: Diameters, panel: SlicePanel) -> Itera
         yield replace(shown, lines=(line,), caption=caption)
 
 
-def _width_mm(mask: Mask) -> float:
+def view_width_mm(item: SizedLesion) -> float:
+    """How much to show of a lesion and its surroundings, in any plane."""
+    mask = item.lesion.mask
     extent_mm = np.multiply(mask.voxels.shape, mask.grid.spacing_mm)
     return max(_ZOOM_OUT * float(extent_mm.max()), _SMALLEST_VIEW_MM)
 

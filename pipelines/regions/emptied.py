@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from pydicom import Dataset
 from pydicom.uid import UID
 
 from pipelines.dicom.source import read_only
@@ -18,6 +19,9 @@ from pipelines.regions.readers.annotations import read_annotations
 from pipelines.regions.readers.seg import segment_planes
 
 Source = Outline | PlacedMark
+
+OWN_UID = "Marked in this study as "
+"""Ends the description of a segment whose Tracking UID is the prior's, before that of its mark."""
 
 
 @dataclass(frozen=True)
@@ -63,20 +67,26 @@ def _emptied(
     try:
         with reading(instance):
             segments = items(read_only(instance.path, "SegmentSequence"), "SegmentSequence")
-            uids = tracked.intersection(text(segment, "TrackingUID") for segment in segments)
+            own = {text(segment, "TrackingUID"): _own_uid(segment) for segment in segments}
+            uids = tracked.intersection(own.values())
             if not uids:
                 return ()
             dataset = instance.dataset()
             # A segment with no frames is not among the outlines.
             filled = {
-                outline.tracking_uid
+                own[outline.tracking_uid]
                 for outline in outlines
-                if outline.tracking_uid in uids
+                if own.get(outline.tracking_uid) in uids
                 and any(plane.pixels.size for plane in segment_planes(outline, dataset).planes)
             }
             return tuple(_Emptied(instance, uid, created(dataset)) for uid in sorted(uids - filled))
     except InputError:
         return ()  # the damage is reported when its outlines are read
+
+
+def _own_uid(segment: Dataset) -> str:
+    _, found, uid = text(segment, "SegmentDescription").rpartition(OWN_UID)
+    return uid if found else text(segment, "TrackingUID")
 
 
 def _saved(source: Source) -> Outline | Drawing:

@@ -16,6 +16,7 @@ from pipelines.codes import ABNORMAL_STRUCTURE
 from pipelines.dicom.charsets import valid_text
 from pipelines.findings import Origin, Region
 from pipelines.regions import concepts
+from pipelines.regions.emptied import OWN_UID
 from pipelines.regions.writers.content import coded
 from pipelines.regions.writers.presentation_state import annotation, presentation_state
 from pipelines.regions.writers.segmentation import segmentation
@@ -55,8 +56,9 @@ def _segment(region: Region, number: int, author: Author) -> SegmentDescription:
     if region.origin is not Origin.MANUAL:
         segment.SegmentAlgorithmType = region.origin.value
         segment.SegmentAlgorithmName = valid_text(author.algorithm.name)
-    if region.description:
-        segment.SegmentDescription = valid_text(region.description, "ST")
+    marked_as = region.own_uid and f"{OWN_UID}{region.own_uid}"
+    if description := ". ".join(filter(None, (region.description, marked_as))):
+        segment.SegmentDescription = valid_text(description, "ST")
     return segment
 
 
