@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 from sqlalchemy import func, insert, select, text
 
+from node.ledger.names import search_name
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.operations import EventRow
@@ -29,7 +30,8 @@ def fill_history(ledger, jobs, *, days=30, states=USUAL_STATES, seed=0):
                 "id": number,
                 "uid": f"2.25.{number}",
                 "patient_id": f"PHANTOM-{number:06}",
-                "patient_name": f"PHANTOM^{draw.choice(_FAMILIES)} {number}",
+                "patient_name": (name := f"PHANTOM^{draw.choice(_FAMILIES)} {number}"),
+                "search_name": search_name(name),
                 "birth_date": date(1970, 1, 1),
                 "accession_number": f"A{number:07}",
                 "description": "Phantom",

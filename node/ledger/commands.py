@@ -87,8 +87,8 @@ def raise_priority(tx: Transaction, actor: str, job_id: int) -> None:
 
 
 def approve(tx: Transaction, settings: Settings, actor: str, job_id: int) -> None:
-    """Send a result that was held for approval."""
-    study, job = _held(tx, job_id)
+    """Send a result that was held for approval, or kept back."""
+    study, job = _held(tx, job_id, Release.KEPT_BACK)
     if job.flaw:
         raise InputError(f"Job {job_id} rests on something that was rejected or corrected.")
     release(tx, settings, job)
@@ -96,9 +96,9 @@ def approve(tx: Transaction, settings: Settings, actor: str, job_id: int) -> Non
 
 
 def reject(tx: Transaction, actor: str, job_id: int) -> None:
-    """Keep a held result from ever being sent."""
+    """Keep a held result from being sent, unless someone approves it later."""
     study, job = _held(tx, job_id)
-    job.release = Release.SILENT
+    job.release = Release.KEPT_BACK
     tx.note("not approved", study_id=study.id, job_id=job_id, actor=actor)
 
 
@@ -111,7 +111,9 @@ def choose_prior(tx: Transaction, actor: str, job_id: int, study_uid: str | None
         PriorRow(study_id=study.id, pipeline=job.pipeline, wanted_uid=study_uid, revision=None)
     )
     study.route_soon(tx.now)
-    tx.note("prior chosen", study_uid or "the latest", study_id=study.id, actor=actor)
+    started = tx.scalar(select(StudyRow.started).filter_by(uid=study_uid))
+    which = f"The study of {started:%Y-%m-%d}" if started else "A study that is yet to be fetched"
+    tx.note("prior chosen", which if study_uid else "The latest", study_id=study.id, actor=actor)
 
 
 def drop_chosen_prior(tx: Transaction, study_id: int, pipeline: str) -> bool:
@@ -182,8 +184,8 @@ def _current(tx: Transaction, job_id: int) -> tuple[StudyRow, JobRow]:
     return study, job
 
 
-def _held(tx: Transaction, job_id: int) -> tuple[StudyRow, JobRow]:
+def _held(tx: Transaction, job_id: int, *also: Release) -> tuple[StudyRow, JobRow]:
     study, job = _current(tx, job_id)
-    if job.release is not Release.HELD:
+    if job.release not in (Release.HELD, *also):
         raise InputError(f"Job {job_id} has no result that awaits approval.")
     return study, job

@@ -10,7 +10,7 @@ from node.analysis.run import request_on
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
 from node.ledger.jobs.upsert import current_job
-from node.ledger.routing.priors import record_search
+from node.ledger.routing.priors import record_prior_busy, record_search
 from node.ledger.schema.jobs import JobRow, JobState
 from node.ledger.schema.studies import PriorRow, StudyRow
 from node.logs import describe, log_failure
@@ -23,6 +23,10 @@ from pipelines.contract import Need, NoPrior
 from pipelines.errors import InputError
 from pipelines.imaging.study import Patient, Study
 from pipelines.registry import load_pipeline
+
+
+class PriorBusyError(Exception):
+    """The earlier study is found, but is still arriving or being analysed."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ def search_for_prior(ledger: Ledger, job: JobRow) -> None:
         found = _search(ledger, job, stored, None, wanted_uid, last_try=True)
         if isinstance(found, NoPrior):
             found = NoPrior(f"The PACS could not be searched for an earlier study: {error}", True)
+    except PriorBusyError:
+        return record_prior_busy(ledger, job.id)
     except Exception as error:  # noqa: BLE001 - the wait must end whatever went wrong
         log_failure(f"The search for job {job.id}'s prior", error)
         found = NoPrior(f"The search for an earlier study failed: {describe(error)}", True)
@@ -172,7 +178,7 @@ def _retrieve(
         own_job.state in (JobState.QUEUED, JobState.RUNNING) or own_job.need is Need.PRIOR
     )
     if not last_try and (row.route_at is not None or analysing):
-        raise TryAgainError("The earlier study is still arriving or being analysed.")
+        raise PriorBusyError
     return load_study(ledger, row.id)
 
 

@@ -29,7 +29,8 @@ from pipelines.answers import awaits_prior
 from pipelines.contract import Declined, Need, Ready, Waiting
 from pipelines.errors import InputError
 from pipelines.regions.asks import missing_images
-from pipelines.regions.labels import DEFAULT_NAMES
+from pipelines.regions.labels import DEFAULT_NAMES, pipelines_named
+from pipelines.regions.readers.annotations import read_annotations
 from pipelines.registry import load_pipeline
 
 
@@ -87,6 +88,7 @@ def _plan(ledger: Ledger, stored: StoredStudy, match: RoutingMatch) -> Plan:
     )
     deadlines = _deadlines(ledger, stored.row, match.pipeline)
     try:
+        plan = replace(plan, input_key=_input_key(stored, match))
         if deadlines[Need.IMAGES] > ledger.clock() and (
             missing := _awaited_images(ledger, stored, match)
         ):
@@ -122,6 +124,20 @@ def _plan(ledger: Ledger, stored: StoredStudy, match: RoutingMatch) -> Plan:
         routing = ledger.settings.routing
         answer_at = deadline - routing.wait_for_mark_s + routing.say_unmarked_after_s
     return replace(plan, need=selection.need, deadline_at=deadline, answer_at=answer_at)
+
+
+def _input_key(stored: StoredStudy, match: RoutingMatch) -> str:
+    """A digest of the ask and of the study's objects, without marks for other pipelines."""
+    others = {
+        instance.path
+        for instance, annotation in read_annotations(stored.study).items()
+        if (labels := [one.label for one in (*annotation.drawings, *annotation.outlines)])
+        and all(
+            (named := pipelines_named(label)) and match.pipeline not in named for label in labels
+        )
+    }
+    own = {digest for path, digest in stored.digests.items() if path not in others}
+    return _digest(match.because, match.asked, own)
 
 
 def _awaited_images(ledger: Ledger, stored: StoredStudy, match: RoutingMatch) -> set[str]:

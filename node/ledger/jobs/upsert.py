@@ -28,6 +28,7 @@ class Plan:
     asked: bool
     urgent: bool = False
     key: str = ""
+    input_key: str = ""
     declined: bool = False
     need: Need | None = None
     deadline_at: float | None = None
@@ -64,8 +65,7 @@ def move(tx: Transaction, job: JobRow, state: JobState, reason: str = "") -> Non
 
 def place_job(tx: Transaction, study: StudyRow, plan: Plan) -> None:
     """Start, keep or end a job as the plan demands, unless the last answer is to stand."""
-    at_this_revision = {"study_id": study.id, "pipeline": plan.pipeline, "revision": study.revision}
-    if tx.scalar(select(JobRow.id).filter_by(**at_this_revision, cancelled=True).limit(1)):
+    if _stays_cancelled(tx, study, plan):
         return
     job = current_job(tx, study.id, plan.pipeline)
     answered = last_answer(tx, study.id, plan.pipeline)
@@ -85,7 +85,7 @@ def place_job(tx: Transaction, study: StudyRow, plan: Plan) -> None:
             return
         plan = replace(plan, answer_at=None)
     if job and plan.key and job.key == plan.key and _is_under_way_or_unanswered(job, plan):
-        job.revision = study.revision
+        job.revision, job.input_key = study.revision, plan.input_key
         return
     waits_on = job is answered and same and plan.need
     if job and not (job.state is JobState.WAITING and waits_on) and not _is_reusable(job):
@@ -111,6 +111,9 @@ def let_stand(
         tx.flush()
     if answered.state is JobState.WAITING:  # it has said what it waited for, and that never came
         move(tx, answered, JobState.DECLINED, answered.reason)
+    if answered.reconsider and verdict is Verdict.NOTHING_NEW:
+        detail = "Nothing that it rests on has changed, so it was not redone."
+        tx.note("result stands", detail, study_id=study.id, job_id=answered.id)
     answered.is_current, answered.revision, answered.reconsider = True, study.revision, False
     if verdict in _STANDS:
         tx.note("result stands", _STANDS[verdict], study_id=study.id, job_id=answered.id)
@@ -134,6 +137,17 @@ def end_unanswered(
     answered = last_answer(tx, study.id, job.pipeline)
     if answered and is_good(answered) and state is not JobState.FAILED:
         let_stand(tx, study, answered)
+
+
+def _stays_cancelled(tx: Transaction, study: StudyRow, plan: Plan) -> bool:
+    """A cancelled job comes back only for input that concerns its own pipeline."""
+    of_pipeline = select(JobRow).filter_by(study_id=study.id, pipeline=plan.pipeline)
+    for job in tx.scalars(of_pipeline.filter_by(cancelled=True)).all():
+        if job.revision == study.revision or (job.input_key and job.input_key == plan.input_key):
+            job.revision, job.input_key = study.revision, plan.input_key
+            return True
+        job.input_key = ""  # it has come back, and removing that input must not cancel it again
+    return False
 
 
 def _is_under_way_or_unanswered(job: JobRow, plan: Plan) -> bool:
@@ -163,6 +177,7 @@ def _set_going(
         job.polls = 0
     job.key, job.revision, job.asked, job.attempts = plan.key, study.revision, plan.asked, 0
     job.advice, job.choices, job.queued_at = plan.advice, plan.choices, None
+    job.input_key = plan.input_key
     job.urgent, job.answer_at = bool(job.urgent) or plan.urgent, plan.answer_at
     nowhere_to_file = plan.basis is not None and not plan.basis.own.at_hand
     if plan.need and (plan.answer_at is None or plan.answer_at > tx.now):

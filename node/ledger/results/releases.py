@@ -17,7 +17,7 @@ _IS_FOR_ALL = ResultRow.kind.not_in((ResultKind.REJECTION_NOTE, *MESSAGE_KINDS))
 
 def review_results(tx: Transaction, settings: Settings, job: JobRow) -> None:
     """Deliver, hold or shelve a job's new results, as the site has chosen for its pipeline."""
-    for unseen in _jobs_with(tx, job, Release.HELD, Release.SILENT):
+    for unseen in _jobs_with(tx, job, Release.HELD, Release.KEPT_BACK, Release.SILENT):
         unseen.release = Release.REPLACED
     review = settings.review.get(job.pipeline, Review.DELIVER)
     if review is Review.DELIVER:

@@ -18,7 +18,7 @@ from node.ledger.schema.studies import PriorRow, StudyRow
 Digests = Mapping[str, str]
 """Of objects' content, by SOP Instance UID."""
 
-LIVE = (Release.RELEASED, Release.HELD, Release.SILENT)
+LIVE = (Release.RELEASED, Release.HELD, Release.KEPT_BACK, Release.SILENT)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from sqlalchemy import or_, select
 
 from node.ledger.commands import drop_chosen_prior
 from node.ledger.database import Ledger
+from node.ledger.jobs.leases import lock_job
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.studies import PriorRow, StudyRow
 from pipelines.contract import Need, NoPrior
@@ -39,6 +40,13 @@ def record_search(
         if (waiting := tx.get(JobRow, job.id)) and waiting.need is Need.PRIOR:
             waiting.due_at = None  # the router says whether to search again
         study.route_soon(tx.now)
+
+
+def record_prior_busy(ledger: Ledger, job_id: int) -> None:
+    """Say that a job's prior is found and it waits for that, which is no fault of the PACS."""
+    with ledger.write() as tx:
+        if (locked := lock_job(tx, job_id)) and locked[1].need is Need.PRIOR:
+            locked[1].reason = "The earlier study is still arriving or being analysed."
 
 
 def reopen_later_studies(ledger: Ledger, study: StudyRow) -> None:

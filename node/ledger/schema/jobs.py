@@ -29,6 +29,8 @@ class Release(StrEnum):
     """Where a job's result objects stand."""
 
     HELD = "held"
+    KEPT_BACK = "kept-back"
+    """A reader did not approve them, and still may."""
     SILENT = "silent"
     RELEASED = "released"
     REPLACED = "replaced"
@@ -72,6 +74,8 @@ class JobRow(Base):
     pipeline: Mapped[str]
     key: Mapped[str]
     """A digest of the inputs' content, the settings and the versions."""
+    input_key: Mapped[str] = mapped_column(default="")
+    """A digest of the ask and of the study's objects, without marks for other pipelines."""
     revision: Mapped[int]
     """The study's, when it was routed."""
     is_current: Mapped[bool] = mapped_column(default=True)

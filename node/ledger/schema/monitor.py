@@ -100,6 +100,19 @@ class OutcomeRow(Base):
     entered_at: Mapped[float]
 
 
+class OutcomeImportRow(Base):
+    """What came of the last sheet of outcomes for a pipeline."""
+
+    __tablename__ = "outcome_imports"
+
+    pipeline: Mapped[str] = mapped_column(primary_key=True)
+    imported_by: Mapped[str]
+    imported_at: Mapped[float]
+    stored: Mapped[int]
+    left_out: Mapped[list[Any]]
+    """A sentence for each line, which names no patient."""
+
+
 class WatchRow(Base):
     """How a pipeline's active model is doing, worked out ahead so that pages stay quick."""
 

@@ -28,6 +28,8 @@ class EventRow(Base):
     study_id: Mapped[int | None] = mapped_column(
         ForeignKey("studies.id", ondelete="SET NULL"), index=True
     )
+    erased_study_id: Mapped[int | None] = mapped_column(index=True)
+    """What `study_id` was, once that study has been erased or has expired."""
     job_id: Mapped[int | None]
     actor: Mapped[str | None] = mapped_column(index=True)
     action: Mapped[str]

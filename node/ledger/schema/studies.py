@@ -4,8 +4,9 @@ from datetime import date, datetime
 from enum import StrEnum
 
 from sqlalchemy import BigInteger, ForeignKey, Index, text
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column, validates
 
+from node.ledger.names import search_name
 from node.ledger.schema.base import NEVER_REUSE_IDS, Base, Id, StudyId
 
 
@@ -21,6 +22,8 @@ class StudyRow(Base):
     issuer: Mapped[str] = mapped_column(default="")
     """Issuer of Patient ID, or else the sender's configured patient domain."""
     patient_name: Mapped[str] = mapped_column(default="")
+    search_name: Mapped[str] = mapped_column(default="")
+    """The name without its case, accents and punctuation."""
     birth_date: Mapped[date | None]
     sex: Mapped[str] = mapped_column(default="")
     accession_number: Mapped[str] = mapped_column(default="", index=True)
@@ -57,6 +60,11 @@ class StudyRow(Base):
     """When the PACS is next asked what the study holds and whose it is."""
     refetched_for: Mapped[str | None]
     """A digest of the revision and the PACS's answer at the last refetch, which is not repeated."""
+
+    @validates("patient_name")
+    def _keep_search_name(self, _column: str, name: str) -> str:
+        self.search_name = search_name(name)
+        return name
 
     def route_soon(self, now: float) -> None:
         """Have it routed again, though not before it has settled."""

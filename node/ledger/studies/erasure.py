@@ -20,6 +20,7 @@ from pipelines.errors import InputError
 from pipelines.imaging.objects import read_object
 from pipelines.wording import counted
 
+ERASED = "patient erased"
 NO_ID = "erase"
 """What is typed to confirm where there is no Patient ID."""
 
@@ -28,7 +29,7 @@ def erase_study(tx: Transaction, settings: Settings, study: StudyRow) -> None:
     """Remove a locked study's files and records. The audit trail keeps who did what, no more."""
     of_study = EventRow.study_id == study.id
     tx.execute(delete(EventRow).where(of_study, EventRow.actor.is_(None)))
-    tx.execute(update(EventRow).where(of_study).values(detail=""))
+    tx.execute(update(EventRow).where(of_study).values(detail="", erased_study_id=study.id))
     tx.delete(study)
     tx.flush()
     Spool(settings.spool_dir).erase_study(study.uid)
@@ -78,7 +79,7 @@ def erase_records(
     erased.append(counted(len(quarantined_ids), "quarantined file"))
     if hosts:
         erased.append(f"{counted(len(paths), 'file')} in {', '.join(map(str, sorted(hosts)))}")
-    tx.note("patient erased", "; ".join(erased), actor=actor)
+    tx.note(ERASED, "; ".join(erased), actor=actor)
     return len(studies)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlalchemy import exists, func, select
 
 from node.ledger.database import Transaction
+from node.ledger.outcomes import drop_outcomes
 from node.ledger.results import standing
 from node.ledger.schema.jobs import GroundsRow, JobRow
 from node.ledger.schema.studies import (
@@ -185,6 +186,8 @@ def assign_patient(
         tx.note("patient corrected", study_id=study.id)
         _changed(tx, study)
         standing.patient_corrected(tx, study)
+        if former:
+            drop_outcomes(tx, study.id)
 
 
 def name_patient(study: StudyRow, patient: Patient) -> None:
