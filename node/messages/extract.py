@@ -84,16 +84,17 @@ def _group(region: Region, number: int) -> ObservationGroup:
 def _observations(region: Region) -> Iterator[Observation]:
     for measured in region.measurements:
         if math.isfinite(measured.value):
-            ends = [f"{_rounded(end):f}" for end in measured.interval or () if math.isfinite(end)]
-            unit = measured.unit.meaning
+            # As the key image has it, since a template pastes it as it comes.
+            printed = wording.measurement_number(measured)
+            is_tiny = printed.startswith("<")
             yield Observation(
                 concept=measured.concept,
                 key=measured.key,
                 label=measured.label,
-                number=_rounded(measured.value),
+                number=Decimal(0 if is_tiny else printed),
                 unit=measured.unit,
                 methods=tuple(filter(None, (measured.method, measured.derivation))),
-                note=f"90% interval {' to '.join(ends)} {unit}." if len(ends) == 2 else "",
+                note=wording.measurement_text(measured) if measured.interval or is_tiny else "",
             )
     for chance in region.probabilities:
         if math.isfinite(chance.value):
@@ -101,10 +102,9 @@ def _observations(region: Region) -> Iterator[Observation]:
                 concept=_PROBABILITY,
                 key=chance.key,
                 label=f"Probability of {chance.concept.meaning}",
-                # Rounding must not make a certainty of it.
-                number=_rounded(min(max(100 * chance.value, 0.01), 99.99)),
+                number=_percent(chance.value),
                 unit=PERCENT,
-                note=f"{wording.probability_text(chance)}." if chance.interval else "",
+                note=wording.probability_text(chance) if chance.interval else "",
             )
     for judged in region.evaluations:
         yield Observation(
@@ -115,8 +115,7 @@ def _observations(region: Region) -> Iterator[Observation]:
         )
 
 
-def _rounded(value: float) -> Decimal:
-    """Four significant digits, or a whole number: a template pastes it as it comes."""
-    if abs(value) >= 1000:
-        return Decimal(round(value))
-    return Decimal(f"{round(float(value), 12):z.4g}")
+def _percent(share: float) -> Decimal:
+    """Whole, except near 0 and 100, which would read as certainty."""
+    decimals = 0 if 0.01 <= share <= 0.99 else 2
+    return Decimal(f"{min(max(100 * share, 0.01), 99.99):.{decimals}f}")

@@ -63,14 +63,22 @@ def measurement_text(measurement: Measurement) -> str:
     value, unit = measurement.value, measurement.unit
     if not math.isfinite(value):
         return "not measured"
-    number, interval = _number(value, _MAX_DECIMALS.get(unit.value, 9)), ""
-    if unit.value == "mm" and abs(value) >= _WHOLE_FROM_MM:
-        number = f"{value:.0f}"
+    number, interval = measurement_number(measurement), ""
     if measurement.interval:
-        number, low, high = (f"{n:zg}" for n in rounded_within(value, measurement.interval))
-        interval = f" (90% interval {low} to {high})"
+        _, low, high = rounded_within(value, measurement.interval)
+        interval = f" (90% interval {low:zg} to {high:zg})"
     printed = _PRINTED_UNITS.get(unit.value, unit.meaning)
     return (f"{number}%" if unit.value == "%" else f"{number}\u00a0{printed}".strip()) + interval
+
+
+def measurement_number(measurement: Measurement) -> str:
+    """Write a finite measurement's value alone. One too small to print begins with `<`."""
+    value, unit = measurement.value, measurement.unit.value
+    if measurement.interval:
+        return f"{rounded_within(value, measurement.interval)[0]:zg}"
+    if unit == "mm" and abs(value) >= _WHOLE_FROM_MM:
+        return f"{value:.0f}"
+    return _number(value, _MAX_DECIMALS.get(unit, 9))
 
 
 def _number(value: float, most_decimals: int) -> str:

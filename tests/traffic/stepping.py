@@ -5,7 +5,7 @@ import threading
 import time
 
 from node.config import Settings
-from node.deliver.sender import DestinationSender
+from node.deliver.service import sender_for
 from node.ledger.database import open_ledger
 from node.runtime import scheduler
 from node.work.job import run_job
@@ -26,8 +26,7 @@ class SteppedService:
         monkeypatch.setattr(scheduler, "_Lane", lambda *_: self)
         self._scheduler, self.busy = scheduler.Scheduler(self.ledger), set()
         self._couriers = [
-            DestinationSender(self.ledger, to, threading.Event())
-            for to in self.settings.destinations
+            sender_for(self.ledger, to, threading.Event()) for to in self.settings.destinations
         ]
         self.after_delivery = lambda: None
 
