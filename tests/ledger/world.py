@@ -73,6 +73,7 @@ class World:
         made = map(_new_object, kinds)
         results = store_results(self.settings, claimed.id, study.uid, made)
         entry = {"status": status, "reason": None, "conclusion": None}
+        entry |= {"summary": "", "model": None, "notes": [], "regions": []}
         return leases.finish(self.ledger, claimed, claimed.key, entry, results, basis)
 
     def run(self, study_id, key="a", kinds=(ResultKind.SR,)):
