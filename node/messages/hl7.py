@@ -1,6 +1,8 @@
 """A result as an HL7 v2.5.1 ORU^R01 (chapters 2 and 7)."""
 
 import hashlib
+import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -33,6 +35,8 @@ _ESCAPES = {code: f"\\X{code:02X}\\" for code in (*range(0x20), 0x7F)} | {
     ord(delimiter): f"\\{letter}\\" for delimiter, letter in zip("|^~\\&", "FSRET", strict=True)
 }
 _NAME_OF_UNKNOWN_TYPE = "^^^^^^U"
+_LONGEST_LINE = 199
+"""TX may be longer, but some parsers hold every OBX-5 to the limit of ST."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,7 @@ def _rows(content: ResultContent, numbers: Mapping[str, int]) -> _Rows:
         (_COMMENT, "\n".join(content.notes)),
     )
     whole = [
-        *(_Obx(concept, "FT", _paragraphs(words)) for concept, words in texts if words),
+        *(_Obx(concept, "TX", _lines(words)) for concept, words in texts if words),
         _Obx(STUDY_UID, "ST", _text(content.filing.study_uid)),
         _Obx(_ALGORITHM, "ST", _text(content.algorithm)),
     ]
@@ -166,7 +170,7 @@ def _group(group: ObservationGroup) -> Iterator[_Obx]:
     yield from (_Obx(concept, "CE", _coded(value)) for concept, value in codes if value)
     yield from map(_observation, group.observations)
     if group.notes:
-        yield _Obx(_COMMENT, "FT", _paragraphs("\n".join(group.notes)))
+        yield _Obx(_COMMENT, "TX", _lines("\n".join(group.notes)))
 
 
 def _observation(found: Observation) -> _Obx:
@@ -189,6 +193,15 @@ def _segment(name: str, fields: Mapping[int, str]) -> str:
 def _text(words: str) -> str:
     # Two quotes alone would tell the receiver to delete the value that it has.
     return "\\X2222\\" if words == '""' else words.translate(_ESCAPES)
+
+
+def _lines(words: str) -> str:
+    """TX has a repetition for each line. A long one is broken between sentences if it can be."""
+    lines: list[str] = []
+    for line in words.splitlines():
+        parts = re.split(r"(?<=\.) (?=[A-Z])", line) if len(line) > _LONGEST_LINE else [line]
+        lines += (piece for part in parts for piece in textwrap.wrap(part, _LONGEST_LINE))
+    return "~".join(map(_text, lines))
 
 
 def _paragraphs(words: str) -> str:

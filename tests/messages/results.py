@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from node.analysis.run import blank_entry
 from node.deliver.service import sender_for
 from node.ledger.jobs import leases
 from node.ledger.results.files import store_results
@@ -53,7 +54,9 @@ class Hospital(World):
         job = self.claim(self.route(self.study_id, uuid.uuid4().hex))
         (study,) = self.rows(StudyRow, id=self.study_id)
         rows = store_results(self.settings, job.id, study.uid, [_new_object(ResultKind.SR)])
-        entry = {"status": "done" if findings else "declined", "reason": None, "conclusion": None}
+        entry = blank_entry("alt", study.uid) | (
+            {"status": "done"} | findings.as_json() if findings else {}
+        )
         said = findings and content(findings, **filing)
         assert leases.finish(self.ledger, job, job.key, entry, rows, None, said)
         return job

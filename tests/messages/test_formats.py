@@ -34,11 +34,10 @@ def update(new, *outdated, reason=""):
     )
 
 
-def as_hl7(*arguments, strict=True, **options):
+def as_hl7(*arguments, **options):
     text = encode_hl7(update(*arguments, **options), HEADER).decode()
     assert "\x0b" not in text and "\x1c" not in text and "\n" not in text
-    if strict:
-        assert parse_message(text, validation_level=VALIDATION_LEVEL.STRICT).validate()
+    assert parse_message(text, validation_level=VALIDATION_LEVEL.STRICT).validate()
     return hl7.parse(text)
 
 
@@ -90,7 +89,7 @@ def test_the_message_says_what_the_sr_says(full):
             "UCUM",
         ]
         assert float(str(obx[5])) == pytest.approx(float(value.NumericValue), rel=5e-3)
-    assert rows(message, standard.DCM.Impression.value)[0][1] == "First line.\\.br\\Second line."
+    assert rows(message, standard.DCM.Impression.value)[0][1] == "First line.~Second line."
     assert rows(message, "evidence")[0][1] == scenes.MODEL.sentence
     assert rows(message, standard.DCM.Comment.value)[0][1].endswith(RESEARCH_NOTICE)
     assert "95% interval 61% to 94%" in message["NTE.3"]
@@ -126,6 +125,12 @@ def test_delimiters_and_line_ends_stay_text():
     assert str(bare.segment("PID")[5]) == "^^^^^^U" and str(bare.segment("OBR")[18]) != '""'
 
 
+def test_a_long_text_is_broken_between_sentences_and_loses_nothing():
+    sentences = ["It measures 3.5 mL" + " and so on" * 15 + ".", "Then" + " more" * 60 + "."]
+    ((_, value, _),) = rows(as_hl7(content(Findings(summary=" ".join(sentences)))), "121073")
+    assert value.startswith(f"{sentences[0]}~") and value.replace("~", " ") == " ".join(sentences)
+
+
 def test_a_lesion_keeps_its_sub_id_and_one_that_has_gone_is_deleted():
     first, second = content(measured(a=1, b=2)), content(measured(b=3, c=4))
     message = as_hl7(second, first)
@@ -141,7 +146,7 @@ def test_numbers_are_as_printed_and_those_of_one_concept_stay_apart():
     values = (12.34567, 0.0000123456, -0.0, 123456.7, math.nan, 999.97)
     sizes = (*map(volume, values), volume(5, interval=(4, 6)))
     made = content(Findings(summary="S.", regions=(scenes.region(measurements=sizes),)))
-    message = as_hl7(made, strict=False)
+    message = as_hl7(made)
     assert [row[:2] for row in rows(message, codes.VOLUME.value)] == [
         *(("1", "12.3"), ("1.2", "0"), ("1.3", "0")),
         *(("1.4", "123457"), ("1.5", "1000"), ("1.6", "5")),
@@ -163,7 +168,7 @@ def test_a_patients_identifier_system_is_never_guessed():
         made = content(measured())
         made = made.model_copy(update={"filing": made.filing.model_copy(update={"issuer": issuer})})
         (report,) = as_fhir(made, systems={"NORTH": "http://north.example/mrn"})
-        return report["subject"]["identifier"].get("system"), as_hl7(made, strict=False)
+        return report["subject"]["identifier"].get("system"), as_hl7(made)
 
     assert system(Issuer(name="NORTH"))[0] == "http://north.example/mrn"
     assert system(Issuer(name="SOUTH"))[0] is system(Issuer())[0] is None

@@ -18,6 +18,7 @@ from node.ledger.studies.erasure import erase_records
 from pipelines.errors import InputError
 from tests.messages.receivers import FhirServer, Ris
 from tests.messages.results import Hospital, measured
+from tests.support.monitor import monitoring
 
 
 @pytest.fixture
@@ -187,3 +188,27 @@ def test_whatever_happens_both_end_with_the_released_result(site, ris, fhir):
         site.send()
         assert not site.rows(DeliveryRow, state="pending")
         assert ris.shown() == fhir.shown() == expected
+
+
+def test_one_studys_trouble_holds_up_no_other(site, ris):
+    ris.behaviour = "refuse"
+    site.analysed(measured(a=1))
+    site.send(rounds=3)
+    ris.behaviour, site.study_id = "take", site.study()
+    site.analysed(measured(a=2), id="P2")
+    site.now -= 61  # only the second is due
+    site.send()
+    assert ris.shown() == [("P2", 2)]
+
+
+def test_the_monitor_shows_messages_as_what_they_are(tmp_path, ris):
+    site = Hospital(tmp_path / "data", {"address": ris.address})
+    job = site.analysed(measured(a=1))
+    (delivery,) = site.send()
+    take_back(site, job)
+    with monitoring(tmp_path, destinations=site.settings.destinations) as monitor:
+        web = monitor.with_token()
+        file = web.get(f"/api/results/{delivery.result_id}.dcm")
+        assert file.text.startswith("MSH|") and ".hl7" in file.headers["Content-Disposition"]
+        browser = monitor.logged_in("ann")
+        assert "Withdrawal message" in browser.get(f"/studies/{site.study_id}").text
