@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,7 @@ def _labelling(folder: Path, anatomy: Anatomy) -> Iterator[Row]:
     for spacing_mm in ((4, 1, 1), (1.6, 0.5, 0.5)):
         mask = tumour_mask(anatomy, even_grid(whole.grid.cropped(whole.box), spacing_mm))
         signals = aligned.signals_on(mask.grid.cropped(mask.box))
-        features = scans.maps_of([signal[mask.voxels] for signal in signals]).features()
+        features = scans.maps_of(signals.each(itemgetter(mask.voxels))).features()
         arguments = model, features, mask.voxels, Neighbourhood.of(spacing_mm, aligned.blur_mm())
         ours = partial(label_voxels, *arguments, weight=1)
         peer = partial(habitat_script.label_voxels, *arguments, weight=1)

@@ -3,15 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import uniform_filter
 
 from pipelines.habitat.analysis import analyse
 from pipelines.habitat.anatomy import TissueEllipsoid
-from pipelines.habitat.habitats import LABELS
 from pipelines.habitat.method.maps import enhancement_fraction, fit_adc
+from pipelines.habitat.method.unreadable import NoiseFloor, prevailing
 from pipelines.habitat.model import NaiveBayes, shipped_model
 from pipelines.habitat.phantom import write_outlined
+from pipelines.habitat.phases import contrast_pair
 from pipelines.habitat.selection import select_visit
-from pipelines.habitat.series import b_value_set, contrast_pair
+from pipelines.habitat.series import b_value_set
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind
@@ -30,7 +32,7 @@ class Case:
         return analyse(visit, NaiveBayes.of(shipped_model()), settings).tumours[0]
 
     def habitats(self, **options):
-        return dict(zip(LABELS, self.tumour(**options).habitats, strict=True))
+        return {one.label: part for one, part in self.tumour(**options).division.habitats.items()}
 
     def volume_errors(self, habitats):
         """As a share of the true volume, for the habitats that the phantom has."""
@@ -63,6 +65,17 @@ def siemens_adc_error(data):
     ours = fit_adc([s.load().values for s in used], [s.b_value for s in used])
     theirs = next(s for s in stacks if s.kind is Kind.ADC).load().values
     return float(np.median(np.abs(ours - theirs)[theirs > 0]))
+
+
+def hidden_shares(data, name):
+    """Of a real diffusion scan: the bright voxels whose ADC is kept, and the air's that is not."""
+    stacks = read_studies([data / "diffusion" / name])[0].stacks
+    used = b_value_set(stacks[0], stacks)
+    images, b_values = [s.load().values for s in used], [s.b_value for s in used]
+    floor = NoiseFloor.of(images[0], images[-1], b_values[-1] - b_values[0])
+    hidden = prevailing(floor.hides(images, fit_adc(images, b_values)), (3, 3))
+    level = uniform_filter(images[0], (1, 5, 5)) / np.quantile(images[0], 0.98)
+    return float(1 - hidden[level > 0.3].mean()), float(hidden[level < 0.005].mean())
 
 
 def breast_enhancement(data):

@@ -1,10 +1,12 @@
-"""The five habitats: their labels, codes and colours."""
+"""The five habitats, and those that merge where a map is missing: labels, codes and colours."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from pipelines.codes import Code, private_code
 from pipelines.findings import Colour
+from pipelines.habitat.channels import MapKind
 
 ADC_SCALE_MM2_S = 3e-3
 """The ADC that is 1 on the unit cube, where the habitats are told apart."""
@@ -32,8 +34,8 @@ HABITATS = (
     HabitatClass(
         "enhancing",
         (240, 80, 60),
-        "low ADC, enhancing",
-        "enhancing cellular tumour",
+        "enhancing, at any ADC",
+        "enhancing tumour",
         "enhancing",
         Code("C113842", "NCIt", "Enhancing Lesion"),
     ),
@@ -48,7 +50,7 @@ HABITATS = (
     HabitatClass(
         "necrotic",
         (70, 140, 255),
-        "high ADC (necrotic, cystic or myxoid)",
+        "high ADC, little or no enhancement (necrotic or cystic)",
         "necrotic or cystic",
         "high ADC",
         Code("6574001", "SCT", "Necrosis"),
@@ -74,6 +76,42 @@ ENHANCING, NON_ENHANCING, NECROTIC, FAT, NOVEL, OUTSIDE = range(6)
 """The values of a label map; the first five index `HABITATS`."""
 LABELS = tuple(habitat.label for habitat in HABITATS)
 TISSUES = LABELS[:NOVEL]
+
+
+def _merged(into: int, label: str, words: str, short: str) -> HabitatClass:
+    return HabitatClass(
+        label, HABITATS[into].colour, words, words, short, private_code(label, words)
+    )
+
+
+_LOW_ADC = replace(
+    _merged(ENHANCING, "low-adc", "low ADC, enhancement unknown", "low ADC"), colour=(245, 140, 50)
+)
+_HIGH_ADC = _merged(NECROTIC, "high-adc", "high ADC, enhancement unknown", "high ADC")
+_NO_UPTAKE = _merged(
+    NON_ENHANCING,
+    "non-enhancing-or-necrotic",
+    "little or no enhancement, ADC unknown",
+    "non-enhancing or necrotic",
+)
+_LEAN_OR_FAT = _merged(
+    NON_ENHANCING,
+    "non-enhancing-or-fat",
+    "low ADC, little or no enhancement, fat unknown",
+    "non-enhancing or fatty",
+)
+_WITHOUT = {
+    MapKind.ADC: {NON_ENHANCING: _NO_UPTAKE, NECROTIC: _NO_UPTAKE},
+    MapKind.FAT: {NON_ENHANCING: _LEAN_OR_FAT, FAT: _LEAN_OR_FAT},
+    MapKind.ENHANCEMENT: {ENHANCING: _LOW_ADC, NON_ENHANCING: _LOW_ADC, NECROTIC: _HIGH_ADC},
+}
+
+
+def habitats_by(maps: Collection[MapKind]) -> tuple[HabitatClass, ...]:
+    """What each of `HABITATS` counts as with two or three maps. Those that merge are one class."""
+    merged = next((_WITHOUT[kind] for kind in MapKind if kind not in maps), {})
+    return tuple(merged.get(code, habitat) for code, habitat in enumerate(HABITATS))
+
 
 # "Non-enhancing necrosis" is necrosis, and "non-enhancing" holds "enhancing": the order matters.
 _SPELLINGS = {

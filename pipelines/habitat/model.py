@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.arrays import Floats
+from pipelines.arrays import Floats, Values
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
-from pipelines.habitat.habitats import ADC_SCALE_MM2_S, NOVEL, TISSUES
+from pipelines.habitat.habitats import ADC_SCALE_MM2_S, ENHANCING, NON_ENHANCING, NOVEL, TISSUES
 from pipelines.habitat.settings import NAME
 from pipelines.learning import Bundle, Card, CitedSource
 
@@ -52,6 +52,24 @@ class NaiveBayes:
         if not (shaped and np.isfinite([means, sds]).all() and (sds > 0).all()):
             raise InputError(f"The model {bundle.card.name} does not hold four tissues' Gaussians")
         return cls(means.astype(float), sds.astype(float))
+
+    @property
+    def enhancing_from(self) -> float:
+        """The enhancement, on the cube, from which `enhancing` is likelier than `non-enhancing`."""
+        pair = [NON_ENHANCING, ENHANCING]
+        means, sds = self.means[pair, 2], self.sds[pair, 2]
+        between = np.linspace(means[0], means[1], 500)
+        costs = ((between[:, None] - means) / sds) ** 2 / 2 + np.log(sds)
+        return float(between[np.abs(costs[:, 0] - costs[:, 1]).argmin()])
+
+    def as_judged(self, features: Values) -> Values:
+        """(3, ...) features in which what clearly enhances has the ADC of `enhancing`.
+
+        Perfused tissue is not necrosis, however freely water diffuses in it.
+        """
+        judged = features.copy()
+        judged[0, features[2] >= self.enhancing_from] = self.means[ENHANCING, 0]
+        return judged
 
     @property
     def arrays(self) -> dict[str, Floats]:
@@ -122,7 +140,7 @@ _SOURCES = (
     ),
     CitedSource(
         what="Enhancement fraction: 0.38 ± 0.15 enhancing, 0.04 ± 0.09 non-enhancing, and "
-        "0.10 ± 0.18 at high ADC, where myxoid tumour may enhance",
+        "0.10 ± 0.18 at high ADC",
         citation=_ASSUMED,
     ),
     CitedSource(
@@ -140,7 +158,7 @@ def shipped_model() -> Bundle:
     card = Card(
         pipeline=NAME,
         name="habitat-rule",
-        version="1",
+        version="2",
         provenance=Provenance.RULE,
         method="Gaussian naive Bayes with a uniform novelty class",
         preprocessing=PREPROCESSING,
@@ -148,7 +166,7 @@ def shipped_model() -> Bundle:
         sources=_SOURCES,
         limits=(
             "It was fitted to no cases, and has not been checked against histology.",
-            "Viable myxoid tumour has a high ADC, and falls in one habitat with necrosis.",
+            "Myxoid tumour that enhances little falls in one habitat with necrosis.",
             "The spreads are those between tumours, and stand in for those between voxels.",
         ),
         basis="A fixed rule from published ADC and fat fractions and assumed enhancement values. "

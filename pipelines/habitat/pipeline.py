@@ -1,6 +1,7 @@
 """The sarcoma habitat pipeline."""
 
 from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 from pipelines.contract import Declined, NoPrior, Pipeline, Prior, Ready, Request, Waiting
 from pipelines.errors import InputError
 from pipelines.findings import Findings
-from pipelines.habitat.comparing import protocol_differences
 from pipelines.habitat.selection import HabitatInputs, select_inputs, why_not_comparable
 from pipelines.habitat.series import StudyInputs
 from pipelines.habitat.settings import NAME, HabitatSettings
@@ -21,7 +21,7 @@ class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
 
     name = NAME
     title = "Sarcoma habitats"
-    version = "1"
+    version = "2"
     settings_type = HabitatSettings
 
     def select(
@@ -34,9 +34,10 @@ class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
 
     def run(self, request: Request[HabitatSettings], inputs: HabitatInputs) -> Findings:
         from pipelines.habitat.analysis import analyse
+        from pipelines.habitat.following.change import change_between
+        from pipelines.habitat.following.response import Followed, follow
         from pipelines.habitat.model import NaiveBayes
         from pipelines.habitat.report import PriorSummary, findings_of
-        from pipelines.habitat.response import Followed, follow
 
         settings, prior, before = request.settings, request.prior, inputs.before
         bundle = request.model or self.shipped_model()
@@ -52,9 +53,9 @@ class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
             followed = [Followed(one, one.lesion.tracking_uid) for one in analysis.tumours]
             return findings_of(analysis, followed, PriorSummary.without(before), bundle.evidence())
         assert isinstance(prior, Prior)
-        grave, slight = protocol_differences(inputs.now.series, before.series, settings)
-        followed = follow(analysis.tumours, earlier, prior.findings, grave)
-        comparison = PriorSummary.with_prior(prior.study, followed, earlier, slight)
+        compare = partial(change_between, model=model, settings=settings)
+        followed = follow(analysis.tumours, earlier, prior.findings, compare)
+        comparison = PriorSummary.with_prior(prior.study, followed, earlier)
         return findings_of(analysis, followed, comparison, bundle.evidence())
 
     def shipped_model(self) -> Bundle:

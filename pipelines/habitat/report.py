@@ -8,29 +8,38 @@ from typing import Any
 
 from pipelines import codes
 from pipelines.contract import NoPrior
-from pipelines.findings import Evidence, Findings, Measurement, Origin, Provenance, Region
+from pipelines.findings import (
+    Evaluation,
+    Evidence,
+    Findings,
+    Measurement,
+    Origin,
+    Provenance,
+    Region,
+)
 from pipelines.habitat.analysis import HabitatAnalysis, Part, Tumour
-from pipelines.habitat.habitats import FAT, HABITATS, NOVEL
-from pipelines.habitat.pictures import (
+from pipelines.habitat.following.change import Change
+from pipelines.habitat.following.response import Followed
+from pipelines.habitat.habitats import FAT, HABITATS, HabitatClass
+from pipelines.habitat.presenting import text
+from pipelines.habitat.presenting.pictures import (
     ENHANCEMENT_FRACTION,
     OUTLINE_COLOUR,
     key_images,
     parametric_maps,
 )
-from pipelines.habitat.response import Followed
-from pipelines.habitat.series import HabitatSeries, delay_s
 from pipelines.identity import derived_uid
 from pipelines.imaging import Study
-from pipelines.wording import millilitres, sentence
+from pipelines.measuring import SizedLesion
+from pipelines.wording import sentence
 
 _SHARE = codes.private_code("share", "Share of the tumour's volume")
 _VOLUME_CHANGE = codes.private_code("volume-change", "Change in volume")
 _SHARE_CHANGE = codes.private_code("share-change", "Change in share of the tumour's volume")
+_SHARE_VERDICT = codes.private_code("share-verdict", "Share since the prior")
 _ADC_CHANGE = codes.private_code("adc-change", "Change in mean ADC")
 _POINTS = codes.Code("{points}", "UCUM", "pts")
 _MAX_PICTURED = 4
-_WORTH_A_WORD = 0.01
-_MUCH_NOVEL = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,13 +64,8 @@ class PriorSummary:
         study: Study,
         followed: Sequence[Followed],
         earlier: Sequence[Tumour],
-        cautions: Sequence[str],
     ) -> PriorSummary:
-        notes, compared = [], [(one.now, one.compared) for one in followed if one.compared]
-        if any(tumour.lesion.mark for pair in compared for tumour in pair):
-            cautions = [*cautions, "an outline was grown from a mark"]
-        if cautions and compared:
-            notes.append(f"Compare with caution: {'; '.join(cautions)}.")
+        notes = []
         if lost := len(earlier) - sum(one.before is not None for one in followed):
             notes.append(f"Outlines of the prior study with no match in this one: {lost}.")
         day = study.started.date().isoformat() if study.started else "an unknown date"
@@ -77,72 +81,114 @@ def findings_of(
     """The habitats, their changes, key images and maps of one study."""
     series, by_rule = analysis.scans.series, model.provenance is Provenance.RULE
     several = len(followed) > 1
-    regions = [tuple(_regions(one, series, by_rule=by_rule, several=several)) for one in followed]
+    sized = [
+        SizedLesion(one.now.lesion, series.reference, analysis.scans.reference) for one in followed
+    ]
+    regions = [
+        _regions(one, size, by_rule=by_rule, several=several)
+        for one, size in zip(followed, sized, strict=True)
+    ]
     pages = (
         page
-        for one, own in list(zip(followed, regions, strict=True))[:_MAX_PICTURED]
-        for page in key_images(one, own, prior_date=comparison.prior_date)
+        for one, size, (own, compared) in list(zip(followed, sized, regions, strict=True))[
+            :_MAX_PICTURED
+        ]
+        for page in key_images(one, size, own, compared or own, prior_date=comparison.prior_date)
     )
+    adc = "fitted" if series.is_fitted else "scanner"
     notes = [*analysis.notes, *comparison.notes]
     for one in followed:
         name = f"{one.now.lesion.label}: " * several
-        notes += (name + note for note in _notes(one, is_first=one is followed[0]))
-    if any(one.now.habitats and one.now.habitats[FAT].share >= _WORTH_A_WORD for one in followed):
-        notes.append("ADC and enhancement in fat are mostly noise; its wedge has a fixed radius.")
+        notes += (name + note for note in text.notes(one, is_first=one is followed[0]))
     return Findings(
-        summary=_summary(followed, comparison),
-        model=model if any(one.now.habitats for one in followed) else None,
-        regions=tuple(region for own in regions for region in own),
+        summary=text.summary(followed, comparison.prior_date, comparison.sentence),
+        report_text=text.report_text(followed, sized[0], comparison.prior_date),
+        model=model if any(one.now.division.habitats for one in followed) else None,
+        regions=tuple(region for own, compared in regions for region in (*own, *compared)),
         notes=tuple(notes),
         key_images=tuple(pages),
         maps=parametric_maps(analysis),
         details={
             "prior_date": comparison.prior_date or None,
             "prior_search_failed": comparison.search_failed,
-            "adc": "fitted" if series.is_fitted else "scanner",
+            "adc": adc if series.measured.diffusion else None,
             "b_values": list(series.b_values),
-            "contrast_delay_s": delay_s(series.post),
-            "tumours": [_details(one) for one in followed],
+            "contrast_delay_s": series.delay_s,
+            "tumours": [_details(*pair) for pair in zip(followed, sized, strict=True)],
         },
     )
 
 
 def _regions(
-    one: Followed, series: HabitatSeries, *, by_rule: bool, several: bool
-) -> Iterator[Region]:
-    lesion, before = one.now.lesion, one.compared
-    whole = replace(
-        lesion.as_region(series.reference, finding=codes.MASS),
-        tracking_uid=one.tracking_uid,
-        colour=OUTLINE_COLOUR,
-        measurements=(codes.volume(lesion.mask), *_means(one.now.whole)),
-        notes=(),
-    )
-    if not one.now.habitats:
-        yield whole
-    for code, part in enumerate(one.now.habitats):
-        habitat, earlier = HABITATS[code], before.habitats[code] if before else None
-        words = habitat.measured if by_rule else habitat.learnt
-        changes = _changes(part, earlier, with_adc=code != FAT) if earlier else ()
-        yield replace(
+    one: Followed, sized: SizedLesion, *, by_rule: bool, several: bool
+) -> tuple[tuple[Region, ...], tuple[Region, ...]]:
+    """Its habitats; and those that were compared, if by fewer maps or at another gain."""
+    lesion, division, change = one.now.lesion, one.now.division, one.change
+    whole = sized.as_region(finding=codes.MASS)
+    whole = replace(whole, tracking_uid=one.tracking_uid, colour=OUTLINE_COLOUR, notes=())
+    if lesion.growth_problem:
+        return (whole,), ()
+    if not division.habitats:
+        return (replace(whole, measurements=(*whole.measurements, *_means(division.whole))),), ()
+
+    def region(habitat: HabitatClass, part: Part, label: str, change: Change | None) -> Region:
+        words, is_fat = habitat.measured if by_rule else habitat.learnt, habitat is HABITATS[FAT]
+        measurements, details = (
+            _measurements(part, one.now),
+            {"habitat": habitat.label, "tumour": lesion.label},
+        )
+        if change:
+            earlier = change.before.habitats[habitat]
+            measurements += tuple(_changes(part, earlier, with_adc=not is_fat))
+        return replace(
             whole,
-            label=f"{habitat.label} ({lesion.label})" if several else habitat.label,
+            label=f"{label} ({lesion.label})" if several else label,
             description=f"{lesion.label}: {words}" if several else words,
-            tracking_uid=derived_uid("habitat", one.tracking_uid, habitat.label),
+            tracking_uid=derived_uid("habitat", one.tracking_uid, label),
             finding=habitat.finding(by_rule=by_rule),
-            category=codes.TISSUE if code == FAT else None,
+            category=codes.TISSUE if is_fat else None,
             colour=habitat.colour,
             origin=Origin.AUTOMATIC,
             mask=part.mask,
-            measurements=(*_measurements(part), *changes),
-            details={"habitat": habitat.label, "tumour": lesion.label}
-            | ({"prior": _numbers(earlier)} if earlier else {}),
+            measurements=measurements,
+            evaluations=(_verdict(change, habitat),) if change else (),
+            details=details | (_prior_details(one, change, habitat) if change else {}),
         )
 
+    direct = change if change and change.now is division else None
+    own = tuple(region(h, part, h.label, direct) for h, part in division.habitats.items())
+    if direct or not change:
+        return own, ()
+    compared = (
+        region(h, p, f"{h.label}, as compared", change) for h, p in change.now.habitats.items()
+    )
+    return own, tuple(
+        replace(each, mask=None, description=f"As compared: {each.description}")
+        for each in compared
+    )
 
-def _measurements(part: Part) -> tuple[Measurement, ...]:
+
+def _verdict(change: Change, habitat: HabitatClass) -> Evaluation:
+    way = "larger" if change.ranges[habitat][0] > 0 else "smaller"
+    words = way if change.is_beyond_doubt(habitat) else "within doubt"
+    value = codes.private_code(words.replace(" ", "-"), words)
+    return Evaluation("share_change", _SHARE_VERDICT, value)
+
+
+def _prior_details(one: Followed, change: Change, habitat: HabitatClass) -> dict[str, Any]:
+    assert one.before
+    return {
+        "prior": _numbers(change.before.habitats[habitat], one.before),
+        "share_change_range_points": [round(100 * end, 1) for end in change.ranges[habitat]],
+    }
+
+
+def _measurements(part: Part, tumour: Tumour) -> tuple[Measurement, ...]:
+    volume, margins = codes.volume(part.mask), tumour.lesion.margins
+    if margins and volume.value:
+        volume = replace(volume, interval=margins.volume.around(volume.value))
     share = Measurement("share_percent", "Share", 100 * part.share, _SHARE, codes.PERCENT)
-    return codes.volume(part.mask), share, *_means(part)
+    return volume, share, *_means(part)
 
 
 def _means(part: Part) -> Iterator[Measurement]:
@@ -175,18 +221,23 @@ def _changes(now: Part, before: Part, *, with_adc: bool) -> Iterator[Measurement
         yield Measurement("adc_change_um2_s", "ADC change", rise, _ADC_CHANGE, codes.UM2_PER_S)
 
 
-def _numbers(part: Part) -> dict[str, float]:
-    return {measurement.key: measurement.value for measurement in _measurements(part)}
+def _numbers(part: Part, tumour: Tumour) -> dict[str, float]:
+    return {measurement.key: measurement.value for measurement in _measurements(part, tumour)}
 
 
-def _details(one: Followed) -> dict[str, Any]:
-    now, before = one.now, one.compared
+def _details(one: Followed, sized: SizedLesion) -> dict[str, Any]:
+    now, change, examined = one.now, one.change, one.now.examined
+    sizes = {measurement.key: measurement.value for measurement in sized.measurements}
     return {
         "label": now.lesion.label,
         "tracking_uid": one.tracking_uid,
         "outline_uid": now.lesion.tracking_uid,
-        "measurements": _numbers(now.whole),
-        "prior": _numbers(before.whole) if before else None,
+        "measurements": sizes and sizes | _numbers(now.division.whole, now),
+        "prior": _numbers(change.before.whole, one.before) if change and one.before else None,
+        "maps": sorted(map(str, examined.maps)),
+        "maps_left_out": {str(kind): why for kind, why in examined.left_out.items()},
+        "maps_compared": sorted(map(str, change.now.maps)) if change else None,
+        "post_contrast_gain": round(examined.gain.factor, 3) if examined.gain else None,
         "habitats_withheld": now.withheld,
         "change_withheld": one.why_no_change,
         "motion": {
@@ -196,41 +247,6 @@ def _details(one: Followed) -> dict[str, Any]:
                 "similarity_before": round(motion.found.similarity_before, 3),
                 "similarity": round(motion.found.similarity, 3),
             }
-            for motion in now.aligned.motions
+            for motion in examined.aligned.motions
         },
     }
-
-
-def _notes(one: Followed, *, is_first: bool) -> Iterator[str]:
-    """The summary speaks for the first tumour."""
-    now = one.now
-    yield from (note for note in now.notes if note != now.withheld)
-    if now.withheld and not is_first:
-        yield f"Habitats are withheld. {now.withheld}"
-    elif one.why_no_change and not is_first:
-        yield f"The change is withheld: {one.why_no_change}."
-    if now.habitats and now.habitats[NOVEL].share > _MUCH_NOVEL:
-        yield "Much of the tumour is unlike any habitat: check the maps for artefact or motion."
-
-
-def _summary(followed: Sequence[Followed], comparison: PriorSummary) -> str:
-    first = followed[0]
-    now, before, when = first.now, first.compared, comparison.prior_date
-    subject = "The tumour" if len(followed) == 1 else f"The largest of {len(followed)} tumours"
-    bound = "at least " if now.lesion.cut_off else "an estimated " if now.lesion.mark else ""
-    size = f"{subject} measures {bound}{millilitres(now.whole.mask.volume_ml)}"
-    if now.withheld:
-        return f"{size}. Habitats are withheld. {now.withheld}"
-    if before:
-        shifts = ", ".join(
-            f"{habitat.short} {then.share:.0%} to {part.share:.0%}"
-            for habitat, part, then in zip(HABITATS, now.habitats, before.habitats, strict=True)
-            if abs(part.share - then.share) >= _WORTH_A_WORD
-        )
-        change = f"Shares changed: {shifts}" if shifts else "No habitat's share changed by 1 point"
-        earlier = millilitres(before.whole.mask.volume_ml)
-        return f"{size}, from {earlier} on {when}. {change}."
-    ranked = sorted(zip(HABITATS, now.habitats, strict=True), key=lambda pair: -pair[1].share)
-    shares = ", ".join(f"{p.share:.0%} {h.short}" for h, p in ranked if p.share >= _WORTH_A_WORD)
-    withheld = f"The change since {when} is withheld: {first.why_no_change}."
-    return f"{size}: {shares}. {withheld if first.why_no_change else comparison.sentence}"

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from pipelines.contract import Declined, Need, NoPrior, Ready, Request, Waiting
-from pipelines.habitat.comparing import why_other_site
+from pipelines.habitat.comparing import why_other_maps, why_other_site
 from pipelines.habitat.habitats import tissue_named
-from pipelines.habitat.series import StudyInputs, choose_series, delay_s
+from pipelines.habitat.series import StudyInputs, choose_series
 from pipelines.habitat.settings import NAME, HabitatSettings
 from pipelines.imaging import Study
 from pipelines.regions import LesionSources, Outline, find_lesions
@@ -64,10 +64,11 @@ def _earlier_visit(
 ) -> StudyInputs | str:
     """Or why there is none. Of its contrast phases, the one most like the present is taken."""
     settings = request.settings
-    delay = {"contrast_delay_s": delay_s(now.series.post) or settings.contrast_delay_s}
+    delay = {"contrast_delay_s": now.series.delay_s or settings.contrast_delay_s}
     before = select_visit(earlier, settings.model_copy(update=delay))
     if isinstance(before, StudyInputs):
-        return why_other_site(request.study, now, earlier, before) or before
+        other_site = why_other_site(request.study, now, earlier, before)
+        return other_site or why_other_maps(now.series, before.series) or before
     if isinstance(before, Waiting) and before.need is Need.MARK:
         return "its tumour is not outlined or marked"
     reason = before.reason.replace("The study has", "it has")

@@ -1,11 +1,18 @@
 """Chooses the diffusion, Dixon and pre- and post-contrast stacks, from headers alone."""
 
-import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from pipelines.contract import Need, Waiting
+from pipelines.habitat.channels import FEWEST_MAPS, Channels, MapKind
+from pipelines.habitat.phases import (
+    contrast_pair,
+    delay_s,
+    interval_s,
+    rivals_of,
+    sequence_difference,
+)
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.imaging import Choice, Contrast, Instance, Kind, Stack, Study
 from pipelines.imaging.selection import (
@@ -18,12 +25,12 @@ from pipelines.imaging.selection import (
     choose,
     name_of,
 )
+from pipelines.losses import with_causes
 from pipelines.regions import LesionSources
 
 _NARROWEST_B_RANGE = 200
 _HIGHEST_USUAL_B = 1500
 """Above it the signal is no longer one exponential, and nears the noise."""
-_SAME_SEQUENCE = 0.1
 
 Choices = tuple[Choice, ...]
 
@@ -33,28 +40,28 @@ class HabitatSeries:
     """The stacks from which one study's maps are made."""
 
     reference: Stack
-    """The habitats lie on it: the series that the tumour was outlined on, or else `post`."""
-    diffusion: tuple[Stack, ...]
-    """A stack for each b-value, ascending, or the scanner's ADC map alone."""
-    b_values: tuple[float, ...]
+    """The habitats lie on it: the series that the tumour was outlined on, or else a T1 scan."""
+    measured: Channels[Stack]
+    b_values: tuple[float, ...] = ()
     """Empty for a scanner's map whose source images are absent."""
-    water: Stack
-    fat: Stack
-    pre: Stack
-    post: Stack
-
-    @property
-    def measured(self) -> tuple[Stack, ...]:
-        return (*self.diffusion, self.water, self.fat, self.pre, self.post)
+    rivals: tuple[Stack, ...] = ()
+    """Other scans that the images may show to be the one before contrast."""
+    missing: Mapping[MapKind, str] = field(default_factory=dict)
+    """For a map that has no series, a sentence that says so."""
 
     @property
     def instances(self) -> tuple[Instance, ...]:
-        stacks = (self.reference, *self.measured)
+        stacks = (self.reference, *self.measured, *self.rivals)
         return tuple(dict.fromkeys(one for stack in stacks for one in stack.instances))
 
     @property
+    def delay_s(self) -> float | None:
+        """The time from the injection to the post-contrast scan."""
+        return delay_s(self.measured.t1[1]) if self.measured.t1 else None
+
+    @property
     def is_fitted(self) -> bool:
-        return self.diffusion[0].kind is Kind.DWI
+        return any(stack.kind is Kind.DWI for stack in self.measured.diffusion)
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ class StudyInputs:
 def choose_series(
     study: Study, sources: LesionSources | None, settings: HabitatSettings
 ) -> tuple[HabitatSeries, Choices] | Waiting:
-    """Choose a stack for each map, or say which are missing.
+    """Choose a stack for each map, or say which are missing if two are.
 
     With `sources`, only stacks that show them count.
     """
@@ -85,70 +92,41 @@ def choose_series(
     pair, pair_choices = contrast_pair(stacks, cover, settings.contrast_delay_s)
     choices = (*diffusion_choices, *dixon_choices, *pair_choices)
     choices += tuple(choice_of(stack, False, why) for stack, why in why_not.items() if why)
-    if not diffusion or isinstance(dixon, str) or isinstance(pair, str):
-        no_adc = None if diffusion else "diffusion series with two b-values, or an ADC map"
-        missing = [one for one in (no_adc, dixon, pair) if isinstance(one, str)]
-        elsewhere = next((f" that can be used ({why})" for why in why_not.values() if why), "")
+    no_adc = None if diffusion else "diffusion series with two b-values, or an ADC map"
+    found = zip(MapKind, (no_adc, dixon, pair), strict=True)
+    missing = {kind: what for kind, what in found if isinstance(what, str)}
+    elsewhere = next((f" that can be used ({why})" for why in why_not.values() if why), "")
+    if len(MapKind) - len(missing) < FEWEST_MAPS:
         return Waiting(
             Need.SERIES,
-            f"The study has no {'; no '.join(missing)}{elsewhere}",
-            "Send diffusion, Dixon water and fat, and the same T1-weighted sequence before and "
-            "after contrast, each covering the tumour.",
+            f"The study has no {'; no '.join(missing.values())}{elsewhere}",
+            "Send at least two of these, each covering the tumour: diffusion; Dixon water and fat; "
+            "one T1-weighted sequence before and after contrast.",
             choices,
         )
-    pre, post = pair
+    measured = Channels(diffusion, *(() if isinstance(one, str) else one for one in (dixon, pair)))
+    usual = measured.t1[1] if measured.t1 else measured.dixon[0]
     drawn_on = [stack for stack in stacks if sources and sources.drawn_on(stack)]
     reference, reference_choices = choose(
-        drawn_on or [post],
+        drawn_on or [usual],
         _covering(cover),
         COMPLETE,
-        Prefer(lambda stack: stack is post, "it is not the post-contrast scan"),
+        Prefer(lambda stack: stack is usual, f"it is not {name_of(usual)}"),
         Prefer(lambda stack: -(stack.b_value or 0), "it has a higher b-value"),
         THINNEST,
         purpose="Habitat grid",
     )
     series = HabitatSeries(
-        reference=reference or post,
-        diffusion=diffusion,
+        reference=reference or usual,
+        measured=measured,
         b_values=b_values,
-        water=dixon[0],
-        fat=dixon[1],
-        pre=pre,
-        post=post,
+        rivals=() if isinstance(pair, str) else rivals_of(*pair, cover),
+        missing={
+            kind: with_causes(f"The study has no {what}{elsewhere}.", study)
+            for kind, what in missing.items()
+        },
     )
     return series, (*choices, *reference_choices)
-
-
-def delay_s(post: Stack) -> float | None:
-    """The time from the injection to the scan."""
-    scan = post.acquisition
-    if scan.acquired and scan.contrast_started and scan.acquired > scan.contrast_started:
-        return (scan.acquired - scan.contrast_started).total_seconds()
-    return None
-
-
-def interval_s(first: Stack, second: Stack) -> float | None:
-    """The time between two scans, where the headers give it."""
-    start, end = first.acquisition.acquired, second.acquisition.acquired
-    return (end - start).total_seconds() if start and end else None
-
-
-def sequence_difference(
-    one: Stack, other: Stack, *, tolerance: float = _SAME_SEQUENCE
-) -> str | None:
-    """What makes two scans' signals incomparable, as far as both headers tell."""
-    if one.fat_suppressed != other.fat_suppressed:
-        return "fat suppression"
-    first, second = one.acquisition, other.acquisition
-    for name, a, b in (
-        ("repetition time", first.repetition_time_ms, second.repetition_time_ms),
-        ("echo time", first.echo_time_ms, second.echo_time_ms),
-        ("flip angle", first.flip_angle_deg, second.flip_angle_deg),
-        ("inversion time", first.inversion_time_ms, second.inversion_time_ms),
-    ):
-        if a and b and not math.isclose(a, b, rel_tol=tolerance):
-            return name
-    return None
 
 
 def _covering(cover: dict[Stack, float]) -> Prefer:
@@ -259,81 +237,4 @@ def _distance(one: Stack, other: Stack) -> tuple[float, ...]:
         abs(one.phase - other.phase),
         abs(interval_s(one, other) or 0),
         abs((one.series_number or 0) - (other.series_number or 0)),
-    )
-
-
-def contrast_pair(
-    stacks: Sequence[Stack], cover: dict[Stack, float], wanted_delay_s: float
-) -> tuple[tuple[Stack, Stack] | str, Choices]:
-    """One T1-weighted sequence before and after contrast, or what is missing."""
-    t1 = [
-        stack
-        for stack in stacks
-        if stack.kind is Kind.T1
-        or (stack.kind is Kind.WATER and stack.weighting in (Kind.T1, Kind.OTHER))
-    ]
-    plain = [stack for stack in t1 if stack.contrast is not Contrast.YES and stack.phase == 0]
-    plain += [stack for stack in t1 if stack.contrast is Contrast.NO and stack.phase > 0]
-    pres = {}
-    for post in t1:
-        if earlier := [s for s in plain if _precedes(s, post) and not _mismatch(s, post)]:
-            pres[post] = min(earlier, key=lambda pre: _pre_rank(pre, post, cover))
-
-    def lateness(post: Stack) -> float:
-        delay = delay_s(post) or interval_s(pres[post], post)
-        return -abs(delay - wanted_delay_s) if delay else post.phase - 1e6
-
-    best, choices = choose(
-        [stack for stack in t1 if stack in pres or stack.contrast is Contrast.YES],
-        Require(lambda stack: stack in pres, "no scan before contrast has the same sequence"),
-        Prefer(lambda stack: min(cover[stack], cover[pres[stack]]), "it covers less of the tumour"),
-        Prefer(lambda stack: stack.contrast is Contrast.YES, "it may not follow contrast"),
-        Prefer(lambda stack: not (stack.gaps or pres[stack].gaps), "it has missing slices"),
-        Prefer(lambda stack: stack.fat_suppressed, "it is not fat-suppressed"),
-        AS_ACQUIRED,
-        Prefer(lateness, f"it is further from {wanted_delay_s:g} s after the injection"),
-        purpose="Post-contrast T1",
-    )
-    if best:
-        reason = f"Pre-contrast T1: the same sequence as {name_of(best)}"
-        return (pres[best], best), (*choices, choice_of(pres[best], True, reason))
-    enhanced = [stack for stack in t1 if stack.contrast is Contrast.YES]
-    if not enhanced:
-        return f"{'' if plain else 'pre- or '}post-contrast T1-weighted series", choices
-    missing = f"pre-contrast T1-weighted series that matches {name_of(enhanced[0])}"
-    if nearest := next((s for s in plain if s.kind is enhanced[0].kind), None):
-        missing += f": {name_of(nearest)} differs in {_mismatch(nearest, enhanced[0])}"
-    return missing, choices
-
-
-def _mismatch(pre: Stack, post: Stack) -> str | None:
-    if pre.kind is not post.kind:
-        return "kind"
-    if pre.grid.plane != post.grid.plane:
-        return "plane"
-    return sequence_difference(pre, post)
-
-
-def _precedes(pre: Stack, post: Stack) -> bool:
-    """Where the headers are silent on contrast, order decides and the pixels must confirm it."""
-    if pre is post or post.contrast is Contrast.NO:
-        return False
-    if post.contrast is Contrast.YES:
-        return True
-    if pre.series_uid == post.series_uid:
-        return pre.phase < post.phase
-    return (interval_s(pre, post) or (post.series_number or 0) - (pre.series_number or 0)) > 0
-
-
-def _pre_rank(pre: Stack, post: Stack, cover: dict[Stack, float]) -> tuple[float, ...]:
-    """A scan of the same series shares the receiver's gain. Of unsure ones, the first is safest."""
-    sure = pre.contrast is Contrast.NO
-    order = (pre.series_number or 0, pre.phase)
-    return (
-        -cover[pre],
-        bool(pre.gaps),
-        pre.series_uid != post.series_uid,
-        not sure,
-        not pre.grid.matches(post.grid),
-        *(-part if sure else part for part in order),
     )

@@ -27,7 +27,9 @@ RULE = NaiveBayes.of(shipped_model())
         (1.4, 0.1, -0.05, "non-enhancing"),
         (1.9, 0.1, 0.0, "necrotic"),
         (3.1, 0.0, 0.1, "necrotic"),
-        (2.1, 0.05, 0.35, "necrotic"),  # viable myxoid tumour
+        (1.8, 0.05, 0.3, "enhancing"),
+        (2.6, 0.05, 0.22, "enhancing"),  # viable myxoid tumour
+        (np.nan, 0.05, 0.22, "enhancing"),
         (0.0, 0.95, -0.2, "fat"),
         (0.9, 0.65, 0.1, "fat"),
         (np.nan, 0.9, np.nan, "fat"),
@@ -39,7 +41,7 @@ RULE = NaiveBayes.of(shipped_model())
 )
 def test_the_rule_names_each_kind_of_tissue(adc, fat, enhancement, label):
     features = Maps(*np.float32([[adc * 1e-3], [fat], [enhancement]])).features()
-    assert LABELS[log_likelihoods(RULE, features).argmax()] == label
+    assert LABELS[log_likelihoods(RULE, RULE.as_judged(features)).argmax()] == label
 
 
 @given(st.integers(0, 1000), st.floats(0, 3), st.sampled_from([(4, 2, 2), (4, 0.7, 1), (1, 1, 1)]))

@@ -5,12 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import dcmread
+from scipy.ndimage import gaussian_filter
 
-from pipelines.habitat.method.contrast import judge_contrast
+from pipelines.habitat.method.contrast import judge_contrast, ordered_by_images
 from pipelines.habitat.method.maps import enhancement_fraction, fat_fraction, fit_adc
-from pipelines.habitat.series import HabitatSeries, b_value_set, contrast_pair
+from pipelines.habitat.phases import contrast_pair
+from pipelines.habitat.series import b_value_set
+from pipelines.imaging import Contrast, Stack, Volume
 from pipelines.imaging.reading import read_studies
-from testbed.habitats import breast_enhancement, siemens_adc_error
+from testbed.habitats import breast_enhancement, hidden_shares, siemens_adc_error
 
 
 def signals(*values):
@@ -52,18 +55,19 @@ def test_three_b_values_are_fitted_by_least_squares(data):
 
 
 @pytest.fixture(scope="module")
-def breast(data):
-    stacks = read_studies([data / "contrast-breast"])[0].stacks
-    (pre, post), _ = contrast_pair(stacks, dict.fromkeys(stacks, 1.0), 240)
-    series = HabitatSeries(
-        reference=post, diffusion=(), b_values=(), water=pre, fat=pre, pre=pre, post=post
-    )
-    return series, pre.load(), post.load()
+def phases(data):
+    return read_studies([data / "contrast-breast"])[0].stacks
+
+
+@pytest.fixture(scope="module")
+def breast(phases):
+    (pre, post), _ = contrast_pair(phases, dict.fromkeys(phases, 1.0), 240)
+    return (pre, post), pre.load(), post.load()
 
 
 def test_breast_enhancement_is_right_in_sign_and_size(data, breast):
     series, pre, post = breast
-    before, after = (dcmread(s.frames[30].instance.path) for s in (series.pre, series.post))
+    before, after = (dcmread(s.frames[30].instance.path) for s in series)
     assert before.InstanceNumber <= 60 < after.InstanceNumber <= 120
     first, second = before.pixel_array.astype(float), after.pixel_array.astype(float)
     seen = first + second > 0
@@ -76,15 +80,37 @@ def test_breast_enhancement_is_right_in_sign_and_size(data, breast):
     assert 0.3 < tumour < 0.6
 
 
-@pytest.mark.parametrize(
-    ("gain", "problem"), [(1, None), (0.5, "one intensity scale"), (1.4, "one intensity scale")]
-)
-def test_a_changed_gain_is_noticed_in_a_real_study(breast, gain, problem):
+@pytest.mark.parametrize("gain", [0.5, 0.85, 1, 1.18, 1.4])
+def test_the_gain_is_measured_in_a_real_study(breast, gain):
     series, pre, post = breast
-    found, _ = judge_contrast(series, pre, replace(post, values=post.values * np.float32(gain)))
-    assert problem in found if problem else found is None
+    found = judge_contrast(series, (pre, replace(post, values=post.values * np.float32(gain))))
+    assert found.factor == pytest.approx(gain, rel=0.05)
 
 
-def test_two_plain_scans_are_not_taken_for_a_pair(breast):
-    series, pre, _ = breast
-    assert "Neither the headers nor the images" in judge_contrast(series, pre, pre)[0]
+@pytest.mark.parametrize("blanked", [False, True])
+@pytest.mark.parametrize("pair", [(0, 0), (1, 0), (1, 2), (2, 1)])
+def test_a_pair_without_the_true_pre_gives_no_enhancement_whatever_its_headers_say(
+    phases, pair, blanked
+):
+    stacks = [
+        replace(phases[i], contrast=c)
+        for i, c in zip(pair, (Contrast.NO, Contrast.YES), strict=True)
+    ]
+    body = gaussian_filter(phases[0].load().values, (0, 2, 2)) > (10 if blanked else -1)
+    volumes = [Volume(stack.load().values * body, stack.grid) for stack in stacks]
+    assert "No contrast is seen to arrive" in judge_contrast(stacks, volumes)
+
+
+@pytest.mark.parametrize(("pre", "post", "rivals"), [(1, 2, [0]), (1, 0, []), (0, 1, [2])])
+def test_the_images_say_which_scan_is_before_contrast(phases, pre, post, rivals):
+    others = [phases[index] for index in rivals]
+    pair = ordered_by_images(phases[pre], phases[post], rivals=others, load=Stack.load)
+    assert pair == (phases[0], phases[max(pre, post)])
+
+
+def test_an_adc_of_noise_is_hidden_in_real_images_and_that_of_tissue_is_kept(data):
+    for kept, hidden in (
+        hidden_shares(data, name) for name in ("siemens-enhanced", "siemens-three-b")
+    ):
+        assert kept > 0.8  # At b = 2500, the fluid of the head falls to the floor.
+        assert hidden > 0.95

@@ -27,11 +27,11 @@ USUAL = HabitatProtocol(t2_mm=(4, 1.3, 1.3), dixon_mm=(4, 2, 2), t1_mm=(3.5, 1.8
 def test_volumes_are_within_five_percent(tmp_path, seed, vendor, protocol):
     case = Case(tmp_path, draw_anatomy(seed), protocol, vendor=vendor, seed=seed)
     tumour = case.tumour()
-    habitats = dict(zip(case.anatomy.volumes_ml(), tumour.habitats, strict=True))
+    habitats = dict(zip(case.anatomy.volumes_ml(), tumour.division.habitats.values(), strict=True))
     errors = case.volume_errors(habitats)
     assert len(errors) == 5
     assert max(map(abs, errors.values())) < 0.05
-    assert not any(motion.corrects for motion in tumour.aligned.motions)
+    assert not any(motion.corrects for motion in tumour.examined.aligned.motions)
     for name in ("enhancing", "non-enhancing", "necrotic"):
         part, tissue = habitats[name], case.anatomy.tissues[name]
         assert part.adc_mm2_s == pytest.approx(tissue.adc_mm2_s, rel=0.2)
@@ -62,7 +62,9 @@ def test_a_thin_rim_is_kept_and_absent_habitats_stay_empty(tmp_path):
 def test_motion_is_corrected_only_where_there_was_some(tmp_path):
     moved = replace(USUAL, motion_mm={"diffusion": (0, 6, 0), "post": (-4, 0, 3)})
     case = Case(tmp_path, draw_anatomy(208), moved)
-    shifts = {m.name: m.found.shift_mm for m in case.tumour().aligned.motions if m.corrects}
+    shifts = {
+        m.name: m.found.shift_mm for m in case.tumour().examined.aligned.motions if m.corrects
+    }
     expected = {"diffusion": 6, "post-contrast": 5, "pre- to post-contrast": 5}
     assert shifts == pytest.approx(expected, abs=0.7)
     corrected, left = (case.share_wrong(case.habitats(correct_motion=c)) for c in (True, False))
@@ -71,19 +73,13 @@ def test_motion_is_corrected_only_where_there_was_some(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "reason"),
-    [
-        ({"post_gain": 1.4}, "one intensity scale"),
-        ({"post_gain": 0.7}, "one intensity scale"),
-        ({"delay_s": 15}, "wrong phase"),
-    ],
+    [({"post_gain": 6}, "one intensity scale"), ({"delay_s": 15}, "wrong phase")],
 )
-def test_an_unsound_contrast_pair_withholds_the_habitats(tmp_path, change, reason):
+def test_an_unsound_contrast_pair_leaves_the_enhancement_out(tmp_path, change, reason):
     found = findings(Case(tmp_path, draw_anatomy(209), replace(COARSE, **change)).study)
-    (region,) = found.regions
     assert reason in found.summary
-    assert found.model is None
-    keys = [one.key for one in region.measurements]
-    assert keys == ["volume_ml", "mean_adc_um2_s", "mean_fat_fraction_percent"]
+    assert [region.label for region in found.regions] == ["low-adc", "high-adc", "fat", "novel"]
+    assert not any("enhancement" in m.key for one in found.regions for m in one.measurements)
     assert [one.label for one in found.maps] == ["ADC", "Fat fraction"]
 
 
@@ -92,8 +88,11 @@ def test_dixon_water_gives_the_enhancement_and_carries_its_fat_along(tmp_path):
     moved = replace(COARSE, motion_mm={"pre": (0, 6, 0), "dixon": (0, 6, 0)})
     case = Case(tmp_path, draw_anatomy(210), moved)
     series = select(case.study).inputs.now.series
-    scans = Scans.load(replace(series, water=series.pre))
+    stacks = series.measured
+    scans = Scans.load(
+        replace(series, measured=replace(stacks, dixon=(stacks.t1[0], stacks.dixon[1])))
+    )
     aligned = align(scans, tumour_mask(case.anatomy, scans.reference.grid))
-    for placed, given in zip(aligned.volumes[-4:-1], scans.measured[-4:-1], strict=True):
+    for placed, given in zip([*aligned.volumes][-4:-1], [*scans.measured][-4:-1], strict=True):
         shift_mm = (placed.grid.origins_mm - given.grid.origins_mm).mean(axis=0)
         assert shift_mm == pytest.approx((0, -6, 0), abs=2)

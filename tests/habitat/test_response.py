@@ -6,9 +6,11 @@ import pytest
 
 from pipelines.contract import NoPrior, Prior, Request
 from pipelines.findings import Origin
+from pipelines.habitat.following.response import pair_lesions
+from pipelines.habitat.habitats import LABELS
 from pipelines.habitat.pipeline import Habitat
-from pipelines.habitat.response import pair_lesions
 from pipelines.habitat.settings import HabitatSettings
+from pipelines.identity import derived_uid
 from pipelines.imaging.grid import Grid, Mask
 from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind
@@ -53,6 +55,34 @@ def test_the_uid_is_kept_through_a_third_visit(first, second, baseline):
     reported = quickly(second.study, Prior(first.study, baseline))
     third = replace(second.study, started=second.study.started + timedelta(weeks=9))
     assert uids(quickly(third, Prior(second.study, reported))) == uids(baseline)
+
+
+def test_a_result_stored_by_the_first_release_passes_its_uid_on(first, second, baseline):
+    (tumour,) = baseline["details"]["tumours"]
+    stored = {
+        "details": {"tumours": [{"outline_uid": tumour["outline_uid"], "tracking_uid": "1.2"}]}
+    }
+    entry = quickly(second.study, Prior(first.study, stored))
+    assert uids(entry) == [derived_uid("habitat", "1.2", label) for label in LABELS]
+
+
+def without(study, *kinds):
+    return with_stacks(study, lambda s: None if s.kind in kinds else s)
+
+
+def test_visits_are_compared_on_the_maps_that_both_have(first, second):
+    entry = quickly(second.study, Prior(without(first.study, Kind.DWI)))
+    own, compared = entry["regions"][:5], entry["regions"][5:]
+    assert not any("change" in key for one in own for key in one["measurements"])
+    before, after = first.anatomy.volumes_ml(), second.anatomy.volumes_ml()
+    grown_ml = sum(after[name] - before[name] for name in ("non-enhancing", "necrotic"))
+    assert compared[1]["label"] == "non-enhancing-or-necrotic, as compared"
+    assert compared[1]["measurements"]["volume_change_ml"] == pytest.approx(grown_ml, abs=5)
+    assert compared[1]["evaluations"] == {"share_change": "larger"}
+    assert "On fat fraction and enhancement alone" in entry["summary"]
+    assert len(set(uids(entry))) == 9
+    reason = why_not(without(second.study, Kind.FAT), without(first.study, Kind.DWI))
+    assert reason == "it shares only the enhancement map"
 
 
 def test_no_prior_and_a_failed_search_read_differently(first, baseline):
@@ -108,7 +138,8 @@ def test_a_slight_difference_only_calls_for_caution(first, second):
         (lambda s: replace(s, body_part="SHOULDER"), "it shows the shoulder, not the thigh"),
         (lambda s: replace(s, laterality="R"), "it shows the right side, not the left"),
         (lambda s: replace(s, laterality="", description="T2 right"), "the right side"),
-        (lambda s: None if s.kind is Kind.DWI else s, "it has no diffusion series"),
+        (lambda s: None if s.kind is Kind.DWI else s, None),
+        (lambda s: None if s.kind in (Kind.DWI, Kind.FAT) else s, "it has no diffusion series"),
     ],
 )
 def test_a_prior_must_show_the_same_site_and_side(first, second, change, reason):

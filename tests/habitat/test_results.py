@@ -8,10 +8,10 @@ from node.results.context import ResultContext
 from node.results.encode import encode_findings
 from node.results.kinds import ResultKind
 from pipelines.contract import Prior
-from pipelines.habitat import spie
 from pipelines.habitat.analysis import Part
 from pipelines.habitat.habitats import HABITATS, LABELS
 from pipelines.habitat.phantom import tumour_mask
+from pipelines.habitat.presenting import spie
 from tests.support import validators
 from tests.support.habitats import findings
 
@@ -37,7 +37,7 @@ def results(first, second, tmp_path_factory):
 def test_five_segments_divide_the_outline(second, results):
     seg = highdicom.seg.segread(results[1][ResultKind.SEG][0])
     assert tuple(item.SegmentLabel for item in seg.SegmentSequence) == LABELS
-    assert seg.SegmentSequence[2].SegmentDescription == "high ADC (necrotic, cystic or myxoid)"
+    assert seg.SegmentSequence[2].SegmentDescription == HABITATS[2].measured
     t2 = second.study.stacks[0]
     voxels = seg.get_pixels_by_source_instance(
         [frame.instance.sop_uid for frame in t2.frames],
@@ -68,10 +68,10 @@ def test_the_parametric_maps_are_valid_and_hold_the_tissues_values(second, resul
 
 
 def parts(*pairs):
-    return [
-        Part(mask=None, share=share, adc_mm2_s=adc, fat_fraction=0, enhancement_fraction=0)
-        for share, adc in pairs
-    ]
+    return {
+        habitat: Part(mask=None, share=share, adc_mm2_s=adc, fat_fraction=0, enhancement_fraction=0)
+        for habitat, (share, adc) in zip(HABITATS, pairs, strict=False)
+    }
 
 
 def test_a_wedges_angle_is_its_share_and_its_radius_its_adc():

@@ -5,6 +5,7 @@ import pytest
 
 from pipelines.contract import Declined, Need, Request
 from pipelines.errors import InputError
+from pipelines.habitat.channels import MapKind
 from pipelines.habitat.habitats import LABELS, tissue_named
 from pipelines.habitat.phantom import training_regions, tumour_mask
 from pipelines.habitat.pipeline import Habitat
@@ -40,10 +41,33 @@ def copied(stack, number, **changes):
         (lambda s: s.series_number == 5, "no post-contrast T1"),
     ],
 )
-def test_a_missing_series_is_awaited_by_name(first, absent, named):
-    waiting = select(with_stacks(first.study, lambda s: None if absent(s) else s))
+def test_a_missing_series_is_named_and_a_second_is_awaited(first, absent, named):
+    study = with_stacks(first.study, lambda s: None if absent(s) else s)
+    ((kind, why),) = series_of(study).missing.items()
+    assert named in why
+    other = Kind.FAT if kind is MapKind.ADC else Kind.DWI
+    waiting = select(with_stacks(study, lambda s: None if s.kind is other else s))
     assert waiting.need is Need.SERIES
     assert named in waiting.reason
+
+
+@pytest.mark.parametrize(
+    ("absent", "merged"),
+    [
+        (Kind.DWI, {"non-enhancing-or-necrotic": ("non-enhancing", "necrotic"), "fat": ("fat",)}),
+        (Kind.T1, {"low-adc": ("enhancing", "non-enhancing"), "high-adc": ("necrotic",)}),
+        (Kind.FAT, {"enhancing": ("enhancing", "novel"), "necrotic": ("necrotic",)}),
+    ],
+)
+def test_two_maps_give_the_habitats_that_they_can_tell_apart(first, absent, merged):
+    study = with_stacks(first.study, lambda s: None if s.kind is absent else s)
+    found, truth = findings(study, correct_motion=False), first.anatomy.volumes_ml()
+    volumes = {region.label: region.mask.volume_ml for region in found.regions}
+    assert len(volumes) == 4
+    for label, parts in merged.items():
+        assert volumes[label] == pytest.approx(sum(truth[part] for part in parts), abs=6)
+    assert "map is left out. The study has no" in found.summary
+    assert "no usable" in found.report_text
 
 
 def test_it_waits_for_an_outline_and_then_for_the_prior(first):
@@ -70,46 +94,49 @@ def test_a_real_study_without_the_sequences_names_all_three(data):
 )
 def test_pre_and_post_must_be_one_sequence(first, change, named):
     study = with_stacks(first.study, lambda s: change(s) if s.series_number == 4 else s)
-    assert f"differs in {named}" in select(study).reason
+    assert f"differs in {named}" in series_of(study).missing[MapKind.ENHANCEMENT]
 
 
 def test_series_of_another_frame_of_reference_are_not_mixed_in(first):
     def moved(stack):
         return replace(stack, frame_of_reference_uid="1.2") if stack.kind is Kind.DWI else stack
 
-    assert "another frame of reference" in select(with_stacks(first.study, moved)).reason
+    assert (
+        "another frame of reference"
+        in series_of(with_stacks(first.study, moved)).missing[MapKind.ADC]
+    )
 
 
 def test_the_phase_nearest_the_wanted_delay_is_used(first):
-    post = series_of(first.study).post
+    post = series_of(first.study).measured.t1[1]
     late = rescanned(copied(post, 9), acquired=post.acquisition.acquired + timedelta(minutes=4))
-    assert series_of(adding(first.study, late)).post is post
-    assert series_of(adding(first.study, late), contrast_delay_s=420).post is late
+    assert series_of(adding(first.study, late)).measured.t1[1] is post
+    assert series_of(adding(first.study, late), contrast_delay_s=420).measured.t1[1] is late
 
 
 def test_dixon_water_serves_before_and_after_contrast(first):
     series = series_of(first.study)
-    later = [copied(s, 9, contrast=Contrast.YES) for s in (series.water, series.fat)]
+    later = [copied(s, 9, contrast=Contrast.YES) for s in series.measured.dixon]
     study = adding(with_stacks(first.study, lambda s: None if s.kind is Kind.T1 else s), *later)
     chosen = series_of(study)
-    assert (chosen.water, chosen.fat) == (series.water, series.fat)
-    assert (chosen.pre, chosen.post) == (series.water, later[0])
+    assert chosen.measured.dixon == series.measured.dixon
+    assert chosen.measured.t1 == (series.measured.dixon[0], later[0])
 
 
 def test_b_values_may_come_a_series_each_and_unfit_ones_stay_out(first):
     split = with_stacks(first.study, lambda s: copied(s, int(s.b_value)) if s.b_value else s)
     assert series_of(split).b_values == (50, 600, 900)
-    high = series_of(first.study).diffusion[-1]
+    high = series_of(first.study).measured.diffusion[-1]
     extras = replace(high, b_value=1400, computed=True), replace(high, b_value=2500)
     assert series_of(adding(first.study, *extras)).b_values == (50, 600, 900)
 
 
 def test_a_setting_prefers_the_scanners_map(first):
-    scanners = copied(series_of(first.study).diffusion[0], 9, kind=Kind.ADC, b_value=None)
+    scanners = copied(series_of(first.study).measured.diffusion[0], 9, kind=Kind.ADC, b_value=None)
     study = adding(first.study, scanners)
     assert series_of(study).is_fitted
     chosen = series_of(study, adc="scanner")
-    assert (chosen.diffusion, chosen.b_values) == ((scanners,), (50, 600, 900))
+    assert (chosen.measured.diffusion, chosen.b_values) == ((scanners,), (50, 600, 900))
 
 
 def test_without_its_own_series_the_outline_goes_to_the_post_contrast_scan(first):
@@ -136,10 +163,10 @@ def without_diffusion_slices(case, unwanted):
     return read_study([one.path for one in case.study.instances if one not in lost])
 
 
-def test_a_series_that_misses_part_of_the_tumour_withholds_the_habitats(first):
+def test_a_series_that_misses_part_of_the_tumour_is_left_out(first):
     found = findings(without_diffusion_slices(first, range(9)))
     assert "of the tumour lies outside series 2" in found.summary
-    assert [region.label for region in found.regions] == ["GTV"]
+    assert found.details["tumours"][0]["maps"] == ["enhancement", "fat fraction"]
 
 
 def test_a_missing_slice_in_the_tumour_is_declined(first):
@@ -180,7 +207,7 @@ def test_a_caliper_gives_an_estimate(first, tmp_path):
     t2 = first.study.stacks[0]
     mark = caliper_across(tumour_mask(first.anatomy, t2.grid), "coread habitat")
     found = findings(annotated(first, write_presentation_state(tmp_path / "mark.dcm", t2, [mark])))
-    assert "an estimated" in found.summary
+    assert "about" in found.summary
     assert [region.label for region in found.regions] == list(LABELS)
     assert any("semi-automatic" in note for note in found.notes)
 

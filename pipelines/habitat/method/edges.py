@@ -21,8 +21,8 @@ from pipelines.habitat.method.labelling import HabitatMap
 REACH = 0.85
 """How far the pair lies from the voxel, in coarsest voxels."""
 _PASSES = 3
-_MIN_CONTRAST = 5.0
-"""Between a pair, in standard deviations of the noise."""
+_MIN_CONTRAST = 8.0
+"""Between a pair, in SDs of the noise. With less, noise passes for edges in a gradual change."""
 _NOISE_ALLOWED = 3.0
 _BLEND_ALLOWED = 0.15
 """Series differ in blur, so their blends may differ by this much."""

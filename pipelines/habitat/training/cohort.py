@@ -14,12 +14,12 @@ from pipelines.arrays import Flags, Values
 from pipelines.contract import Waiting
 from pipelines.errors import InputError
 from pipelines.habitat.habitats import TISSUES, tissue_named
-from pipelines.habitat.method.contrast import judge_contrast
-from pipelines.habitat.method.scans import Scans, align
+from pipelines.habitat.method.examining import examine
+from pipelines.habitat.method.scans import Scans
 from pipelines.habitat.model import PREPROCESSING
 from pipelines.habitat.series import HabitatSeries, choose_series
 from pipelines.habitat.settings import HabitatSettings
-from pipelines.imaging import Mask, Stack, Study, require_no_gap
+from pipelines.imaging import Mask, Stack, Study
 from pipelines.learning import Cohort, Example, Task, Unusable
 from pipelines.learning.sheet import Arrays, Case, cached, measure_cases, read_sheet
 from pipelines.regions.annotation import Outline
@@ -29,6 +29,8 @@ from pipelines.regions.outlining import outline_masks
 _MIN_VOXELS = 4
 _MAX_VOXELS = 2000
 """Kept of one region."""
+_CHECKS_VERSION = 2
+"""Raised when regions that are in the cache would be measured or refused differently."""
 
 _Regions = list[tuple[int, Values]]
 """Each connected region's tissue and voxels."""
@@ -84,7 +86,14 @@ def _regions(
     if isinstance(chosen, Waiting):
         raise InputError(chosen.reason)
     series = chosen[0]
-    recipe = [PREPROCESSING, settings.correct_motion, [s.label for s in series.measured]]
+    if series.missing:
+        raise InputError(f"Training takes all three maps. {' '.join(series.missing.values())}")
+    recipe = [
+        PREPROCESSING,
+        _CHECKS_VERSION,
+        settings.correct_motion,
+        [s.label for s in series.measured],
+    ]
     recipe.append([(one.instance.sop_uid, one.number) for one in outlines])
     instances = (*series.instances, *sources.instances)
     arrays = cached(cache, instances, recipe, lambda: _measure(series, outlines, settings))
@@ -98,16 +107,14 @@ def _measure(series: HabitatSeries, outlines: list[Outline], settings: HabitatSe
     together = Mask.of(np.any([mask.full() for _, mask in masks], axis=0), grid)
     if together.is_empty:
         raise InputError("its regions cover no voxel of the series")
-    aligned = align(scans, together, correct_motion=settings.correct_motion)
-    if problem := judge_contrast(series, *aligned.volumes[-2:])[0] or aligned.why_failed:
-        raise InputError(problem)
+    examined = examine(scans, together, correct_motion=settings.correct_motion)
+    if examined.left_out:
+        raise InputError(" ".join(examined.left_out.values()))
     tissues, parts = [], []
     for outline, mask in masks:
-        for stack in series.measured:
-            require_no_gap(mask, stack, "A region")
         if mask.is_empty:
             raise InputError("a region covers no voxel of the series")
-        features = scans.maps_of(aligned.signals_on(grid.cropped(mask.box))).features()
+        features = scans.maps_of(examined.aligned.signals_on(grid.cropped(mask.box))).features()
         for voxels in _pieces(mask):
             rows = features[:, voxels & np.isfinite(features).all(axis=0)].T
             if len(rows) >= _MIN_VOXELS:

@@ -65,7 +65,9 @@ class Served:
         self.model = self.given or NaiveBayes.fit(features, classes)
 
     def predict(self, features: Array) -> Array:
-        return np.asarray(log_likelihoods(self.model, features.T).argmax(axis=0))
+        return np.asarray(
+            log_likelihoods(self.model, self.model.as_judged(features.T)).argmax(axis=0)
+        )
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from pipelines.arrays import Floats
 from pipelines.habitat.analysis import Tumour
 from pipelines.habitat.comparing import are_opposite
+from pipelines.habitat.following.change import Change
 from pipelines.regions import Lesion
 
 _FARTHEST_MM = 40.0
@@ -22,23 +23,20 @@ class Followed:
     now: Tumour
     tracking_uid: str
     before: Tumour | None = None
+    change: Change | None = None
     why_no_change: str | None = None
     """With a prior study, why no change is given."""
-
-    @property
-    def compared(self) -> Tumour | None:
-        return None if self.why_no_change else self.before
 
 
 def follow(
     tumours: Sequence[Tumour],
     earlier: Sequence[Tumour],
     prior_findings: Mapping[str, Any] | None,
-    differences: Sequence[str],
+    compare: Callable[[Tumour, Tumour], Change | str],
 ) -> list[Followed]:
     """Pair each tumour with its match in the prior study.
 
-    `differences` between the protocols withhold every change, but tumours keep their UIDs.
+    A tumour keeps its UID even where `compare` gives a reason in place of a change.
     """
     pairs = pair_lesions([one.lesion for one in tumours], [one.lesion for one in earlier])
     # The prior may itself have taken its UIDs from a still earlier study.
@@ -48,15 +46,14 @@ def follow(
     for index, now in enumerate(tumours):
         if index not in pairs:
             why = "no outline of the prior study is surely this tumour; give both the same name"
-            followed.append(Followed(now, now.lesion.tracking_uid, None, why))
+            followed.append(Followed(now, now.lesion.tracking_uid, why_no_change=why))
             continue
-        before, reasons = earlier[pairs[index]], list(differences)
-        if before.withheld:
-            reasons.append(f"the prior has no habitats ({before.withheld.rstrip('.')})")
-        if now.withheld:
-            reasons.append("this study has no habitats")
+        before = earlier[pairs[index]]
         uid = inherited.get(before.lesion.tracking_uid, before.lesion.tracking_uid)
-        followed.append(Followed(now, uid, before, "; ".join(reasons) or None))
+        if isinstance(change := compare(now, before), str):
+            followed.append(Followed(now, uid, before, why_no_change=change))
+        else:
+            followed.append(Followed(now, uid, before, change))
     return followed
 
 
