@@ -4,6 +4,33 @@ from datetime import datetime
 
 from pipelines.findings import Provenance
 
+_UNITS = {
+    "um2_s": "µm²/s",
+    "mm2_s": "mm²/s",
+    "percent": "%",
+    "points": "percentage points",
+    "mm2": "mm²",
+    "mm": "mm",
+    "ml": "mL",
+    "hu": "HU",
+    "days": "days",
+    "s": "s",
+}
+_ACRONYMS = frozenset({"adc", "alt", "cno", "ct", "dwi", "hcc", "mr", "sd", "stir", "t1", "t2"})
+
+
+def key_words(key: str) -> str:
+    """Word a key of the findings, as "mean ADC (µm²/s)" for `mean_adc_um2_s`."""
+    suffix = next((unit for unit in _UNITS if key.endswith(f"_{unit}")), "")
+    words = key.removesuffix(f"_{suffix}").split("_")
+    name = " ".join(word.upper() if word in _ACRONYMS else word for word in words)
+    return f"{name} ({_UNITS[suffix]})" if suffix else name
+
+
+def heading(words: str) -> str:
+    """Begin words with a capital, and leave the rest as they are."""
+    return words[:1].upper() + words[1:]
+
 
 def duration(seconds: float) -> str:
     """Word a length of time in one unit, such as "3 min"."""

@@ -15,6 +15,8 @@ from pipelines.errors import InputError
 from pipelines.findings import Findings
 
 if TYPE_CHECKING:
+    from pipelines.arrays import Floats
+    from pipelines.imaging.grid import Mask, Volume
     from pipelines.imaging.study import Choice, Study
     from pipelines.learning.bundle import Bundle
     from pipelines.learning.trainer import Trainer
@@ -149,6 +151,10 @@ class Pipeline(ABC, Generic[SettingsT, InputsT]):
     def why_not_comparable(self, request: Request[SettingsT], earlier: Study) -> str | None:
         """Why `earlier`, the same patient's, cannot be the prior; None if it can."""
         return f"{self.title} does not compare studies"
+
+    def outline_caliper(self, ends_mm: Floats, volume: Volume) -> Mask | None:
+        """What `run` grows from a caliper, for the monitor to show; None for the usual growing."""
+        return None
 
     def shipped_model(self) -> Bundle | None:
         """The bundle used when the site has activated none."""

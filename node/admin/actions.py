@@ -1,11 +1,16 @@
 """The commands that can be given to many jobs or studies at once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from enum import StrEnum
 
+from sqlalchemy import select
+
+from node.admin.holdups import pauses_on_jobs, pauses_on_pipelines
 from node.config import Settings
 from node.ledger import commands, resending
 from node.ledger.database import Ledger, Transaction
+from node.ledger.results.standing import is_good
+from node.ledger.schema.jobs import JobRow
 from pipelines.errors import InputError
 
 MAX_AT_ONCE = 2000
@@ -30,16 +35,31 @@ class JobAction(StrEnum):
 READERS_ACTIONS = (JobAction.APPROVE, JobAction.REJECT)
 
 
-def apply_to_each(ledger: Ledger, actor: str, command: Command, ids: Iterable[int]) -> list[str]:
-    """Run a command on each id in a transaction of its own, and give the reasons for refusals."""
-    refusals = []
+def apply_to_each(
+    ledger: Ledger, actor: str, command: Command, ids: Iterable[int]
+) -> dict[int, str]:
+    """Run a command on each id in a transaction of its own, and give each refusal's reason."""
+    refusals = {}
     for row_id in sorted(ids):
         try:
             with ledger.write() as tx:
                 command(tx, actor, row_id)
         except InputError as error:
-            refusals.append(str(error))
+            refusals[row_id] = str(error)
     return refusals
+
+
+def pauses_after(tx: Transaction, action: JobAction, job_ids: Collection[int]) -> list[str]:
+    """Name the pauses that hold up what an action has just begun."""
+    if action is JobAction.RETRY:
+        names = tx.scalars(select(JobRow.pipeline).where(JobRow.id.in_(job_ids)))
+        return pauses_on_pipelines(tx, set(names))
+    return pauses_on_jobs(tx, job_ids)
+
+
+def count_standing(tx: Transaction, job_ids: Collection[int]) -> int:
+    """Count the jobs with a good result, which a retry redoes only if something has changed."""
+    return sum(map(is_good, tx.scalars(select(JobRow).where(JobRow.id.in_(job_ids)))))
 
 
 def job_command(settings: Settings, action: JobAction) -> tuple[str, Command]:

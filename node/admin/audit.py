@@ -1,16 +1,20 @@
 """Who saw and did what. Commands note themselves; this adds the looking, and reads the trail."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from node.admin.fields import Paging, RowId, Words
 from node.admin.listing import item
+from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger, Transaction
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import StudyRow
+from node.ledger.studies.erasure import ERASED
+from pipelines.errors import InputError
 
 VIEWED, LISTED, DOWNLOADED = "viewed", "saw in a list", "downloaded"
 LOOKING = (VIEWED, LISTED, DOWNLOADED)
@@ -29,6 +33,8 @@ class TimelineEntry:
     detail: str
     study_id: int | None
     job_id: int | None
+    erased_study_id: int | None
+    """What `study_id` was, if that study is gone."""
 
 
 class AuditFilter(Paging):
@@ -43,12 +49,19 @@ def audit_trail(tx: Transaction, wanted: AuditFilter) -> list[TimelineEntry]:
     query = select(EventRow).where(EventRow.actor.is_not(None), EventRow.id < wanted.before)
     if wanted.study:
         arrived = select(StudyRow.first_received_at).filter_by(id=wanted.study).scalar_subquery()
-        lists = select(EventRow.id).filter_by(action=LISTED).where(EventRow.at >= arrived)
-        lists = lists.where((EventRow.detail + ",").contains(f" {wanted.study},"))
+        lists = select(EventRow.id).where(
+            EventRow.action.in_((LISTED, ERASED)),
+            EventRow.at >= func.coalesce(arrived, 0),
+            func.replace(EventRow.detail + ",", ";", ",").contains(f" {wanted.study},"),
+        )
         own = select(EventRow.id).filter_by(study_id=wanted.study)
-        query = query.where(EventRow.id.in_(own.union_all(lists)))
+        erased = select(EventRow.id).filter_by(erased_study_id=wanted.study)
+        query = query.where(EventRow.id.in_(own.union_all(erased, lists)))
     if wanted.actor:
-        query = query.filter_by(actor=wanted.actor)
+        # Users' and tokens' names are stored in lower case, but not a shell's.
+        names = select(EventRow.actor).distinct().where(EventRow.actor.is_not(None))
+        same = [name for name in tx.scalars(names) if name and name.lower() == wanted.actor.lower()]
+        query = query.where(EventRow.actor.in_(same))
     rows = tx.scalars(query.order_by(EventRow.id.desc()).limit(wanted.limit))
     return [item(TimelineEntry, row) for row in rows]
 
@@ -73,6 +86,26 @@ class AuditLogger:
             ids = ", ".join(str(key[-1]) for key in unnoted)
             self._ledger.note(LISTED, f"studies {ids}", actor=actor)
             self._noted.update(unnoted)
+
+    def saw_quarantine(self, actor: str) -> None:
+        if unnoted := self._unnoted([(actor, VIEWED, "quarantine")]):
+            self._ledger.note(VIEWED, "the quarantined files' patients", actor=actor)
+            self._noted.update(unnoted)
+
+    @contextmanager
+    def trying(
+        self, actor: str, action: str, what: str, study_id: int | None = None
+    ) -> Iterator[None]:
+        """Note a call to another system, and why it came to nothing if it did."""
+        try:
+            yield
+        except (InputError, NeverWorksError, TryAgainError) as error:
+            what += f": {error}"
+            raise
+        finally:
+            with self._ledger.write() as tx:
+                here = study_id if study_id and tx.lock_study(study_id) else None
+                tx.note(action, what, study_id=here, actor=actor)
 
     def _unnoted(self, keys: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:
         with self._lock:

@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import func, select
 
 from node.admin.audit import LOOKING, TimelineEntry
-from node.admin.listing import JobItem, StudyItem, item
-from node.admin.status import WANTS_MARK
+from node.admin.listing import JobItem, StudyItem, item, job_items
+from node.admin.status import TO_REVIEW, WANTS_MARK
 from node.ledger.database import Ledger, Transaction
+from node.ledger.jobs.upsert import current_job
 from node.ledger.results.recalls import withdrawn_results
+from node.ledger.results.standing import LIVE
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
-from node.ledger.schema.jobs import FindingsRow, JobRow, Release, ResultRow
+from node.ledger.schema.jobs import UNFINISHED, FindingsRow, JobRow, JobState, ResultRow
 from node.ledger.schema.monitor import OPEN_WITHDRAWAL, MarkRow, OutcomeRow, WithdrawalRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import (
@@ -25,6 +28,7 @@ from node.ledger.schema.studies import (
     StudyRow,
 )
 from node.results.kinds import ResultKind
+from pipelines.contract import Need
 from pipelines.errors import InputError
 
 MAX_JOBS, MAX_LINES = 30, 300
@@ -80,6 +84,10 @@ class JobDetail:
     withdrawals: list[WithdrawalItem]
     compares: bool
     prior_study_id: int | None
+    """The study that these findings were compared with."""
+    prior_started: datetime | None
+    redoing: bool
+    """Its result is being made again, or looked at to see whether it needs to be."""
     outcome: str | None
 
 
@@ -136,8 +144,10 @@ def read_job_detail(tx: Transaction, job_id: int) -> JobDetail:
     search = tx.get(PriorRow, (job.study_id, job.pipeline)) if job.is_current else None
     outcome = tx.get(OutcomeRow, (job.study_id, job.pipeline))
     withdrawals = tx.scalars(select(WithdrawalRow).filter_by(job_id=job.id)).all()
+    prior_uid = findings.entry.get("prior_study_uid") if findings else None
+    prior = tx.scalar(select(StudyRow).filter_by(uid=prior_uid)) if prior_uid else None
     return JobDetail(
-        job=item(JobItem, job),
+        job=job_items(tx, [job])[0],
         choices=(findings and findings.entry.get("choices")) or job.choices,
         findings=findings.entry if findings else None,
         results=[
@@ -146,9 +156,19 @@ def read_job_detail(tx: Transaction, job_id: int) -> JobDetail:
         ],
         withdrawals=[item(WithdrawalItem, row) for row in withdrawals],
         compares=search is not None,
-        prior_study_id=search.prior_id if search else None,
+        prior_study_id=prior.id if prior else None,
+        prior_started=prior.started if prior else None,
+        redoing=job.release in LIVE and _is_being_redone(tx, job, search),
         outcome=outcome.label if outcome else None,
     )
+
+
+def _is_being_redone(tx: Transaction, job: JobRow, search: PriorRow | None) -> bool:
+    if not job.is_current:
+        newer = current_job(tx, job.study_id, job.pipeline)
+        return bool(newer and newer.state in UNFINISHED)
+    unrouted = tx.get_one(StudyRow, job.study_id).route_at is not None
+    return unrouted and (job.reconsider or bool(search and search.revision is None))
 
 
 def study_with_images(ledger: Ledger, study_id: int) -> StudyRow:
@@ -160,13 +180,16 @@ def study_with_images(ledger: Ledger, study_id: int) -> StudyRow:
     return study
 
 
-def job_to_mark_for(tx: Transaction, study_id: int) -> tuple[str, set[str]]:
-    """Give the pipeline that most likely wants a mark on a study, and the series that it chose."""
-    mine = select(JobRow).filter_by(study_id=study_id, is_current=True)
-    job = tx.scalar(mine.order_by(WANTS_MARK.desc().nulls_last(), JobRow.id.desc()).limit(1))
-    if job is None:
-        return "", set()
-    return job.pipeline, {one["series_uid"] for one in job.choices if one["chosen"]}
+def job_to_mark_for(tx: Transaction, study_id: int, pipeline: str) -> tuple[str, set[str]]:
+    """Give the pipeline that a mark on a study is for, if that is plain, and its chosen series."""
+    jobs = tx.scalars(select(JobRow).filter_by(study_id=study_id, is_current=True)).all()
+    if pipeline:
+        likely = [job for job in jobs if job.pipeline == pipeline]
+    else:
+        likely = [job for job in jobs if job.need is Need.MARK]
+        likely = likely or [job for job in jobs if job.state is JobState.DONE]
+    series = {one["series_uid"] for job in likely for one in job.choices if one["chosen"]}
+    return likely[0].pipeline if len(likely) == 1 else pipeline, series
 
 
 def chosen_prior_uid(tx: Transaction, job: JobRow) -> str | None:
@@ -177,7 +200,7 @@ def chosen_prior_uid(tx: Transaction, job: JobRow) -> str | None:
 
 def held_results(tx: Transaction) -> list[tuple[JobDetail, StudyRow]]:
     """Give the oldest results that await approval."""
-    held = select(JobRow.id, StudyRow).join(StudyRow).where(JobRow.release == Release.HELD)
+    held = select(JobRow.id, StudyRow).join(StudyRow).where(TO_REVIEW)
     rows = tx.execute(held.order_by(JobRow.id).limit(_HELD_SHOWN)).all()
     return [(read_job_detail(tx, job_id), study) for job_id, study in rows]
 
@@ -185,8 +208,11 @@ def held_results(tx: Transaction) -> list[tuple[JobDetail, StudyRow]]:
 def unmarked_jobs(tx: Transaction) -> tuple[int, list[tuple[JobItem, StudyRow]]]:
     """Count the jobs that wait for a mark, and give the oldest."""
     waiting = select(JobRow, StudyRow).join(StudyRow).where(WANTS_MARK).order_by(JobRow.id)
-    rows = tx.execute(waiting.limit(_UNMARKED_SHOWN))
-    return tx.count(JobRow, WANTS_MARK), [(item(JobItem, job), study) for job, study in rows]
+    rows = tx.execute(waiting.limit(_UNMARKED_SHOWN)).all()
+    jobs = job_items(tx, [job for job, _ in rows])
+    return tx.count(JobRow, WANTS_MARK), [
+        (job, row[1]) for job, row in zip(jobs, rows, strict=True)
+    ]
 
 
 def open_withdrawals(tx: Transaction) -> list[tuple[WithdrawalRow, StudyRow, Sequence[ResultRow]]]:

@@ -12,8 +12,10 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, select, true
 
 from node.admin.fields import Fields, Paging, Words
-from node.admin.status import DAY_S, PACS_FAILING, WANTS_MARK, WITH_STRAYS
+from node.admin.holdups import Holdup, holdups_of
+from node.admin.status import DAY_S, PACS_FAILING, TO_REVIEW, WANTS_MARK, WITH_STRAYS
 from node.ledger.database import Transaction
+from node.ledger.names import spellings
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import FindingsRow, JobRow, JobState, Release, ResultRow
 from node.ledger.schema.studies import OtherPatientRow, StudyRow
@@ -39,6 +41,7 @@ class JobView(StrEnum):
     UNMARKED = "unmarked"
     PACS_ERROR = "troubled"
     HELD = "held"
+    KEPT_BACK = "kept-back"
     SILENT = "silent"
     WITHDRAWN = "withdrawn"
     REPLACED = "replaced"
@@ -128,6 +131,8 @@ class JobItem:
     queued_at: float | None
     started_at: float | None
     finished_at: float | None
+    holdups: list[Holdup]
+    """What keeps it from running, or its result from a destination."""
 
 
 @dataclass(frozen=True)
@@ -148,9 +153,15 @@ class ListedStudy:
     jobs: list[JobItem]
 
 
-def item(kind: type[T], row: object) -> T:
-    """Copy the columns that a dataclass names out of a row."""
-    return kind(**{name: getattr(row, name) for name in kind.__annotations__})
+def item(kind: type[T], row: object, **more: object) -> T:
+    """Copy the columns that a dataclass names out of a row; `more` gives its other fields."""
+    return kind(**{name: getattr(row, name) for name in kind.__annotations__.keys() - more}, **more)
+
+
+def job_items(tx: Transaction, jobs: Sequence[JobRow]) -> list[JobItem]:
+    """Describe jobs, each with its holdups."""
+    holdups = holdups_of(tx, jobs)
+    return [item(JobItem, job, holdups=holdups[job.id]) for job in jobs]
 
 
 def list_jobs(tx: Transaction, wanted: JobFilter) -> list[ListedJob]:
@@ -167,9 +178,12 @@ def list_jobs(tx: Transaction, wanted: JobFilter) -> list[ListedJob]:
         summary = case((func.json_valid(FindingsRow.entry) == 1, summary))
     rows = select(JobRow, StudyRow, summary).select_from(JobRow).join(StudyRow)
     rows = rows.outerjoin(FindingsRow).where(JobRow.id.in_(ids)).order_by(JobRow.id.desc())
+    found = tx.execute(rows).all()
     return [
-        ListedJob(item(JobItem, job), item(StudyItem, study), text or "", deliveries[job.id])
-        for job, study, text in tx.execute(rows)
+        ListedJob(job, item(StudyItem, study), text or "", deliveries[job.id])
+        for job, (_, study, text) in zip(
+            job_items(tx, [row[0] for row in found]), found, strict=True
+        )
     ]
 
 
@@ -234,8 +248,8 @@ def linked_studies(tx: Transaction, link: StudyLink) -> Sequence[StudyRow]:
 def _current_jobs(tx: Transaction, study_ids: Sequence[int]) -> dict[int, list[JobItem]]:
     jobs = defaultdict(list)
     query = select(JobRow).where(JobRow.study_id.in_(study_ids), JobRow.is_current)
-    for job in sorted(tx.scalars(query), key=lambda job: job.pipeline):
-        jobs[job.study_id].append(item(JobItem, job))
+    for job in job_items(tx, sorted(tx.scalars(query), key=lambda job: job.pipeline)):
+        jobs[job.study_id].append(job)
     return jobs
 
 
@@ -254,14 +268,16 @@ def _in_view(view: JobView) -> ColumnElement[bool]:
         case JobView.UNDELIVERED:
             unsent = DeliveryRow.state.in_((DeliveryState.PENDING, DeliveryState.FAILED))
             return JobRow.id.in_(select(ResultRow.job_id).join(DeliveryRow).where(unsent))
-        case JobView.HELD | JobView.SILENT | JobView.WITHDRAWN | JobView.REPLACED:
+        case JobView.HELD:
+            return TO_REVIEW
+        case JobView.KEPT_BACK | JobView.SILENT | JobView.WITHDRAWN | JobView.REPLACED:
             return JobRow.release == Release(view)
         case _:
             return (JobRow.state == JobState(view)) & JobRow.is_current
 
 
 def _matches(tx: Transaction, text: str) -> ColumnElement[bool]:
-    """Every word is in the name, id or accession number, in any case; or it is the UID.
+    """Every word is in the name, id or accession number, however typed; or it is the UID.
 
     A whole Patient ID also finds the studies that keep files of that patient but are not theirs.
     """
@@ -275,10 +291,8 @@ def _matches(tx: Transaction, text: str) -> ColumnElement[bool]:
         return (column.like if _is_sqlite(tx) else column.ilike)(f"%{escaped}%", escape="/")
 
     def anywhere(word: str) -> ColumnElement[bool]:
-        # Neither database is sure to know the cases of letters outside ASCII.
-        cased = {word} if word.isascii() else {word, word.lower(), word.upper(), word.title()}
         return or_(
-            *(has(StudyRow.patient_name, form) for form in sorted(cased)),
+            *(has(StudyRow.search_name, form) for form in spellings(word) if form),
             has(StudyRow.patient_id, word),
             has(StudyRow.accession_number, word),
         )

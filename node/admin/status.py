@@ -10,13 +10,14 @@ from typing import Annotated, Any
 from pydantic import Field
 from sqlalchemy import ColumnElement, func, select
 
+from node.admin.holdups import pauses
 from node.config import Review, Settings
 from node.ledger.database import Transaction
 from node.ledger.heartbeats import living
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import JobRow, JobState, Release
 from node.ledger.schema.monitor import OPEN_WITHDRAWAL, WatchRow, WithdrawalRow
-from node.ledger.schema.operations import EventRow, HeartbeatRow, Pausable, PauseRow
+from node.ledger.schema.operations import EventRow, HeartbeatRow, Pausable
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, SetAside, StudyRow
 from node.roles import ProcessRole
 from pipelines.contract import Need
@@ -24,9 +25,10 @@ from pipelines.registry import pipeline_names
 
 REFUSED = "refused"
 DAY_S = 86_400
-_MAX_ROWS = 100
 PACS_FAILING = (JobRow.state == JobState.WAITING) & (JobRow.last_error != "")
 WANTS_MARK = (JobRow.state == JobState.WAITING) & (JobRow.need == Need.MARK)
+TO_REVIEW = (JobRow.release == Release.HELD) & JobRow.is_current & JobRow.flaw.is_(None)
+"""A held result that a newer job has overtaken, or that is flawed, cannot be approved."""
 WITH_STRAYS = select(InstanceRow.study_id).where(
     InstanceRow.set_aside.is_not(None), InstanceRow.set_aside == SetAside.STRAY
 )
@@ -109,7 +111,7 @@ def read_status(tx: Transaction, settings: Settings) -> ServiceStatus:
     schedulers = [beat for beat in beats if beat.role == ProcessRole.SCHEDULER]
     broker_error = next((beat.last_error for beat in schedulers if beat.last_error), "")
     held, withdrawals = review_counts(tx)
-    paused = {(pause.kind, pause.name) for pause in tx.scalars(select(PauseRow))}
+    paused = pauses(tx)
     free_bytes, total_bytes = disk_bytes(settings)
     waits = select(func.count().filter(WANTS_MARK), func.count().filter(PACS_FAILING))
     unmarked, pacs_errors = tx.execute(waits.where(JobRow.state == JobState.WAITING)).one()
@@ -143,15 +145,8 @@ def read_status(tx: Transaction, settings: Settings) -> ServiceStatus:
 
 def review_counts(tx: Transaction) -> tuple[int, int]:
     """Count the results that await approval, and the removals that await confirmation."""
-    held = tx.count(JobRow, JobRow.release == Release.HELD)
+    held = tx.count(JobRow, TO_REVIEW)
     return held, tx.count(WithdrawalRow, OPEN_WITHDRAWAL)
-
-
-def read_turned_away(tx: Transaction) -> tuple[int, Sequence[QuarantineRow], Sequence[EventRow]]:
-    """Count the quarantined files, and give the latest of them and of the refusals."""
-    files = select(QuarantineRow).order_by(QuarantineRow.id.desc()).limit(_MAX_ROWS)
-    lines = select(EventRow).filter_by(action=REFUSED).order_by(EventRow.at.desc()).limit(_MAX_ROWS)
-    return tx.count(QuarantineRow), tx.scalars(files).all(), tx.scalars(lines).all()
 
 
 def list_processes(tx: Transaction) -> Sequence[HeartbeatRow]:

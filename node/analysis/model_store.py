@@ -99,10 +99,18 @@ class ModelStore:
                 self._write(pipeline, [*self.history(pipeline), model_id])
         return model_id
 
-    def roll_back(self, pipeline: str, trainer: Trainer[Any] | None = None) -> str:
-        """Return to the model that was active before this one."""
+    def roll_back(
+        self, pipeline: str, trainer: Trainer[Any] | None = None, *, to: str | None = None
+    ) -> str:
+        """Return to the model that was active before this one, which must be `to` if given."""
         with self._locked(pipeline):
-            if not (history := self.history(pipeline)):
+            history = self.history(pipeline)
+            if to and [SHIPPED, *history][-2:-1] != [to]:
+                raise InputError(
+                    f"Nothing was changed: {pipeline} has meanwhile gone to "
+                    f"{self.active_id(pipeline)}, from which a roll-back does not lead to {to}."
+                )
+            if not history:
                 raise InputError(f"No {pipeline} model has been activated")
             self._check(pipeline, [SHIPPED, *history][-2], trainer)
             self._write(pipeline, history[:-1])

@@ -16,10 +16,11 @@ from node.collect.pseudonyms import Export, Pseudonymiser
 from node.collect.source import StudyRetriever, open_source
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
+from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.monitor import OutcomeRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.ledger.studies.holdings import patient_of
-from node.models.outcomes import OTHER
+from node.models.outcomes import OTHER, TAKEN_BACK
 from node.spool.scratch import scratch_dir
 from pipelines.errors import InputError
 from pipelines.tables import write_rows
@@ -33,13 +34,16 @@ def export_cases(ledger: Ledger, actor: str, pipeline: str) -> Iterator[bytes]:
     with ledger.write() as tx:
         known = select(StudyRow, OutcomeRow.label).join(OutcomeRow).filter_by(pipeline=pipeline)
         rows = tx.execute(known.where(OutcomeRow.label != OTHER).order_by(StudyRow.id))
-        cases = [(study, label) for study, label in rows]
-        if not cases:
-            raise InputError(f"No {pipeline} case has an outcome yet.")
+        every = [(study, label) for study, label in rows]
+        ids = set(
+            tx.scalars(select(JobRow.study_id).filter_by(pipeline=pipeline).where(TAKEN_BACK))
+        )
+        if not (cases := [(study, label) for study, label in every if study.id not in ids]):
+            raise InputError(f"No {pipeline} case has an outcome yet, withdrawn results aside.")
         tx.note("cases exported", f"{pipeline}: {counted(len(cases), 'case')}", actor=actor)
         for study, _ in cases:
             tx.note("exported", "under a pseudonym", study_id=study.id, actor=actor)
-    return _zipped(ledger, cases)
+    return _zipped(ledger, cases, [study for study, _ in every if study.id in ids])
 
 
 class _Pipe(io.BytesIO):
@@ -83,9 +87,12 @@ class _Images:
             return pseudonymiser.export(fetched.paths, folder)
 
 
-def _zipped(ledger: Ledger, cases: Cases) -> Iterator[bytes]:
+def _zipped(ledger: Ledger, cases: Cases, withdrawn: Sequence[StudyRow]) -> Iterator[bytes]:
     key, pipe = Key.load(ledger.settings.data_dir / KEY_NAME), _Pipe()
     rows, left_out = [], []
+    for study in withdrawn:
+        pseudonym = Pseudonymiser(key, patient_of(study), study.uid).study_id
+        left_out.append((pseudonym, "Its result was withdrawn."))
     with ExitStack() as opened:
         parent = scratch_dir(ledger.settings)
         scratch = Path(opened.enter_context(tempfile.TemporaryDirectory(dir=parent)))

@@ -56,11 +56,12 @@ def refresh(ledger: Ledger, pipeline: str) -> None:
     """Report anew on a pipeline's active model, if its cases or outcomes have changed."""
     model_id = ModelStore(ledger.settings.models_dir).active_id(pipeline)
     with ledger.read() as tx:
-        done = select(func.count(), func.max(JobRow.queued_at)).where(_ANSWERED)
+        taken_back = func.count().filter(outcomes.TAKEN_BACK)
+        done = select(func.count(), func.max(JobRow.queued_at), taken_back).where(_ANSWERED)
         known = select(func.count(), func.max(OutcomeRow.entered_at))
         state = [tuple(tx.execute(q.filter_by(pipeline=pipeline)).one()) for q in (done, known)]
         stamp, earlier = repr((VERSION, model_id, *state)), tx.get(WatchRow, pipeline)
-        if earlier.stamp == stamp if earlier else not any(rows for rows, _ in state):
+        if earlier.stamp == stamp if earlier else not any(rows for rows, *_ in state):
             return
         report = _report(tx, ledger, pipeline)
     if report is None and earlier is None:
@@ -97,16 +98,18 @@ def _report(tx: Transaction, ledger: Ledger, pipeline: str) -> dict[str, Any] | 
         seen.add(pseudonym)
         return None
 
-    analysed = select(StudyRow, FindingsRow.entry).select_from(JobRow).where(_ANSWERED)
-    analysed = analysed.filter_by(pipeline=pipeline).join(StudyRow).join(FindingsRow)
+    analysed = select(StudyRow, FindingsRow.entry, outcomes.TAKEN_BACK).select_from(JobRow)
+    analysed = (
+        analysed.where(_ANSWERED).filter_by(pipeline=pipeline).join(StudyRow).join(FindingsRow)
+    )
     analysed = analysed.execution_options(yield_per=20)
 
     recent, seen = [], set[str]()
     if card.reference:
         latest = analysed.order_by(JobRow.id.desc()).limit(_JOBS_LOOKED_AT)
         with tx.execute(latest) as rows:
-            for study, findings in rows:
-                if not why_unfit(study, findings, seen):
+            for study, findings, taken_back in rows:
+                if not (taken_back or why_unfit(study, findings, seen)):
                     recent.append(drift.feature_values(card, findings))
                 if len(recent) == drift.RECENT_CASES:
                     break
@@ -118,8 +121,10 @@ def _report(tx: Transaction, ledger: Ledger, pipeline: str) -> dict[str, Any] | 
         names = list({normal_word(label): label for label in sorted(entered)}.values())
     words, cases, left_out, seen = set(map(normal_word, names)), [], Counter[str](), set()
     with_outcome = analysed.join(OutcomeRow, same_case).add_columns(OutcomeRow.label)
-    for study, findings, label in tx.execute(with_outcome.order_by(JobRow.id)):
-        if not evidence.items() <= (findings["model"] or {}).items():
+    for study, findings, taken_back, label in tx.execute(with_outcome.order_by(JobRow.id)):
+        if taken_back:
+            left_out["withdrawn results"] += 1
+        elif not evidence.items() <= (findings["model"] or {}).items():
             left_out["not analysed with this model"] += 1
         elif normal_word(label) not in words:
             left_out["outcomes that are none of its classes"] += 1

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import func, select
 
 from node.analysis.model_store import SHIPPED, InstalledModel, ModelStore
-from node.ledger.database import Ledger
-from node.ledger.schema.monitor import OutcomeRow, WatchRow
+from node.ledger.database import Ledger, Transaction
+from node.ledger.schema.monitor import OutcomeImportRow, OutcomeRow, WatchRow
 from pipelines.registry import load_pipeline
 
 
@@ -55,14 +55,24 @@ def read_model_status(ledger: Ledger, pipeline: str) -> ModelStatus:
     )
 
 
-def switch_model(ledger: Ledger, actor: str, pipeline: str, model: str | None) -> str:
-    """Activate a model, or roll back with None, and give the id of the one now active."""
+def last_import(tx: Transaction, pipeline: str) -> OutcomeImportRow | None:
+    """Give what came of the last sheet of outcomes for a pipeline."""
+    return tx.get(OutcomeImportRow, pipeline)
+
+
+def switch_model(
+    ledger: Ledger, actor: str, pipeline: str, model: str | None, *, back: bool
+) -> str:
+    """Activate a model or roll `back` to it, and give the id of the one now active.
+
+    A roll-back to None goes to whichever was active before.
+    """
     settings = ledger.settings
     store = ModelStore(settings.models_dir)
     trainer = load_pipeline(pipeline).trainer(settings.for_pipeline(pipeline))
-    active = (
-        store.activate(pipeline, model, trainer) if model else store.roll_back(pipeline, trainer)
-    )
-    action = "model activated" if model else "model rolled back"
+    if model and not back:
+        action, active = "model activated", store.activate(pipeline, model, trainer)
+    else:
+        action, active = "model rolled back", store.roll_back(pipeline, trainer, to=model)
     ledger.note(action, f"{pipeline} now uses {active}", actor=actor)
     return active

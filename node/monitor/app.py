@@ -17,6 +17,7 @@ from node.monitor.auth import AuthMiddleware
 from node.monitor.context import Context, Shared
 from node.monitor.metrics import exposition
 from node.monitor.rendering import LEDGER_DOWN, STATIC_DIR, refusal
+from node.monitor.stow_refusals import StowRefusals
 from node.receive.stow import stow_router
 from node.receive.uploads import Uploads
 from pipelines.errors import InputError
@@ -38,6 +39,7 @@ def create_app(shared: Shared, uploads: Uploads) -> FastAPI:
     )
     app.state.shared = shared
     app.add_middleware(AuthMiddleware, ledger=shared.ledger)
+    app.add_middleware(StowRefusals, uploads=uploads)
     # First, since routes are tried in order and a study may come as a request for each image.
     app.include_router(stow_router(uploads, _sender))
     app.mount("/static", StaticFiles(directory=STATIC_DIR))

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
-from node.net.status import SUCCESS
+from node.net.status import OUT_OF_RESOURCES, SUCCESS
 from node.net.transfer import BUFFER_BYTES, ProtocolError
 from node.net.web.client import DICOM_JSON
 from node.net.web.multipart import Outcomes, PartReader, boundary_of
@@ -71,6 +71,9 @@ async def _receive(
             upload.thread.submit(parts.close)
         if not parts.outcomes:
             raise InputError("The body has no parts")
+        for status in {status for _, status in parts.outcomes}:
+            if not status.stored and status.code != OUT_OF_RESOURCES:  # the session notes those
+                await uploads.note_refusal(f"An object from {origin.calling_ae}. {status.comment}.")
         return parts.outcomes
     finally:
         uploads.give_back(upload)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from node.ledger.database import Ledger
 from node.receive.receiver import Receiver
@@ -41,13 +41,22 @@ class Uploads:
 
     async def take(self, origin: InstanceOrigin) -> Upload | None:
         """None if too many are under way. Raises OSError if the spool cannot be written."""
+        receiver = await self._opened()
+        if len(self._busy) >= self.ledger.settings.receive.max_associations:
+            return None
+        self._busy.add(upload := Upload(receiver, origin))
+        return upload
+
+    async def note_refusal(self, detail: str) -> None:
+        """List a refusal with those of the DICOM port."""
+        with suppress(OSError):  # the checks report a spool that cannot be opened
+            (await self._opened()).indexer.note("refused", detail)
+
+    async def _opened(self) -> Receiver:
         async with self._opening:
             # Not at the start, since the pages must be there to report a faulty spool.
             self._receiver = self._receiver or await asyncio.to_thread(Receiver, self.ledger)
-        if len(self._busy) >= self.ledger.settings.receive.max_associations:
-            return None
-        self._busy.add(upload := Upload(self._receiver, origin))
-        return upload
+            return self._receiver
 
     def give_back(self, upload: Upload) -> None:
         self._busy.remove(upload)

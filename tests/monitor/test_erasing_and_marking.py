@@ -1,3 +1,5 @@
+import re
+from dataclasses import replace
 from datetime import date
 from io import BytesIO
 
@@ -6,7 +8,7 @@ import pytest
 from PIL import Image as Picture
 from pydicom import dcmread
 
-from node.admin import marking
+from node.admin.marking import marks, slices
 from node.ledger.schema.studies import InstanceRow, QuarantineRow, StudyRow
 from node.ledger.studies.marks import remove_marks
 from node.receive.receiver import store_object
@@ -14,7 +16,7 @@ from node.route.checking import check_study
 from node.route.stored import load_study
 from node.spool.incoming import InstanceOrigin
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Grid, Volume
+from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image, PhantomStudy
 from pipelines.regions.asks import asked_pipelines
@@ -32,6 +34,10 @@ LAYOUTS = {
 }
 
 
+def numbers(path):
+    return np.array(re.findall(r"[\d.]+", path), float).reshape(-1, 2)
+
+
 @pytest.mark.parametrize("steps", LAYOUTS.values(), ids=LAYOUTS)
 def test_a_line_between_two_dots_on_the_screen_joins_them_in_the_patient(tmp_path, steps):
     ledger, values = new_ledger(tmp_path), np.zeros((3, 20, 30), np.float32)
@@ -40,13 +46,22 @@ def test_a_line_between_two_dots_on_the_screen_joins_them_in_the_patient(tmp_pat
     for instance in PhantomStudy("DOTS").write(tmp_path / "in", [image]).instances:
         store_object(ledger, instance.path.read_bytes(), InstanceOrigin("CT", "COREAD"))
     (row,) = rows(ledger, StudyRow)
-    series = marking.StackReference(row.id, row.revision, 0)
-    shown = np.array(Picture.open(BytesIO(marking.slice_png(ledger, series, 1, (0, 1000)))))
+    series = slices.StackReference(row.id, row.revision, 0)
+    shown = np.array(Picture.open(BytesIO(slices.slice_png(ledger, series, 1, (0, 1000)))))
     ends = [(np.argwhere(shown == grey)[0] + 0.5)[::-1] / shown.shape[::-1] for grey in (255, 128)]
-    screen = marking.Screen.of(marking.stacks_of(ledger, row.id, row.revision)[0])
+    screen = slices.Screen.of(stack := slices.stack_with(ledger, series, 1))
     assert screen.letters in (list("RLAP"), list("APHF"))
 
-    length_mm = marking.save_mark(ledger, "ann", series, 1, np.ravel(ends).tolist(), "alt")
+    line = marks.DrawnLine(series, 1, np.ravel(ends).tolist(), "liver")
+    with pytest.raises(InputError, match="alt cannot use this mark"):
+        marks.save_mark(ledger, "ann", replace(line, pipeline="alt"))
+    length_mm = marks.save_mark(ledger, "ann", line)
+    (saved,) = marks.saved_marks(ledger, row.id, row.revision + 1)
+    ends_mm = np.multiply(ends, (screen.width_mm, screen.height_mm))
+    assert np.sort(numbers(saved.path), 0) == pytest.approx(np.sort(ends_mm, 0), abs=0.06)
+    dot = slices.outline_paths(Mask.of(slices.loaded(stack)[0].values > 750, stack.grid))
+    corners = numbers(re.sub(r"[hv][\d.]+", "", dot[1]))
+    assert (corners.min(0) + corners.max(0)) / 2 == pytest.approx(ends_mm[0], abs=0.01)
     assert length_mm == pytest.approx(np.hypot(11 * 2, 17 * 1.5))
     study = load_study(ledger, row.id).study
     (drawing,) = dcmread(study.annotations[0].path).GraphicAnnotationSequence
@@ -54,10 +69,10 @@ def test_a_line_between_two_dots_on_the_screen_joins_them_in_the_patient(tmp_pat
     pixels = next(one for one in study.instances if one.sop_uid == drawn_on).dataset().pixel_array
     x1, y1, x2, y2 = map(int, drawing.GraphicObjectSequence[0].GraphicData)
     assert pixels[y1, x1] - pixels[y2, x2] == pixels[y2, x2] - pixels[0, 0] > 0
-    assert asked_pipelines(study) == {"alt"}
+    assert asked_pipelines(study) == {"liver"}
 
     with pytest.raises(InputError, match="has changed"):
-        marking.save_mark(ledger, "ann", series, 1, [0, 0, 1, 1], "alt")
+        marks.save_mark(ledger, "ann", line)
     remove_marks(ledger, "ann", row.id)
     assert not load_study(ledger, row.id).study.annotations
     assert not study.annotations[0].path.exists()
@@ -95,7 +110,8 @@ def test_erasing_leaves_no_byte_of_the_patient_and_spares_others(monitor, tmp_pa
     kept = b"".join(path.read_bytes() for path in files)
     assert not [word for word in ("Quixote", cases[0].uid, cases[1].uid) if word.encode() in kept]
     assert [study.patient_id for study in rows(ledger, StudyRow)] == ["GONE-12"]
-    assert web.get("/api/audit?limit=1").json()[0]["action"] == "patient erased"
+    trail = [line["action"] for line in web.get("/api/audit?study=1&actor=TOKEN:Admin").json()]
+    assert trail == ["patient erased", "saw in a list", "outcome"]
 
     (spared,) = rows(ledger, QuarantineRow)
     assert b"GONE-13" in web.get(f"/api/quarantine/{spared.id}").content
@@ -132,3 +148,25 @@ def test_a_stray_is_shown_and_goes_when_its_own_patient_is_erased(monitor, tmp_p
     (study,) = rows(ledger, StudyRow)
     assert study.instance_count == 8
     assert study.size_bytes == sum(row.size_bytes for row in rows(ledger, InstanceRow))
+
+
+def test_erasing_spares_the_files_of_an_unticked_namesake(monitor, tmp_path):
+    web, ledger = monitor.with_token(), monitor.ledger
+    born = {"ours": date(1960, 1, 1), "namesake": date(1990, 1, 1)}
+    for number, (who, day) in enumerate(born.items(), 1):
+        # One damaged file is of a study that is here, and one of a study that is not.
+        here, other = (
+            Case(tmp_path / f"{who}{n}", "SAME", birth_date=day, year=2010 + 2 * number + n)
+            for n in (0, 1)
+        )
+        for path in (here.files[0], other.files[0]):
+            path.write_bytes(path.read_bytes()[:-500])
+        stow(web, [*here.files, other.files[0]])
+        eventually(lambda n=number: len(rows(ledger, QuarantineRow)) == 2 * n)
+    only_files = {"ids": [1], "confirm": "SAME", "keep_studies": True}
+    assert "no longer keeps" in web.post("/api/studies/erase", json=only_files).json()["detail"]
+    answer = web.post("/api/studies/erase", json={"ids": [1], "confirm": "SAME"}).json()
+    assert answer["message"] == "Erased 1 study and 2 quarantined files."
+    assert answer["problems"][0].startswith("Kept 2 files")
+    kept = [web.get(f"/api/quarantine/{row.id}").content for row in rows(ledger, QuarantineRow)]
+    assert [b"19900101" in content for content in kept] == [True, True]

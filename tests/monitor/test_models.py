@@ -116,6 +116,14 @@ def test_real_performance_leaves_out_what_would_flatter_it(tmp_path, skill):
         "outcomes that are none of its classes": 1,
     }
     assert bool(real["alert"]) == bool(watch.report["drift"]["alert"]) == (not skill)
+    with ledger.write() as tx:
+        tx.get(JobRow, studies[1].id).release = "withdrawn"
+    watching.refresh(ledger, "alt")
+    after = rows(ledger, WatchRow)[0].report["performance"]
+    assert (after["cases"], after["left_out"]["withdrawn results"]) == (real["cases"] - 1, 1)
+    with ledger.write() as tx:
+        tx.get(JobRow, studies[1].id).release = "released"
+    watching.refresh(ledger, "alt")
     with monitoring(tmp_path) as monitor:
         web = monitor.with_token()
         assert f"{figures['AUC for ALT']:.2f}" in web.get("/models/alt").text
@@ -143,13 +151,14 @@ def test_import_matches_rows_to_studies_and_never_guesses(tmp_path):
     )
     assert done.left_out == [
         "Line 6 fits 2 studies; add a column to tell which.",
-        "Line 7 names no study that alt has had.",
+        "Line 7 fits no one study by its accession number and Patient ID together.",
         "Line 8 has no outcome.",
     ]
     one = first.accession_number
     for text, reason in (
         (f"accession,outcome\n{one},lipoma\n{second.accession_number},lipomma", "line 3"),
         (f"accession,outcome\n{one},lipoma\n{one},ALT", "Lines 2 and 3"),
+        ("Patient,outcome\nJane Doe,ALT", "names are not matched"),
         ("name,outcome\nx,ALT", "no column named accession"),
         ("accession,outcome\n" + "x,ALT\n" * 10_001, "over 10,000 rows"),
     ):
@@ -157,6 +166,11 @@ def test_import_matches_rows_to_studies_and_never_guesses(tmp_path):
             imported(text)
     stored = {row.study_id: row.label for row in rows(ledger, OutcomeRow)}
     assert stored == {first.id: "ALT", second.id: "lipoma"}
+    changed = f'Patient,Accession,Outcome\n"Doe, Jane",{one},lipoma\n'
+    assert imported(changed).left_out == ["Line 2 differs from the outcome that ann stored."]
+    assert rows(ledger, OutcomeRow, study_id=first.id)[0].label == "ALT"
+    assert outcomes.import_outcomes(ledger, "ann", "alt", changed.encode(), replace=True).replaced
+    assert imported(f"Patient,Outcome\n{first.patient_id},lipoma\n").stored == 1
     outcomes.enter_outcome(ledger, "ann", first.id, "alt", "")
     assert [row.study_id for row in rows(ledger, OutcomeRow)] == [second.id]
 

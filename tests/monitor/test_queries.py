@@ -27,6 +27,7 @@ from tests.support.postgres import postgres
 
 STATES = {"done": 6, "declined": 1, "failed": 1, "queued": 1, "waiting": 1}
 NAMES = {1: "MÜLLER^JÖRG", 2: MARKUP, 3: "100%_A/B^ÅSA", 4: "山田^太郎"}
+NAMES |= {5: "GARCÍA-LÓPEZ^ANA", 6: "O'Brien^Seán", 7: "D\u2019Arcy^Łukasz", 8: "MUELLER^KAI"}
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
@@ -45,7 +46,7 @@ def site(request, tmp_path_factory):
         fill_history(monitor.ledger, 300, days=0.9, states=STATES)
         with monitor.ledger.write() as tx:
             for study, name in zip(rows(monitor.ledger, StudyRow), NAMES.values(), strict=False):
-                tx.execute(update(StudyRow).filter_by(id=study.id).values(patient_name=name))
+                tx.get(StudyRow, study.id).patient_name = name
         yield monitor.ledger, monitor.with_token()
 
 
@@ -55,6 +56,7 @@ def test_every_page_renders_and_keeps_names_as_text(site):
     for path in (
         *("/", "/?span=7d", "/?span=30d", "/review", "/models", "/models/alt", "/intake"),
         *("/setup", "/access", "/audit", f"/audit?study={marked.id}", "/reference", "/account"),
+        "/worklist",
         *(f"/jobs?view={view}&pipeline=&days=7&q=" for view in listing.JobView),
         *(f"/studies?view={view}&modality=MR&days=" for view in listing.StudyView),
     ):
@@ -78,7 +80,13 @@ def test_search_finds_names_however_typed(site, monkeypatch, few):
     ledger, web = site
     (study,) = rows(ledger, StudyRow, patient_name=NAMES[1])
     for words, names in {
-        "müller": [NAMES[1]],
+        "müller": [NAMES[8], NAMES[1]],
+        "mueller": [NAMES[8], NAMES[1]],
+        "Muller": [NAMES[1]],
+        **dict.fromkeys(("garcia", "Garcia Lopez", "garci\u0301a-lopez"), (NAMES[5],)),
+        **dict.fromkeys(("obrien", "O\u2019Brien", "o'brien sean"), (NAMES[6],)),
+        "d'arcy lukasz": [NAMES[7]],
+        "'": [],
         "Jörg, Müller": [NAMES[1]],
         "%": [NAMES[3]],
         "_a/b åsa": [NAMES[3]],
@@ -91,7 +99,7 @@ def test_search_finds_names_however_typed(site, monkeypatch, few):
     }.items():
         for path in ("/api/studies", "/api/jobs"):
             found = web.get(path, params={"q": words}).json()
-            assert [one["study"]["patient_name"] for one in found] == names, (path, words)
+            assert [one["study"]["patient_name"] for one in found] == [*names], (path, words)
     assert [one["job"]["id"] for one in web.get("/api/jobs?q=%2377").json()] == [77]
 
 

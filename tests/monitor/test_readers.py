@@ -26,6 +26,7 @@ def test_a_reader_may_give_a_radiologists_commands_and_no_other(monitor):
     }
     assert {path[5:] for path in commands if reader.post(path, json={}).status_code != 403} == {
         *("studies/ask", "studies/1/marks", "studies/1/marks/remove", "jobs/1/prior"),
+        "studies/1/marks/preview",
         *("jobs/approve", "jobs/reject", "models/alt/outcomes", "logout", "password"),
     }
     for path in ("/access", "/audit", "/studies/1/erase", "/api/configuration", "/api/checks"):

@@ -1,7 +1,7 @@
 """What a command answers, and the header of a download."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from fastapi.routing import APIRoute
@@ -23,13 +23,19 @@ class Answer:
     """A new password or token, which is not shown again."""
 
     @classmethod
-    def of_many(cls, did: str, tried: int, problems: list[str], *noun: str) -> Self:
+    def of_many(cls, did: str, tried: int, refusals: Mapping[int, str], *noun: str) -> Self:
         """If nothing could be done, that is a refusal."""
+        problems = list(refusals.values())
         if len(problems) < tried:
             return cls(f"{did} {counted(tried - len(problems), *noun)}.", problems)
         reasons = list(dict.fromkeys(problems))
         more = f" And {len(reasons) - 3:,} more." if len(reasons) > 3 else ""
         raise InputError(" ".join(reasons[:3]) + more)
+
+    def held_by(self, pauses: list[str]) -> Self:
+        """Add that what was begun waits for these pauses to end."""
+        waits = (f"{pause} This waits until an admin resumes it." for pause in pauses)
+        return replace(self, problems=[*self.problems, *waits])
 
 
 def attachment(name: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The API for jobs, their results and withdrawals."""
 
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Annotated
 
@@ -8,10 +9,19 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from node.admin import withdraw as withdrawing
-from node.admin.actions import MAX_AT_ONCE, READERS_ACTIONS, JobAction, apply_to_each, job_command
+from node.admin.actions import (
+    MAX_AT_ONCE,
+    READERS_ACTIONS,
+    JobAction,
+    apply_to_each,
+    count_standing,
+    job_command,
+    pauses_after,
+)
 from node.admin.audit import DOWNLOADED
 from node.admin.detail import JobDetail, read_job_detail
 from node.admin.fields import Fields, Name, RowId, Words
+from node.admin.holdups import pauses_on_jobs, pauses_on_pipelines
 from node.admin.listing import JobFilter, ListedJob, list_jobs, matching_job_ids
 from node.errors import NotFoundError
 from node.ledger import commands
@@ -24,7 +34,7 @@ from node.results.kinds import ResultKind
 from node.results.objects.key_image import key_image_png
 from node.route.priors import check_chosen_prior
 from pipelines.errors import InputError
-from pipelines.wording import sentence
+from pipelines.wording import counted, sentence
 
 router = APIRouter(tags=["Jobs and results"], route_class=DocumentedRoute)
 
@@ -95,7 +105,17 @@ def act(ctx: ReaderContext, action: JobAction, body: Jobs) -> Answer:
     if not ids:
         raise InputError("No job is chosen.")
     did, command = job_command(ctx.settings, action)
-    return Answer.of_many(did, len(ids), apply_to_each(ctx.ledger, ctx.actor, command, ids), "job")
+    refusals = apply_to_each(ctx.ledger, ctx.actor, command, ids)
+    answer, done = Answer.of_many(did, len(ids), refusals, "job"), ids - refusals.keys()
+    if action is JobAction.RETRY and (standing := ctx.read(count_standing, done)):
+        message = (
+            f"Checking {counted(standing, 'standing result')}. One is redone only if its input, "
+            "settings or model have changed, and its timeline will say which."
+        )
+        if redone := len(done) - standing:
+            message = f"{did} {counted(redone, 'job')}. {message}"
+        answer = replace(answer, message=message)
+    return answer.held_by(ctx.read(pauses_after, action, done))
 
 
 @router.post("/jobs/{job_id}/withdraw")
@@ -105,7 +125,8 @@ def withdraw(ctx: AdminContext, job_id: PathId, body: Withdraw) -> Answer:
     reached = withdrawing.withdraw(ctx.ledger, ctx.actor, job_id, reason, unsafe=body.unsafe)
     if not reached:
         return Answer("Withdrawn before any destination had it.")
-    return Answer(f"Withdrawn. Confirm its removal from {', '.join(reached)} under Review.")
+    answer = Answer(f"Withdrawn. Confirm its removal from {', '.join(reached)} under Review.")
+    return answer.held_by(ctx.read(pauses_on_jobs, [job_id]))
 
 
 @router.post("/jobs/{job_id}/prior")
@@ -115,13 +136,18 @@ def choose_prior(ctx: ReaderContext, job_id: PathId, body: ChoosePrior) -> Answe
     if body.study_uid and ctx.find(StudyRow, job.study_id).instance_count:
         check_chosen_prior(ctx.ledger, job, body.study_uid)
     ctx.command(commands.choose_prior, job_id, body.study_uid)
-    return Answer("The comparison will be made again.", location=f"/jobs/{job_id}")
+    message = "Chosen. The comparison is made again unless that was its prior already."
+    answer = Answer(message, location=f"/studies/{job.study_id}")
+    return answer.held_by(ctx.read(pauses_on_pipelines, [job.pipeline]))
 
 
 @router.post("/withdrawals/{task_id}/check")
 def check_removal(ctx: AdminContext, task_id: PathId) -> Answer:
     """Ask a destination whether a result is gone."""
-    withdrawing.check_removal(ctx.ledger, ctx.actor, task_id)
+    task = ctx.read(commands.open_withdrawal, task_id)
+    study_id = ctx.find(JobRow, task.job_id).study_id
+    with ctx.audit.trying(ctx.actor, "asked the PACS", task.destination, study_id):
+        withdrawing.check_removal(ctx.ledger, ctx.actor, task_id)
     return Answer("The destination no longer lists it. The task is closed.")
 
 

@@ -26,6 +26,12 @@ class Activate(Fields):
     model: Name
 
 
+class RollBack(Fields):
+    """Where a roll-back is meant to lead."""
+
+    to: Name | None = Field(None, description="A model's id. It is refused if it leads elsewhere.")
+
+
 class OutcomeRequest(Fields):
     """What one study turned out to be."""
 
@@ -43,13 +49,13 @@ def models(ctx: Context, pipeline: PipelineName) -> dict[str, Any]:
 @router.post("/activate")
 def activate(ctx: AdminContext, pipeline: PipelineName, body: Activate) -> Answer:
     """Use a model from the next job on."""
-    return _switch(ctx, pipeline, body.model)
+    return _switch(ctx, pipeline, body.model, back=False)
 
 
 @router.post("/roll-back")
-def roll_back(ctx: AdminContext, pipeline: PipelineName) -> Answer:
+def roll_back(ctx: AdminContext, pipeline: PipelineName, body: RollBack | None = None) -> Answer:
     """Return to the model that was active before."""
-    return _switch(ctx, pipeline, None)
+    return _switch(ctx, pipeline, body.to if body else None, back=True)
 
 
 @router.post("/outcomes")
@@ -61,12 +67,20 @@ def enter(ctx: ReaderContext, pipeline: PipelineName, body: OutcomeRequest) -> A
 
 
 @router.post("/outcomes/import", openapi_extra=_CSV_BODY)
-async def import_sheet(ctx: AdminContext, pipeline: PipelineName, request: Request) -> Answer:
-    """Import outcomes from CSV."""
+async def import_sheet(
+    ctx: AdminContext, pipeline: PipelineName, request: Request, replace: bool = False
+) -> Answer:
+    """Import outcomes from CSV.
+
+    Without `replace`, a row is left out if its study has a different outcome.
+    """
     sheet = await request.body()
-    done = await run_in_threadpool(import_outcomes, ctx.ledger, ctx.actor, pipeline, sheet)
+    done = await run_in_threadpool(
+        import_outcomes, ctx.ledger, ctx.actor, pipeline, sheet, replace=replace
+    )
     ctx.model_monitor.wake()
-    return Answer(f"Imported {counted(done.stored, 'outcome')}.", done.left_out)
+    replaced = f", of which {done.replaced:,} replaced a different one" if done.replaced else ""
+    return Answer(f"Imported {counted(done.stored, 'outcome')}{replaced}.", done.left_out)
 
 
 @router.get("/cases.zip")
@@ -77,7 +91,7 @@ def export(ctx: AdminContext, pipeline: PipelineName) -> Response:
     return StreamingResponse(chunks, media_type="application/zip", headers=headers)
 
 
-def _switch(ctx: RequestContext, pipeline: str, model: str | None) -> Answer:
-    active = switch_model(ctx.ledger, ctx.actor, pipeline, model)
+def _switch(ctx: RequestContext, pipeline: str, model: str | None, *, back: bool) -> Answer:
+    active = switch_model(ctx.ledger, ctx.actor, pipeline, model, back=back)
     ctx.model_monitor.wake()
     return Answer(f"{pipeline} now uses {active}.")

@@ -65,13 +65,18 @@ def pause(ctx: AdminContext, body: Pause) -> Answer:
 @router.post("/echo")
 def echo(ctx: AdminContext, body: Named) -> Answer:
     """Echo a destination."""
-    return Answer(checks.echo(ctx.settings, destination_named(ctx.settings, body.name)))
+    destination = destination_named(ctx.settings, body.name)
+    with ctx.audit.trying(ctx.actor, "echoed", body.name):
+        return Answer(checks.echo(ctx.settings, destination))
 
 
 @router.get("/checks")
 def run_checks(ctx: AdminContext) -> list[checks.Check]:
     """Run the checks of coread doctor."""
-    return checks.run_checks(ctx.settings)
+    found = checks.run_checks(ctx.settings)
+    failed = [check.what for check in found if check.grade is checks.Grade.FAILED]
+    ctx.ledger.note("ran the checks", f"Failed: {', '.join(failed) or 'none'}", actor=ctx.actor)
+    return found
 
 
 @router.get("/configuration")

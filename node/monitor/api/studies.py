@@ -10,9 +10,12 @@ from node.admin import erase as erasing
 from node.admin.actions import Command, apply_to_each
 from node.admin.detail import StudyDetail, read_study_detail
 from node.admin.dry_run import DryRunResult, stored_study, try_rules
-from node.admin.fields import LARGEST_ID, Fields, Name, RowId
+from node.admin.fields import LARGEST_ID, Fields, Name, RowId, Words
+from node.admin.holdups import pauses_on_pipelines
+from node.admin.intake import forget_files
 from node.admin.listing import ListedStudy, StudyFilter, list_studies
-from node.admin.marking import StackReference, forget_images, save_mark, slice_name, slice_png
+from node.admin.marking.marks import DrawnLine, MarkPreview, preview_mark, save_mark
+from node.admin.marking.slices import StackReference, forget_images, slice_name, slice_png
 from node.ledger import commands
 from node.ledger.studies import holdings
 from node.ledger.studies.erasure import NO_ID
@@ -44,6 +47,7 @@ class Erase(Studies):
     """The studies to erase, and the confirmation."""
 
     confirm: Name = Field(description=f"The Patient ID, or `{NO_ID}` if there is none.")
+    keep_studies: bool = Field(False, description="Only that patient's files in others' studies.")
 
 
 class SliceRequest(Fields):
@@ -69,6 +73,16 @@ class Caliper(SliceRequest):
     x2: Share
     y2: Share
     pipeline: Name
+
+    def in_study(self, study_id: int) -> DrawnLine:
+        series = StackReference(study_id, self.revision, self.stack)
+        return DrawnLine(series, self.index, (self.x1, self.y1, self.x2, self.y2), self.pipeline)
+
+
+class Unmark(Fields):
+    """The mark to remove."""
+
+    sop_uid: Words | None = Field(None, description="Without it, all that were drawn here.")
 
 
 @router.get("/studies")
@@ -99,7 +113,8 @@ def rules(ctx: Context, study_id: PathId) -> list[DryRunResult]:
 def ask(ctx: ReaderContext, body: Ask) -> Answer:
     """Run a pipeline on studies."""
     command = partial(commands.ask, pipeline=body.pipeline)
-    return _each(ctx, body, f"Asked for {body.pipeline} on", command)
+    answer = _each(ctx, body, f"Asked for {body.pipeline} on", command)
+    return answer.held_by(ctx.read(pauses_on_pipelines, [body.pipeline]))
 
 
 @router.post("/studies/run-now")
@@ -117,15 +132,24 @@ def dismiss_strays(ctx: AdminContext, body: Studies) -> Answer:
 @router.post("/studies/erase")
 def erase(ctx: AdminContext, body: Erase) -> Answer:
     """Erase a patient's studies from this node."""
-    done = erasing.erase_patient(ctx.ledger, ctx.actor, body.ids, body.confirm)
+    done = erasing.erase_patient(
+        ctx.ledger, ctx.actor, body.ids, body.confirm, keep_studies=body.keep_studies
+    )
     forget_images()
+    forget_files()
     ctx.model_monitor.wake()
     files = counted(done.quarantined_files, "quarantined file")
     busy = "The ledger was busy, so its journal keeps old pages until it is next overwritten."
     message = f"Erased {counted(done.studies, 'study', 'studies')} and {files}."
     if done.files_elsewhere:
         message += f" Also {counted(done.files_elsewhere, 'file')} in other patients' studies."
-    return Answer(message, [] if done.journal_cleared else [busy], "/studies")
+    problems = [] if done.journal_cleared else [busy]
+    if done.spared_files:
+        problems.append(
+            f"Kept {counted(done.spared_files, 'file')} with that Patient ID, in quarantine or in "
+            "another study, that may belong with a namesake or a study that you did not choose."
+        )
+    return Answer(message, problems, "/studies")
 
 
 @router.get("/studies/{study_id}/slice.png")
@@ -145,20 +169,26 @@ def picture(ctx: ReaderContext, study_id: PathId, at: Annotated[Picture, Query()
 @router.post("/studies/{study_id}/marks")
 def mark(ctx: ReaderContext, study_id: PathId, body: Caliper) -> Answer:
     """Mark a lesion, and ask for a pipeline."""
-    series = StackReference(study_id, body.revision, body.stack)
-    ends = [body.x1, body.y1, body.x2, body.y2]
-    length_mm = save_mark(ctx.ledger, ctx.actor, series, body.index, ends, body.pipeline)
+    length_mm = save_mark(ctx.ledger, ctx.actor, body.in_study(study_id))
     message = f"Saved a {length_mm:.0f} mm mark, and asked for {body.pipeline}."
-    return Answer(message, location=f"/studies/{study_id}")
+    answer = Answer(message, location=f"/studies/{study_id}")
+    return answer.held_by(ctx.read(pauses_on_pipelines, [body.pipeline]))
+
+
+@router.post("/studies/{study_id}/marks/preview")
+def preview(ctx: ReaderContext, study_id: PathId, body: Caliper) -> MarkPreview:
+    """Grow a mark into its outline without saving it."""
+    ctx.audit.saw(ctx.actor, study_id, "images")
+    return preview_mark(ctx.ledger, body.in_study(study_id))
 
 
 @router.post("/studies/{study_id}/marks/remove")
-def unmark(ctx: ReaderContext, study_id: PathId) -> Answer:
-    """Remove the marks that were drawn here."""
-    remove_marks(ctx.ledger, ctx.actor, study_id)
-    return Answer("Removed the marks. A result that rested on them is replaced or withdrawn.")
+def unmark(ctx: ReaderContext, study_id: PathId, body: Unmark | None = None) -> Answer:
+    """Remove a mark that was drawn here."""
+    remove_marks(ctx.ledger, ctx.actor, study_id, body.sop_uid if body else None)
+    return Answer("Removed. A result that rested on it is replaced or withdrawn.")
 
 
 def _each(ctx: RequestContext, body: Studies, did: str, command: Command) -> Answer:
-    problems = apply_to_each(ctx.ledger, ctx.actor, command, ids := set(body.ids))
-    return Answer.of_many(did, len(ids), problems, "study", "studies")
+    refusals = apply_to_each(ctx.ledger, ctx.actor, command, ids := set(body.ids))
+    return Answer.of_many(did, len(ids), refusals, "study", "studies")

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from node.logs import describe
 from node.models.outcomes import classes
-from node.models.status import read_model_status
+from node.models.status import last_import, read_model_status
 from node.monitor.context import Context, PipelineName
 from pipelines.errors import InputError
 from pipelines.registry import pipeline_names
@@ -29,4 +29,9 @@ def model(ctx: Context, pipeline: PipelineName) -> Response:
     """Show a pipeline's models, real performance and drift."""
     model_status = read_model_status(ctx.ledger, pipeline)
     ctx.model_monitor.wake()
-    return ctx.page("model", model_status=model_status, classes=classes(ctx.settings, pipeline))
+    return ctx.page(
+        "model",
+        model_status=model_status,
+        classes=classes(ctx.settings, pipeline),
+        imported=ctx.read(last_import, pipeline),
+    )

@@ -5,10 +5,11 @@ from fastapi.responses import RedirectResponse
 
 from node.admin.activity import Span, read_activity
 from node.admin.alerts import disk_alert, read_overview
-from node.admin.checks import run_checks
 from node.admin.configuration import by_table
-from node.admin.status import list_processes, read_turned_away
+from node.admin.intake import read_intake
+from node.admin.status import list_processes
 from node.ledger.schema.monitor import Access
+from node.monitor.api.service import run_checks
 from node.monitor.charts import throughput_chart, turnaround_chart
 from node.monitor.context import AdminContext, Context
 
@@ -36,8 +37,10 @@ def overview(ctx: Context, span: Span = Span.DAY) -> Response:
 @router.get("/intake")
 def intake(ctx: Context) -> Response:
     """List the quarantined files and the refusals."""
-    file_count, files, refusals = ctx.read(read_turned_away)
-    return ctx.page("intake", files=files, refusals=refusals, file_count=file_count)
+    turned_away = ctx.read(read_intake, ctx.settings)
+    if turned_away.files:
+        ctx.audit.saw_quarantine(ctx.actor)
+    return ctx.page("intake", **vars(turned_away))
 
 
 @router.get("/setup")
@@ -50,7 +53,7 @@ def setup(ctx: Context) -> Response:
 @router.get("/setup/checks")
 def checks(ctx: AdminContext) -> Response:
     """Run and show the checks of `coread doctor`."""
-    return ctx.page("checks", checks=run_checks(ctx.settings))
+    return ctx.page("checks", checks=run_checks(ctx))
 
 
 @router.get("/reference")

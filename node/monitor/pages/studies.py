@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import RedirectResponse
 
+from node.admin.actions import MAX_AT_ONCE
 from node.admin.detail import (
     chosen_prior_uid,
     held_results,
@@ -15,8 +16,10 @@ from node.admin.detail import (
 )
 from node.admin.dry_run import stored_study, try_rules
 from node.admin.erase import studies_with_same_id
-from node.admin.listing import JobFilter, StudyFilter, StudyLink, linked_studies
-from node.admin.marking import Screen, stacks_of
+from node.admin.fields import Words
+from node.admin.listing import JobFilter, StudyFilter, StudyLink, linked_studies, matching_job_ids
+from node.admin.marking.marks import saved_marks
+from node.admin.marking.slices import Screen, study_at
 from node.admin.status import review_counts
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.schema.jobs import JobRow
@@ -54,7 +57,12 @@ def open_linked(ctx: Context, link: Annotated[StudyLink, Query()]) -> Response:
 @router.get("/jobs")
 def jobs(ctx: Context, wanted: Annotated[JobFilter, Query()]) -> Response:
     """List the jobs that a search finds."""
-    return ctx.page("jobs", found=search_jobs(ctx, wanted), wanted=wanted)
+    found, every = search_jobs(ctx, wanted), None
+    if ctx.principal.is_admin and len(found) == wanted.limit:
+        # A command gets these ids, so that it cannot reach a job that came to match meanwhile.
+        unpaged = JobFilter(**wanted.model_dump(exclude={"before"}))
+        every = ctx.read(matching_job_ids, unpaged, MAX_AT_ONCE)
+    return ctx.page("jobs", found=found, wanted=wanted, every=every, most=MAX_AT_ONCE)
 
 
 @router.get("/jobs/{job_id}")
@@ -84,19 +92,39 @@ def rules(ctx: Context, study_id: PathId) -> Response:
 
 @router.get("/studies/{study_id}/mark")
 def mark(
-    ctx: ReaderContext, study_id: PathId, stack: Annotated[int | None, Query(ge=0)] = None
+    ctx: ReaderContext,
+    study_id: PathId,
+    stack: Annotated[int | None, Query(ge=0)] = None,
+    index: Annotated[int | None, Query(ge=0)] = None,
+    pipeline: Words = "",
 ) -> Response:
     """Show a stack to draw a mark on."""
-    study, (waiting, chosen) = ctx.find(StudyRow, study_id), ctx.read(job_to_mark_for, study_id)
-    if not (stacks := stacks_of(ctx.ledger, study_id, study.revision)):
+    study = ctx.find(StudyRow, study_id)
+    pipeline, chosen = ctx.read(job_to_mark_for, study_id, pipeline)
+    if not (stacks := study_at(ctx.ledger, study_id, study.revision).stacks):
         raise InputError("This study has no CT or MR series to draw on.")
+    marks = saved_marks(ctx.ledger, study_id, study.revision)
     if stack is None or stack >= len(stacks):
-        ranks = [(one.series_uid in chosen, len(one.frames)) for one in stacks]
+        marked = {mark.stack for mark in marks}
+        ranks = [
+            (one.series_uid in chosen, number in marked, len(one.frames))
+            for number, one in enumerate(stacks)
+        ]
         stack = ranks.index(max(ranks))
     ctx.audit.saw(ctx.actor, study_id)
     screen = Screen.of(stacks[stack])
+    if index is None:
+        on_stack = (mark.index for mark in marks if mark.stack == stack)
+        index = next(on_stack, len(stacks[stack].frames) // 2)
     return ctx.page(
-        "mark", study=study, stacks=stacks, number=stack, screen=screen, waiting=waiting
+        "mark",
+        study=study,
+        stacks=stacks,
+        number=stack,
+        screen=screen,
+        pipeline=pipeline,
+        marks=marks,
+        start=index,
     )
 
 

@@ -14,10 +14,20 @@ function toast(text, look) {
   if (look === "good") setTimeout(() => box.remove(), 6000);
 }
 
-function confirmed(button) {
+function patientsOf(form) {
+  const every = form.querySelector("[name=every]:checked");
+  if (every) return `${every.value.split(" ").length} jobs`;
+  const chosen = [form, ...form.querySelectorAll("[name=ids]:checked")];
+  const names = [...new Set(chosen.map((one) => one.closest("[data-who]")?.dataset.who).filter(Boolean))];
+  return [...names.slice(0, 8), ...(names.length > 8 ? [`and ${names.length - 8} more`] : [])].join("\n");
+}
+
+function confirmed(button, patients) {
   const dialog = document.getElementById("confirm");
   dialog.querySelector("p").textContent = button.dataset.confirm;
+  dialog.querySelector("#whom").textContent = patients;
   dialog.querySelector(".primary").textContent = button.textContent;
+  shield(dialog.querySelector(".primary"));
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
@@ -40,7 +50,7 @@ function bodyOf(form) {
   if (data.has("sheet")) return ["text/csv", data.get("sheet")];
   const fields = Object.fromEntries(data);
   if (data.has("ids")) fields.ids = data.getAll("ids");
-  if (data.has("matching")) fields.matching = JSON.parse(fields.matching);
+  if (data.has("every")) fields.ids = fields.every.split(" ");
   return ["application/json", JSON.stringify(fields)];
 }
 
@@ -56,9 +66,11 @@ async function post(url, [type, body]) {
   }
 }
 
-function show(answer) {
-  const problems = answer.problems.slice(0, 200);
-  toast([answer.message, ...problems].join("\n"), problems.length ? "warn" : "good");
+function show({ message, problems }, patients) {
+  // The rows that an import leaves out are all listed on its page.
+  const listed = document.getElementById("left-out") && problems.length > 3;
+  const lines = listed ? [...problems.slice(0, 3), `All ${problems.length} are listed under Outcomes.`] : problems;
+  toast([message, patients, ...lines].filter(Boolean).join("\n"), problems.length ? "warn" : "good");
 }
 
 document.addEventListener("submit", async (event) => {
@@ -70,13 +82,17 @@ document.addEventListener("submit", async (event) => {
   if (form.querySelector("[type=checkbox][name=ids]") && !form.querySelector("[type=checkbox][name]:checked")) {
     return toast("Choose one or more rows first.", "warn");
   }
-  const body = bodyOf(form);
-  if (button?.dataset.confirm && !(await confirmed(button))) return;
+  const [body, patients] = [bodyOf(form), patientsOf(form)];
+  if (button?.dataset.confirm && !(await confirmed(button, patients))) return;
   form.setAttribute("aria-busy", "true");
-  const answer = await post(url, body);
+  const answer = await post(form.elements.replace?.checked ? `${url}?replace=true` : url, body);
   form.removeAttribute("aria-busy");
   form.closest("dialog")?.close();
-  if (answer.detail) return toast(answer.detail, "bad");
+  if (answer.detail) {
+    if (liveButton) await refresh(); // someone else may have been first
+    return toast(answer.detail, "bad");
+  }
+  if (form.closest("[data-reloads]")) answer.location = location.pathname + location.search;
   if (answer.location) {
     if (answer.location !== "/login") sessionStorage.setItem("answer", JSON.stringify(answer));
     return location.assign(answer.location);
@@ -85,15 +101,15 @@ document.addEventListener("submit", async (event) => {
   form.reset();
   countChosen();
   if (answer.secret) reveal(answer.message, answer.secret);
-  else show(answer);
+  else show(answer, patients);
 });
 
 function countChosen() {
   const output = document.getElementById("chosen");
   if (!output) return;
   const count = document.querySelectorAll("[name=ids]:checked").length;
-  const everyPage = document.querySelector("[name=matching]:checked");
-  output.textContent = everyPage ? "All that match are chosen" : `${count || "None"} chosen`;
+  const everyPage = document.querySelector("[name=every]:checked");
+  output.textContent = `${everyPage?.value.split(" ").length || count || "None"} chosen`;
 }
 
 document.addEventListener("refreshed", countChosen);

@@ -20,17 +20,24 @@ function morph(old, fresh) {
   }
   // An element with an id only ever becomes the one with the same id: a ticked row stays its job's.
   const idOf = (node) => node.getAttribute?.("id") ?? null;
+  // Among cards that stay, white space would be paired out of turn and move them.
+  if (old.querySelector(":scope > [data-stays]")) {
+    [...old.childNodes, ...fresh.childNodes].forEach((node) => node.nodeType === Node.TEXT_NODE && node.remove());
+  }
   const unused = [...old.childNodes];
   const pairs = [...fresh.childNodes].map((child) => {
     const at = unused.findIndex((one) => one.nodeName === child.nodeName && idOf(one) === idOf(child));
     return [at < 0 ? null : unused.splice(at, 1)[0], child];
   });
-  unused.forEach((node) => node.remove());
+  const staying = unused.filter((node) => node.matches?.("[data-stays]"));
+  staying.forEach(retire);
+  unused.filter((node) => !staying.includes(node)).forEach((node) => node.remove());
   const focusedAt = pairs.findIndex(([kept]) => kept?.contains(document.activeElement));
   const anchor = focusedAt < 0 ? null : pairs[focusedAt][0];
   let next = old.firstChild;
   pairs.forEach(([kept, child], at) => {
     const node = kept ?? child;
+    while (staying.includes(next)) next = next.nextSibling;
     // Moving the focused element would blur it, so the others move around it.
     if (node === next || (anchor && at === focusedAt)) next = node.nextSibling;
     else old.insertBefore(node, next);
@@ -54,7 +61,7 @@ async function refresh() {
   nameLiveButton();
   if (!page || document.querySelector("#confirm[open]")) return;
   const hadFocus = document.activeElement !== document.body;
-  for (const id of ["main", "places"]) morph(document.getElementById(id), page.getElementById(id));
+  steadily(() => ["main", "places"].forEach((id) => morph(document.getElementById(id), page.getElementById(id))));
   if (hadFocus && document.activeElement === document.body) {
     document.getElementById("main").focus({ preventScroll: true });
   }
@@ -65,18 +72,32 @@ function isLive() {
   return liveButton.getAttribute("aria-pressed") === "true";
 }
 
+// An update could take away what someone is about to copy.
+function isSelecting() {
+  return !getSelection().isCollapsed && getSelection().toString() !== "";
+}
+
 function nameLiveButton() {
   if (!liveButton) return;
   const lost = liveButton.classList.contains("lost");
-  liveButton.textContent = lost ? "No connection" : isLive() ? "Live" : "Updates paused";
+  const selected = isSelecting();
+  const running = selected ? "Paused: text selected" : "Live";
+  liveButton.classList.toggle("held", selected);
+  liveButton.textContent = lost ? "No connection" : isLive() ? running : "Updates paused";
+}
+
+async function refreshIfLive() {
+  if (isLive() && !document.hidden && !isSelecting()) await refresh();
 }
 
 async function keepLive() {
-  if (isLive() && !document.hidden && getSelection().isCollapsed) await refresh();
+  await refreshIfLive();
   setTimeout(keepLive, EVERY_MS);
 }
 
 if (liveButton) {
+  document.addEventListener("selectionchange", nameLiveButton);
+  document.addEventListener("visibilitychange", refreshIfLive);
   liveButton.addEventListener("click", () => {
     liveButton.setAttribute("aria-pressed", !isLive());
     nameLiveButton();

@@ -1,4 +1,5 @@
-// Scrolls through a series and draws one caliper. Points are millimetres from the top left.
+// Scrolls through a series and draws one caliper, with the outline that it grows into.
+// Points are millimetres from the top left.
 "use strict";
 
 (() => {
@@ -13,6 +14,7 @@
   let drawing = false;
   let shown = null;
   let loading = false;
+  let grown = null;
 
   const sourceOf = (index) => {
     const [black, white] = preset?.value.split(" ") ?? [];
@@ -52,10 +54,33 @@
     const length = line ? Math.hypot(to.x - from.x, to.y - from.y) : 0;
     const text = length ? `${length.toFixed(1)} mm on ${line.name}` : "No line yet.";
     document.getElementById("length").textContent = text;
-    document.getElementById("save").disabled = !length || drawing;
+    document.getElementById("save").disabled = !grown?.outlines;
+    view.querySelector(".outline").setAttribute("d", grown?.outlines?.[shown.index] ?? "");
+    for (const mark of view.querySelectorAll(".saved")) {
+      mark.classList.toggle("here", Number(mark.dataset.index) === shown?.index);
+    }
     if (!line) return;
     const fields = { index: line.index, x1: from.x / width, y1: from.y / height, x2: to.x / width, y2: to.y / height };
     for (const [name, value] of Object.entries(fields)) form.elements[name].value = value;
+  }
+
+  // Nothing can be saved until its outline is on the screen.
+  async function grow() {
+    const say = (text, look = "") => {
+      Object.assign(document.getElementById("growth"), { textContent: text, className: text && `note ${look}` });
+    };
+    const mine = (grown = {});
+    draw();
+    if (!line || drawing || line.from === line.to) return say("");
+    if (!form.elements.pipeline.value) return say("Choose the pipeline to see the outline.", "warn");
+    say("Growing the outline…", "busy");
+    const answer = await post(`${form.getAttribute("action")}/preview`, bodyOf(form));
+    if (grown !== mine) return;
+    grown = answer;
+    draw();
+    if (answer.detail) return say(answer.detail, "bad");
+    const slices = Object.keys(answer.outlines).length;
+    say(answer.problem ?? `The outline lies on ${slices} slice${slices === 1 ? "" : "s"}.`, answer.problem ? "warn" : "good");
   }
 
   function centre({ x, y }) {
@@ -73,7 +98,7 @@
   function setDrawing(on) {
     drawing = on && shown !== null;
     if (drawing) line = { index: shown.index, name: shown.name, from: cursor, to: cursor };
-    draw();
+    grow();
   }
 
   function scroll(steps) {
@@ -95,7 +120,7 @@
     setDrawing(true);
   });
   view.addEventListener("pointermove", (event) => drawing && event.buttons && moveTo(pointOf(event)));
-  view.addEventListener("pointerup", () => setDrawing(false));
+  view.addEventListener("pointerup", () => drawing && setDrawing(false));
   view.addEventListener("wheel", (event) => {
     event.preventDefault();
     scroll(Math.sign(event.deltaY));
@@ -116,6 +141,7 @@
     event.preventDefault();
   });
   place.addEventListener("input", load);
+  form.elements.pipeline.addEventListener("change", grow);
   preset?.addEventListener("change", load);
   zoom.addEventListener("input", () => {
     centre(line ? inside((line.from.x + line.to.x) / 2, (line.from.y + line.to.y) / 2) : cursor);
