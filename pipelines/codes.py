@@ -65,6 +65,11 @@ def volume(mask: Mask) -> Measurement:
     )
 
 
+def long_axis(length_mm: float) -> Measurement:
+    """The longest diameter within a slice, as a measurement."""
+    return Measurement("longest_diameter_mm", "Long axis", length_mm, LONG_AXIS, MILLIMETRE)
+
+
 def longest_diameter(mask: Mask) -> Measurement:
     """Measure the greatest distance between two voxel centres of a mask; at least one pixel."""
     return Measurement(

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
 from pipelines.alt.outcomes import OUTCOMES
-from pipelines.alt.size_model import PREPROCESSING, SHIPPED_PATH, fit_logistic
+from pipelines.alt.size_model import BAND_EDGES_ML, PREPROCESSING, SHIPPED_PATH, fit_logistic
 from pipelines.alt.training.scoring import VOLUME_COLUMNS
 from pipelines.findings import Provenance
 from pipelines.learning.bundle import Bundle, save_bundle
@@ -44,9 +44,9 @@ def build(folder: Path) -> Bundle:
     card = Card(
         pipeline="alt",
         name="alt-volume-context",
-        version="1",
+        version="2",
         provenance=Provenance.PUBLIC_DATA,
-        method="Logistic regression on the logarithm of the volume",
+        method="Counts in bands of volume, and logistic regression on its logarithm",
         data="The WORC Lipo cohort: lipomas and ALTs with MDM2-confirmed labels, as features only",
         terms=(
             "The cohort's tables are under the MIT and Apache-2.0 licences. The images behind them "
@@ -78,7 +78,10 @@ def build(folder: Path) -> Bundle:
         ),
     )
     curve = fit_logistic(logs, is_alt)
+    bands = np.searchsorted(BAND_EDGES_ML, volumes_ml, side="right")
     arrays = {
+        "tumours": np.bincount(bands).astype(float),
+        "alts": np.bincount(bands, is_alt),
         "coefficients": curve.coefficients,
         "covariance": curve.covariance,
         "range_ml": np.array([volumes_ml.min(), volumes_ml.max()]),

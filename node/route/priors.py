@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import select
 
+from node.analysis import run
 from node.analysis.comparing import none_comparable, patient_conflict, why_no_search, why_not_prior
 from node.analysis.run import request_on
 from node.errors import NeverWorksError, TryAgainError
@@ -19,7 +20,7 @@ from node.net.query_retrieve import Archive
 from node.route.checking import check_study
 from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
 from node.route.stored import StoredStudy, load_study
-from pipelines.contract import Need, NoPrior
+from pipelines.contract import Need, NoPrior, Ready
 from pipelines.errors import InputError
 from pipelines.imaging.study import Patient, Study
 from pipelines.registry import load_pipeline
@@ -54,7 +55,8 @@ def search_for_prior(ledger: Ledger, job: JobRow) -> None:
     try:
         found = _search(ledger, job, stored, archive_for(ledger.settings), wanted_uid, last_try)
     except (TryAgainError, NeverWorksError) as error:
-        if isinstance(error, TryAgainError) and not last_try:
+        # A result that stands without a prior is not kept waiting for the PACS to come back.
+        if isinstance(error, TryAgainError) and not (last_try or _is_optional(ledger, job, stored)):
             raise
         found = _search(ledger, job, stored, None, wanted_uid, last_try=True)
         if isinstance(found, NoPrior):
@@ -133,13 +135,15 @@ def _search(
         if not candidates:
             return NoPrior("The study chosen for comparison is not an earlier one of this patient.")
     request = request_on(ledger.settings, study, job.pipeline, asked=job.asked)
-    passed_over = []
+    marked_only, passed_over = _is_optional(ledger, job, stored), []
     tries_left = ledger.settings.routing.priors_tried
     for candidate in candidates:
         if not tries_left:
             passed_over.append("older studies were not tried")
             break
         reason = patient_conflict(study.patient, candidate.patient)
+        if reason is None and marked_only and not wanted_uid and _is_unmarked(candidate):
+            reason = "it holds no outline or mark"
         if reason is None:
             tries_left -= 1
             earlier = _retrieve(ledger, job, study, candidate, archive, last_try)
@@ -151,6 +155,18 @@ def _search(
             return NoPrior(f"The study chosen is not comparable: {reason.rstrip('.')}.")
         passed_over.append(f"{candidate.started:%Y-%m-%d}: {reason}")
     return none_comparable(passed_over)
+
+
+def _is_optional(ledger: Ledger, job: JobRow, stored: StoredStudy) -> bool:
+    """Whether the pipeline has all that it needs without a prior: see `Ready.wants_prior`."""
+    request = request_on(ledger.settings, stored.study, job.pipeline, asked=job.asked)
+    return isinstance(run.select(load_pipeline(job.pipeline), request), Ready)
+
+
+def _is_unmarked(candidate: Candidate) -> bool:
+    """By the PACS's list of its modalities, which saves fetching it to find out."""
+    listed = candidate.modalities
+    return candidate.on_pacs and bool(listed) and listed.isdisjoint(ANNOTATION_MODALITIES)
 
 
 def _retrieve(

@@ -1,9 +1,11 @@
 """From a T1 series and its outlines or marks to lesions with features, for `run` and training."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pipelines.errors import InputError
 from pipelines.imaging import Stack, Volume, correct_bias
+from pipelines.measuring import SizedLesion
 from pipelines.regions import Lesion, MarkedStack, outline_lesions
 from pipelines.texture import extract_features
 from pipelines.wording import sentence
@@ -35,6 +37,10 @@ class MeasuredT1:
     lesions: tuple[MeasuredLesion, ...]
     notes: tuple[str, ...]
 
+    @cached_property
+    def sized(self) -> tuple[SizedLesion, ...]:
+        return tuple(SizedLesion(one.lesion, self.stack, self.volume) for one in self.lesions)
+
 
 def measure(inputs: MarkedStack) -> MeasuredT1:
     """Outline the lesions, correct the bias field and extract the features."""
@@ -48,6 +54,13 @@ def measure(inputs: MarkedStack) -> MeasuredT1:
         lesions=tuple(with_features(lesion, corrected) for lesion in outlined.lesions),
         notes=outlined.notes,
     )
+
+
+def sizes_only(inputs: MarkedStack) -> list[SizedLesion]:
+    """Outline the lesions of a prior, which need no features."""
+    volume = inputs.stack.load()
+    lesions = outline_lesions(inputs.sources, inputs.stack, volume).lesions
+    return [SizedLesion(lesion, inputs.stack, volume) for lesion in lesions]
 
 
 def with_features(lesion: Lesion, corrected: Volume) -> MeasuredLesion:

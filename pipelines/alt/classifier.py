@@ -1,6 +1,7 @@
 """What a model may say of each measured lesion, and why not where it may not."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy as np
 from pipelines import codes
 from pipelines.alt.analysis import MeasuredLesion, MeasuredT1
 from pipelines.alt.method import drivers
-from pipelines.alt.method.fat import Composition, composition_of
+from pipelines.alt.method.scope import Doubt, Scope, scope_of
 from pipelines.alt.model import FAR, PREPROCESSING, RadiomicModel
-from pipelines.alt.report import findings_of
-from pipelines.alt.size_model import cohort_shares, is_size_model, shipped_model, why_no_share
+from pipelines.alt.place import place_of
+from pipelines.alt.report import Gravity, Reading, findings_of
+from pipelines.alt.size_model import counted_near, is_size_model, shipped_model, why_no_share
 from pipelines.contract import Request
+from pipelines.errors import InputError
 from pipelines.findings import (
     Evaluation,
     Findings,
@@ -23,33 +26,37 @@ from pipelines.findings import (
     Region,
 )
 from pipelines.identity import derived_uid
-from pipelines.imaging import Mask
+from pipelines.imaging import Mask, Stack, Volume
 from pipelines.learning import Bundle
+from pipelines.learning.metrics import proportion
+from pipelines.measuring import diameters_of
+from pipelines.wording import sentence
 
 ALT = codes.Code("C6505", "NCIt", "Atypical lipomatous tumour")
 LIPOMA = codes.Code("134328007", "SCT", "Lipoma")
+INDETERMINATE = codes.Code("82334004", "SCT", "Indeterminate")
 ALT_IN_COHORT = codes.private_code("alt-in-cohort", "ALT in a surgical cohort, at this size")
 FAT_SIGNAL = codes.private_code("fat-signal", "Share of the lesion with fat signal")
 NODULE = codes.private_code("non-fatty-nodule", "Non-fatty nodule")
 
 _NODULE_COLOUR = (255, 64, 64)
 _NO_CLASSIFIER = "No classifier is installed, so no class is given."
-
-
-@dataclass(frozen=True)
-class _Opinion:
-    region: Region
-    sentence: str
-    """For the summary."""
-    conclusion: str | None = None
+_T1_ALONE = "Fat was judged on T1 alone, where blood can pass for it."
+_FEWEST_FOR_A_SHARE = 10
+_CLASSES = {Gravity.ALT: ALT, Gravity.INDETERMINATE: INDETERMINATE, Gravity.LIPOMA: LIPOMA}
 
 
 def classified_findings(
-    measured: MeasuredT1, regions: tuple[Region, ...], request: Request[Any], *, site: str | None
+    measured: MeasuredT1,
+    readings: Sequence[Reading],
+    request: Request[Any],
+    *,
+    suppressed: Stack | None,
+    site: str | None,
 ) -> Findings:
-    """The findings with each lesion's class, or its context by size.
+    """The findings with each lesion's place, and its class or its context by size.
 
-    `regions` has one for each of `measured.lesions`. `site` overrides the headers' site.
+    `readings` has one for each of `measured.lesions`. `site` overrides the headers' site.
     """
     bundle, notes = _usable_model(request)
     model = None if is_size_model(bundle) else RadiomicModel.of(bundle)
@@ -61,34 +68,28 @@ def classified_findings(
                 "and the probability is less reliable."
             )
 
-    opinions, nodules = [], {}
-    for item, region in zip(measured.lesions, regions, strict=True):
-        composition = composition_of(measured.corrected, item.lesion.mask)
-        # What an outline that leaked holds says nothing of the lesion.
-        if item.lesion.growth_problem:
-            composition = Composition(None)
-        region = _with_fat_share(region, composition)
-        if composition.nodules:
-            nodules[region.tracking_uid] = _nodule_region(region, composition.nodules)
-        reason = item.lesion.growth_problem or composition.why_no_class or item.why_no_class
-        if composition.nodules and item.lesion.mark:
-            reason = f"{reason} It may instead be muscle that the grown outline took in."
-        if reason:
-            opinions.append(_withheld(region, reason))
+    try:
+        second = suppressed.load() if suppressed else None
+    except InputError as error:
+        second = None
+        notes.append(f"The fat-suppressed series could not be read. {sentence(str(error))}")
+    judged = []
+    for item, sized in zip(measured.lesions, readings, strict=True):
+        reading, doubt = _examined(measured, item, sized, second)
+        if doubt:
+            judged.append(_withheld(reading, doubt))
         elif model:
-            opinions.append(_classified(model, item, region, site))
+            judged.append(_classified(model, item, reading, site))
         else:
-            opinions.append(_in_context(bundle, item, region))
+            judged.append(_in_context(reading))
 
-    leading = max(opinions, key=_urgency)
-    regions = tuple(_beside_summary(one) if one is leading else one.region for one in opinions)
-    findings = findings_of(measured, regions, nodules)
-    subject = f"{leading.region.label}: " * (len(opinions) > 1)
+    findings = findings_of(measured, judged)
     on_phantoms = " (Phantom model.)" * (bundle.card.provenance is Provenance.PHANTOM)
     return replace(
         findings,
-        summary=f"{findings.summary} {subject}{leading.sentence}{on_phantoms}",
-        conclusion=leading.conclusion,
+        summary=findings.summary + on_phantoms,
+        report_text=findings.report_text + on_phantoms,
+        conclusion=_conclusion({reading.gravity for reading in judged}),
         model=bundle.evidence(),
         notes=(*findings.notes, *notes),
     )
@@ -99,7 +100,7 @@ def _usable_model(request: Request[Any]) -> tuple[Bundle, list[str]]:
     if barred := request.barred_model:
         unused = f"{barred.card.name} is a phantom model, which never scores a patient"
     elif is_size_model(bundle):
-        return bundle, [_NO_CLASSIFIER]
+        return shipped_model(), [_NO_CLASSIFIER]
     elif bundle.card.preprocessing != PREPROCESSING:
         unused = f"{bundle.card.name} was trained on features that were made another way"
     else:
@@ -107,29 +108,48 @@ def _usable_model(request: Request[Any]) -> tuple[Bundle, list[str]]:
     return shipped_model(), [f"{_NO_CLASSIFIER} The model {unused}."]
 
 
-def _urgency(opinion: _Opinion) -> tuple[int, float]:
-    """A study is called lipoma only if every lesion is."""
-    rank = {"alt": 3, "lipoma": 0}.get(opinion.conclusion or "", 1)
-    rank += not opinion.region.probabilities
-    return rank, max((item.value for item in opinion.region.probabilities), default=0)
+def _conclusion(found: set[Gravity]) -> str | None:
+    """A study is ALT if any lesion is, and lipoma only if every lesion is."""
+    if Gravity.ALT in found:
+        return "alt"
+    return max(found).name.lower() if found <= _CLASSES.keys() else None
 
 
-def _beside_summary(leading: _Opinion) -> Region:
-    """The summary carries its sentence, so its notes need not."""
-    notes = tuple(note for note in leading.region.notes if note != leading.sentence)
-    return replace(leading.region, notes=notes)
+def _examined(
+    measured: MeasuredT1, item: MeasuredLesion, reading: Reading, suppressed: Volume | None
+) -> tuple[Reading, Doubt | None]:
+    """The reading with the lesion's place and make-up, and why it gets no class, if so."""
+    lesion = item.lesion
+    if lesion.growth_problem:
+        return reading, Doubt(lesion.growth_problem)
+    scope = scope_of(measured.corrected, lesion.mask, suppressed)
+    place = place_of(reading.item, measured.corrected, scope.surroundings, reading.place.side)
+    doubt = scope.doubt or (Doubt(item.why_no_class) if item.why_no_class else None)
+    region = _with_fat(place.added_to(reading.region), scope, is_fatty=doubt is None)
+    nodule = None
+    if nodules := scope.composition.nodules:
+        nodule = _nodule_region(region, nodules)
+        if lesion.mark:
+            nodule = replace(nodule, notes=("It may be muscle that the grown outline took in.",))
+    return replace(reading, region=region, place=place, nodule=nodule), doubt
 
 
-def _with_fat_share(region: Region, composition: Composition) -> Region:
-    if composition.fat_share is None:
+def _with_fat(region: Region, scope: Scope, *, is_fatty: bool) -> Region:
+    if (share := scope.composition.fat_share) is None:
         return region
-    share = Measurement(
-        "fat_signal_percent", "Fat signal", 100 * composition.fat_share, FAT_SIGNAL, codes.PERCENT
+    fat = Measurement("fat_signal_percent", "Fat signal", 100 * share, FAT_SIGNAL, codes.PERCENT)
+    confirmed = (
+        "Its fat is confirmed on a fat-suppressed series." if scope.suppression else _T1_ALONE
     )
-    return replace(region, measurements=(*region.measurements, share))
+    return replace(
+        region,
+        measurements=(*region.measurements, fat),
+        notes=(*region.notes, *[confirmed] * is_fatty),
+    )
 
 
 def _nodule_region(lesion: Region, mask: Mask) -> Region:
+    length_mm = diameters_of(mask).lengths_mm[0]
     return replace(
         lesion,
         label=f"Non-fatty nodule in {lesion.label}",
@@ -138,71 +158,78 @@ def _nodule_region(lesion: Region, mask: Mask) -> Region:
         colour=_NODULE_COLOUR,
         origin=Origin.AUTOMATIC,
         mask=mask,
-        measurements=(codes.volume(mask), codes.longest_diameter(mask)),
+        measurements=(codes.long_axis(length_mm), codes.volume(mask)),
+        evaluations=(),
         notes=(),
         details={},
     )
 
 
-def _withheld(region: Region, reason: str) -> _Opinion:
-    region = region.withheld(reason)
-    return _Opinion(region, region.notes[0])
+def _withheld(reading: Reading, doubt: Doubt) -> Reading:
+    gravity = Gravity.SARCOMA_NOT_EXCLUDED if doubt.is_grave else Gravity.WITHHELD
+    return replace(reading, opinion=doubt.reason, gravity=gravity, is_withheld=True)
 
 
-def _in_context(bundle: Bundle, item: MeasuredLesion, region: Region) -> _Opinion:
-    volume_ml = item.lesion.mask.volume_ml
+def _in_context(reading: Reading) -> Reading:
+    lesion, bundle = reading.item.lesion, shipped_model()
+    volume_ml = lesion.mask.volume_ml
     if reason := why_no_share(bundle, volume_ml):
-        return _Opinion(replace(region, notes=(*region.notes, reason)), reason)
-    share, low, high = cohort_shares(bundle, np.array([volume_ml]))[:, 0].tolist()
-    sentence = (
-        f"In a published surgical cohort, {_percentages(share, low, high, 'CI')} of fatty "
-        "tumours of this size were ALT. This is context, not a diagnosis: small ALTs exist."
+        return replace(reading, opinion=reason)
+    band = counted_near(bundle, lesion.volume_interval_ml or (volume_ml, volume_ml))
+    counted = (
+        f"In a published surgical cohort, {band.alts or 'none'} of the {band.tumours} fatty "
+        f"tumours {band.sizes} {'were' if band.alts > 1 else 'was'} ALT"
     )
-    context = Probability("alt_share_in_cohort", ALT_IN_COHORT, share, (low, high))
-    return _Opinion(
-        replace(region, probabilities=(context,), notes=(*region.notes, sentence)), sentence
+    if band.tumours < _FEWEST_FOR_A_SHARE:
+        return replace(reading, opinion=f"{counted}, which is too few to judge by.")
+    share = proportion(band.alts, band.tumours)
+    context = Probability(
+        "alt_share_in_cohort", ALT_IN_COHORT, share.value, (share.low, share.high)
+    )
+    return replace(
+        reading,
+        region=replace(reading.region, probabilities=(context,)),
+        opinion=f"{counted}; this is context, not a diagnosis.",
     )
 
 
 def _classified(
-    model: RadiomicModel, item: MeasuredLesion, region: Region, site: str | None
-) -> _Opinion:
+    model: RadiomicModel, item: MeasuredLesion, reading: Reading, site: str | None
+) -> Reading:
     if item.lesion.mark and not model.parameters.classifies_grown_outlines:
-        return _withheld(
-            region,
-            "The model is not proven on outlines grown from a mark; please draw the outline.",
-        )
+        reason = "The model is not proven on outlines grown from a mark; please draw the outline."
+        return _withheld(reading, Doubt(reason))
     values = model.harmonised(np.array([(item.features or {})[n] for n in model.names]), site)
     prediction = model.predict(values)
     if prediction.is_far:
-        return _withheld(region, FAR)
+        return _withheld(reading, Doubt(FAR))
     threshold, (low, high) = model.parameters.threshold, prediction.interval
-    sentence = (
-        f"The model favours {'ALT' if prediction.is_alt else 'lipoma'}: the probability of ALT is "
-        f"{_percentages(prediction.probability, low, high, 'credible interval')}."
-    )
-    unsure = ", which lies inside the credible interval" * (low < threshold < high)
-    effects = drivers.effects(model, values)
+    if low < threshold <= high:
+        gravity, verdict = Gravity.INDETERMINATE, "The class is indeterminate"
+    elif prediction.is_alt:
+        gravity, verdict = Gravity.ALT, "The model favours ALT"
+    else:
+        gravity, verdict = Gravity.LIPOMA, "The model favours lipoma"
+    value, least, most = map(_percent, (prediction.probability, low, high))
+    effects, region = drivers.effects(model, values), reading.region
     region = replace(
         region,
         probabilities=(Probability("alt", ALT, prediction.probability, prediction.interval),),
         evaluations=(
-            Evaluation("class", codes.CLASSIFICATION, ALT if prediction.is_alt else LIPOMA),
+            Evaluation("class", codes.CLASSIFICATION, _CLASSES[gravity]),
+            *region.evaluations,
         ),
         notes=(
             *region.notes,
             drivers.explain(model, values, effects),
-            f"ALT is called from a probability of {threshold:.0%}{unsure}.",
+            f"A class is given only if the whole interval lies on one side of {threshold:.0%}.",
         ),
         details={**region.details, "site": site, "effects": effects},
     )
-    return _Opinion(region, sentence, "alt" if prediction.is_alt else "lipoma")
+    figure = f"the probability of ALT is {value} (95% credible interval {least} to {most})"
+    return replace(reading, region=region, opinion=f"{verdict}: {figure}.", gravity=gravity)
 
 
-def _percentages(value: float, low: float, high: float, interval: str) -> str:
+def _percent(share: float) -> str:
     """Rounding never makes a certainty."""
-    value_text, low_text, high_text = (
-        "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
-        for share in (value, low, high)
-    )
-    return f"{value_text} (95% {interval} {low_text} to {high_text})"
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"

@@ -1,97 +1,127 @@
-"""Measured lesions as findings, with the key slices that let a reader judge each outline."""
+"""Measured lesions as findings, with the pictures that let a reader check each number."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 
 from pipelines import codes
+from pipelines.alt.analysis import MeasuredT1
+from pipelines.alt.place import Place
 from pipelines.findings import Findings, KeyImage, Overlay, Region, SlicePanel
-from pipelines.wording import millilitres
-
-if TYPE_CHECKING:
-    from pipelines.alt.analysis import MeasuredLesion, MeasuredT1
-    from pipelines.imaging.grid import Mask
-
-_SIDES: dict[str, Literal["left", "right"]] = {"L": "left", "R": "right"}
-_MAX_PAGES = 6
+from pipelines.measuring import SizedLesion, lesion_pages
 
 
-def region_of(measured: MeasuredT1, index: int) -> Region:
-    """One measured lesion as a region."""
-    item = measured.lesions[index]
-    lesion = item.lesion
-    return replace(
-        lesion.as_region(measured.stack, index, codes.MASS),
-        side=_SIDES.get(measured.stack.laterality),
-        measurements=(codes.volume(lesion.mask), codes.longest_diameter(lesion.mask)),
-        notes=(*lesion.warnings, *filter(None, [item.feature_problem])),
-        details={"features": item.features} if item.features else {},
-    )
+class Gravity(IntEnum):
+    """The order in which lesions claim the summary."""
+
+    LIPOMA = 0
+    CONTEXT = 1
+    WITHHELD = 2
+    INDETERMINATE = 3
+    ALT = 4
+    SARCOMA_NOT_EXCLUDED = 5
 
 
-def findings_of(
-    measured: MeasuredT1, regions: tuple[Region, ...], nodules: Mapping[str, Region]
-) -> Findings:
-    """The summary, regions and key images of a measured series.
+@dataclass(frozen=True)
+class Reading:
+    """One lesion, with what may be said of it."""
 
-    `regions` has one for each of `measured.lesions`; `nodules` go by their tracking UIDs.
-    """
-    largest_first = sorted(
-        zip(measured.lesions, regions, strict=True), key=lambda pair: -pair[0].lesion.mask.volume_ml
+    item: SizedLesion
+    region: Region
+    place: Place = field(default_factory=Place)
+    nodule: Region | None = None
+    opinion: str = ""
+    """One sentence."""
+    gravity: Gravity = Gravity.CONTEXT
+    is_withheld: bool = False
+
+
+def readings_of(measured: MeasuredT1, place: Place) -> list[Reading]:
+    """The lesions with their sizes alone."""
+    readings = []
+    for index, (one, item) in enumerate(zip(measured.lesions, measured.sized, strict=True)):
+        region = place.added_to(item.as_region(index, codes.MASS))
+        if item.diameters:
+            region = replace(
+                region,
+                notes=(*region.notes, *filter(None, [one.feature_problem])),
+                details={**region.details, **({"features": one.features} if one.features else {})},
+            )
+        readings.append(Reading(item, region, place))
+    return readings
+
+
+def findings_of(measured: MeasuredT1, readings: Sequence[Reading]) -> Findings:
+    """The gravest lesion leads the summary and the pictures; of equals, the largest does."""
+    ranked = sorted(readings, key=_rank, reverse=True)
+    # An ALT is not left out for a sarcoma, since each would be treated.
+    also = [one for one in ranked if one.gravity is Gravity.ALT and ranked[0].gravity > one.gravity]
+    said = [ranked[0], *also[:1]]
+    regions = {id(one): _noted(one, any(one is other for other in said)) for one in readings}
+    sizes = _sizes(ranked[0], readings)
+    others = [f"{one.region.label}: {one.opinion}" for one in said[1:]]
+    withheld = "The class is withheld." * ranked[0].is_withheld
+
+    shown = [regions[id(one)] for one in ranked]
+    pages = lesion_pages(
+        [one.item for one in ranked], shown, lines=[one.place.lines for one in ranked]
     )
     return Findings(
-        summary=_summary(*largest_first[0], count=len(regions)),
-        regions=(*regions, *nodules.values()),
+        summary=" ".join(filter(None, [sizes, withheld, ranked[0].opinion, *others])),
+        report_text=" ".join(filter(None, [sizes, ranked[0].opinion, *others])),
+        regions=(*regions.values(), *(one.nodule for one in readings if one.nodule)),
         notes=measured.notes,
-        key_images=tuple(
-            _key_image(measured, item.lesion.mask, region, nodules.get(region.tracking_uid))
-            for item, region in largest_first[:_MAX_PAGES]
-        ),
+        key_images=tuple(_with_nodule(page, one) for page, one in zip(pages, ranked, strict=False)),
     )
 
 
-def _summary(largest: MeasuredLesion, region: Region, *, count: int) -> str:
-    lesion = largest.lesion
-    subject = "The lesion" if count == 1 else f"The largest of {count} lesions"
-    if lesion.growth_problem:
-        return f"{subject} could not be outlined reliably from its mark. Please draw its outline."
-    volume_ml, diameter_mm = (measurement.value for measurement in region.measurements[:2])
-    bound = "at least " if lesion.cut_off else "an estimated " if lesion.mark else ""
-    diameter = f"a longest diameter of {diameter_mm:.0f} mm"
-    return f"{subject} measures {bound}{millilitres(volume_ml)}, with {diameter}."
+def _rank(reading: Reading) -> tuple[object, ...]:
+    likeliest = max((one.value for one in reading.region.probabilities), default=0)
+    item = reading.item
+    return reading.gravity, bool(item.diameters), likeliest, item.lesion.mask.volume_ml
 
 
-def _key_image(measured: MeasuredT1, mask: Mask, region: Region, nodule: Region | None) -> KeyImage:
-    """The largest slice whole, then close up with two slices towards each end.
+def _noted(reading: Reading, in_summary: bool) -> Region:
+    """What the summary says of a lesion, its notes need not."""
+    region, opinion = reading.region, reading.opinion
+    if in_summary or not opinion:
+        return replace(region, notes=tuple(note for note in region.notes if note != opinion))
+    if reading.is_withheld:
+        return region.withheld(opinion)
+    return replace(region, notes=(opinion, *region.notes))
 
-    The close-up nearest to a nodule moves to the nodule's largest slice.
-    """
-    largest, last = mask.largest_slice - mask.corner[0], len(mask.voxels) - 1
-    offsets = np.interp([0.2, 0.6, 1, 1.4, 1.8], [0, 1, 2], [0, largest, last])
-    if nodule and nodule.mask:
-        at = nodule.mask.largest_slice - mask.corner[0]
-        offsets[np.abs(offsets - at).argmin()] = at
-    shown = (region, nodule) if nodule else (region,)
 
-    def panel(offset: int, *, close: bool) -> SlicePanel:
-        index = mask.corner[0] + offset
-        name = measured.stack.image_name(index).capitalize()
-        caption = name + (", largest" * (offset == largest and close))
-        return SlicePanel(
-            volume=measured.volume,
-            index=index,
-            overlays=tuple(Overlay(one.mask, one.colour) for one in shown if one.mask),
-            caption=caption,
-            focus=mask if close else None,
+def _sizes(leading: Reading, readings: Sequence[Reading]) -> str:
+    item, side, count = leading.item, leading.region.side, len(readings)
+    if count == 1:
+        subject = f"The {side}-sided lesion" if side else "The lesion"
+    else:
+        largest = item.lesion.mask.volume_ml >= max(o.item.lesion.mask.volume_ml for o in readings)
+        name = leading.region.label + (f" on the {side}" if side else "")
+        subject = (
+            f"The largest of {count} lesions, {name}" if largest else f"Of {count} lesions, {name}"
         )
+        subject += "," * largest
+    sizes = item.sentence(subject)
+    return f"{sizes[:-1]}, and lies {leading.place.text}." if leading.place.text else sizes
 
-    close_ups = (panel(at, close=True) for at in dict.fromkeys(map(round, offsets)))
-    return KeyImage(
-        panels=(panel(largest, close=False), *close_ups),
-        subtitle=f"{region.label} on {measured.stack.description or 'T1'}",
-        regions=shown,
-    )
+
+def _with_nodule(page: KeyImage, reading: Reading) -> KeyImage:
+    """A lesion's own page outlines its nodule, and shows the slice where that is largest."""
+    nodule = reading.nodule
+    if not (nodule and nodule.mask and page.regions and len(page.regions) == 1):
+        return page
+    if page.regions[0].tracking_uid != reading.region.tracking_uid:
+        return page
+    overlay, index = Overlay(nodule.mask, nodule.colour), nodule.mask.largest_slice
+    panels = [
+        replace(panel, overlays=(*panel.overlays, overlay))
+        if isinstance(panel, SlicePanel) and panel.volume is reading.item.volume
+        else panel
+        for panel in page.panels
+    ]
+    if isinstance(close := panels[0], SlicePanel) and close.index != index:
+        caption = f"The nodule, {reading.item.stack.image_name(index)}"
+        panels.append(replace(close, index=index, lines=(), caption=caption))
+    columns = 4 if len(panels) > 6 else 3
+    return replace(page, panels=tuple(panels), columns=columns, regions=(*page.regions, nodule))

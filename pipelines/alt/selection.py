@@ -12,6 +12,9 @@ from pipelines.imaging import (
     Kind,
     Prefer,
     Require,
+    Stack,
+    Study,
+    choose,
     in_plane,
     of_kind,
 )
@@ -19,6 +22,7 @@ from pipelines.regions import LesionNames, MarkedStack, WantedSeries
 
 NAME = "alt"
 
+_ALWAYS_SUPPRESSED = (Kind.STIR, Kind.WATER)
 _PLAIN_T1 = (
     of_kind(Kind.T1),
     Require(lambda stack: not stack.fat_suppressed, "it is fat-suppressed"),
@@ -47,3 +51,30 @@ def select_inputs(
         "Send the unenhanced T1-weighted series that covers the lesion.",
     )
     return _WANTED.select(request, NAME, absent=absent, names=names)
+
+
+def fat_suppressed_stack(study: Study, inputs: MarkedStack) -> Stack | None:
+    """The series that best confirms the lesions' fat, if the study has one."""
+    sources, t1 = inputs.sources, inputs.stack
+    return choose(
+        study.stacks,
+        Require(
+            lambda stack: (
+                stack.kind in _ALWAYS_SUPPRESSED
+                or (stack.fat_suppressed and stack.kind in (Kind.T1, Kind.T2, Kind.PD))
+            ),
+            "it is not fat-suppressed",
+        ),
+        Require(
+            lambda stack: (
+                bool(t1.frame_of_reference_uid)
+                and stack.frame_of_reference_uid == t1.frame_of_reference_uid
+                and sources.why_not_on(stack) is None
+            ),
+            "it does not show the lesion",
+        ),
+        Prefer(sources.coverage, "it covers less of the lesion"),
+        Prefer(lambda stack: stack.contrast is not Contrast.YES, "it was acquired after contrast"),
+        in_plane(t1.grid.plane),
+        THINNEST,
+    )[0]

@@ -1,4 +1,4 @@
-"""The share of fatty tumours of a given volume that were ALT, by logistic regression."""
+"""How many fatty tumours of a given volume were ALT: counts for a result, a curve for `score`."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +12,8 @@ from pipelines.learning import Bundle, load_bundle
 
 SHIPPED_PATH = Path(__file__).with_name("volume_context.bundle")
 PREPROCESSING = {"input": "volume_ml"}
+
+BAND_EDGES_ML = (20, 50, 100, 200, 400, 800)
 
 _PRIOR_SD = 5.0
 """Of each coefficient on the standardised input: wide, but finite where the classes separate."""
@@ -61,6 +63,28 @@ def cohort_shares(bundle: Bundle, volumes_ml: Floats) -> Floats:
     """The share of each volume that was ALT, and its 95% interval, as (3, cases)."""
     curve = Logistic(bundle.array("coefficients"), bundle.array("covariance"))
     return curve.predict(np.log(volumes_ml))
+
+
+@dataclass(frozen=True)
+class Band:
+    """The cohort's tumours within a range of volumes."""
+
+    sizes: str
+    """Such as "of 50 to 200 mL"."""
+    tumours: int
+    alts: int
+
+
+def counted_near(bundle: Bundle, range_ml: tuple[float, float]) -> Band:
+    """Count the cohort's tumours in every band of volumes that a range meets."""
+    first, last = np.searchsorted(BAND_EDGES_ML, range_ml, side="right").tolist()
+    low, high = (0, *BAND_EDGES_ML)[first], (*BAND_EDGES_ML, 0)[last]
+    if low and high:
+        sizes = f"of {low} to {high} mL"
+    else:
+        sizes = f"under {high} mL" if high else f"over {low} mL"
+    tumours, alts = (int(bundle.array(key)[first : last + 1].sum()) for key in ("tumours", "alts"))
+    return Band(sizes, tumours, alts)
 
 
 def why_no_share(bundle: Bundle, volume_ml: float) -> str | None:

@@ -24,11 +24,21 @@ Window = tuple[float, float] | None
 
 
 def lesion_pages(
-    items: Sequence[SizedLesion], regions: Sequence[Region], *, window: Window = None
+    items: Sequence[SizedLesion],
+    regions: Sequence[Region],
+    *,
+    window: Window = None,
+    lines: Sequence[tuple[Line, ...]] = (),
 ) -> tuple[KeyImage, ...]:
-    """A page for each of the first lesions, and sheets with one picture of each of the others."""
+    """A page for each of the first lesions, and sheets with one picture of each of the others.
+
+    `lines` has those of `lesion_page` for each lesion.
+    """
     pairs = list(zip(items, regions, strict=True))
-    pages = [lesion_page(item, region, window=window) for item, region in pairs[:_OWN_PAGES]]
+    pages = [
+        lesion_page(item, region, window=window, lines=lines[number] if lines else ())
+        for number, (item, region) in enumerate(pairs[:_OWN_PAGES])
+    ]
     for first in range(_OWN_PAGES, len(pairs), _ON_A_SHEET):
         sheet = pairs[first : first + _ON_A_SHEET]
         panels = tuple(
@@ -48,10 +58,19 @@ def lesion_page(
 ) -> KeyImage:
     """The lesion in three planes, then the whole slice with the mark, and its first and last slice.
 
-    `lines` are drawn on whichever of those slices they lie in.
+    `lines` show the depth under the skin, in one slice.
     """
     close = measured_panel(item, region.colour, window)
-    panels = [close, _whole(item, close)]
+    whole = _whole(item, close)
+    wholes = [whole]
+    if lines:
+        index = round(item.stack.grid.to_index(lines[0].points_mm[0])[0])
+        caption = f"Depth, {item.stack.image_name(index)}"
+        extra = replace(close, index=index, focus=None, lines=lines, caption=caption)
+        # The close-up has a mark that gave the long axis, so that needs no picture of its own.
+        is_shown = item.lesion.mark is None or (item.diameters and item.diameters.drawn_axes)
+        wholes = [extra] if is_shown else [whole, extra]
+    panels = [close, *wholes]
     if diameters := item.diameters:
         mask = item.lesion.mask
         plain = replace(close, lines=())
@@ -61,12 +80,10 @@ def lesion_page(
             replace(plain, index=index, caption=f"{end} slice, {name}")
             for end, (name, index) in zip(("First", "Last"), names, strict=True)
         ]
-        panels = [close, *_across(item, diameters, plain), panels[1], *ends]
+        panels = [close, *_across(item, diameters, plain), *wholes, *ends]
     return KeyImage(
-        panels=tuple(
-            replace(panel, lines=(*panel.lines, *(one for one in lines if _lies_in(one, panel))))
-            for panel in panels
-        ),
+        panels=tuple(panels),
+        columns=3 + (len(panels) > 6),
         subtitle=f"{region.label} on {item.stack.description or 'the images'}",
         regions=(region,),
     )
@@ -89,7 +106,9 @@ def measured_panel(item: SizedLesion, colour: Colour, window: Window = None) -> 
         Line(ends, MARKED if axis < diameters.drawn_axes else MEASURED, _label(item, axis))
         for axis, ends in enumerate(axes)
     )
-    return replace(panel, overlays=(Overlay(lesion.mask, colour),), lines=tuple(lines))
+    is_area = lesion.mark and lesion.mark.shape in (Shape.ELLIPSE, Shape.POLYGON)
+    border = _mark_lines(lesion.mark) if lesion.mark and is_area and diameters.drawn_axes else ()
+    return replace(panel, overlays=(Overlay(lesion.mask, colour),), lines=(*border, *lines))
 
 
 def _label(item: SizedLesion, axis: int) -> str:
@@ -144,11 +163,6 @@ def view_width_mm(item: SizedLesion) -> float:
     mask = item.lesion.mask
     extent_mm = np.multiply(mask.voxels.shape, mask.grid.spacing_mm)
     return max(_ZOOM_OUT * float(extent_mm.max()), _SMALLEST_VIEW_MM)
-
-
-def _lies_in(line: Line, panel: SlicePanel) -> bool:
-    depths = panel.volume.grid.to_index(line.points_mm)[:, 0]
-    return bool(np.abs(depths - panel.index).max() < 0.5)
 
 
 def _unit(vector: Floats) -> Floats:

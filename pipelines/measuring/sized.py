@@ -45,16 +45,16 @@ class SizedLesion:
         """The long axis, the short axis, the extent across the slices and the volume."""
         if (diameters := self.diameters) is None:
             return ()
-        names = (
-            ("longest_diameter_mm", "Long axis", codes.LONG_AXIS),
-            ("short_axis_mm", "Short axis", codes.SHORT_AXIS),
-            ("across_slices_mm", _DIRECTIONS[self.stack.grid.plane], ACROSS_SLICES),
-        )
+        long_mm, short_mm, across_mm = diameters.lengths_mm
+        direction = _DIRECTIONS[self.stack.grid.plane]
         grown = self.lesion.margins
         margins = (grown.long_axis, grown.short_axis, grown.across_slices) if grown else ()
         sizes = [
-            Measurement(key, label, length_mm, concept, codes.MILLIMETRE)
-            for (key, label, concept), length_mm in zip(names, diameters.lengths_mm, strict=True)
+            codes.long_axis(long_mm),
+            Measurement(
+                "short_axis_mm", "Short axis", short_mm, codes.SHORT_AXIS, codes.MILLIMETRE
+            ),
+            Measurement("across_slices_mm", direction, across_mm, ACROSS_SLICES, codes.MILLIMETRE),
         ]
         for axis in range(diameters.drawn_axes, len(margins)):
             sizes[axis] = replace(sizes[axis], interval=margins[axis].around(sizes[axis].value))

@@ -47,9 +47,16 @@ def test_the_real_thigh_has_one_lesion_of_365_ml_on_t1(data):
     assert tuple(entry["details"]["features"]) == tuple(FEATURE_NAMES)
     assert findings.conclusion is None
     assert not region.probabilities
-    for panel in findings.key_images[0].panels:
-        assert panel.overlays[0].mask.full()[panel.index].any()
-    assert findings.key_images[0].panels[0].caption == "Image 17"  # the 24th in the stack
+    panels = findings.key_images[0].panels
+    assert all(panel.overlays[0].mask.full()[panel.index].any() for panel in panels)
+    assert [panel.caption for panel in panels] == [
+        "Axial, series 11, image 17",  # the 24th in the stack
+        *("Coronal reformat", "Sagittal reformat", "The whole slice"),
+        *("First slice, image 10", "Last slice, image 29"),
+    ]
+    assert findings.dictated == (
+        "The lesion (series 11, image 17) measures 93 × 70 × 104 mm, 365 mL."
+    )
 
 
 def test_a_phantom_is_measured_as_its_truth_says(tmp_path):
@@ -66,7 +73,7 @@ def test_a_marked_phantom_is_reported_as_an_estimate(tmp_path):
     (region,) = findings.regions
     assert region.origin is Origin.SEMIAUTOMATIC
     assert region.mask.volume_ml == pytest.approx(truth["volume_ml"], rel=0.2)
-    assert "estimated" in findings.summary
+    assert "90% interval" in findings.summary
     assert any("semi-automatic" in note for note in region.notes)
     assert isinstance(Alt().select(request_for(tmp_path)), Declined)
 
@@ -138,7 +145,8 @@ def test_what_the_summary_says_of_a_lesion_is_not_in_its_notes_too(tmp_path, thi
     summary, notes = said(Lesion1=thigh.tumour)
     assert context in summary and context not in notes
     summary, fatty_notes, muscle_notes = said(Lesion1=thigh.tumour, Lesion2=muscle)
-    assert f"Lesion2: {withheld}" in summary and withheld not in muscle_notes
+    assert summary.startswith("Of 2 lesions, Lesion2") and withheld not in muscle_notes
+    assert summary.endswith("including a sarcoma, is not excluded.")
     assert context in fatty_notes and context not in summary
 
 

@@ -65,6 +65,15 @@ def altered(bundle, *, parameters=(), **changes):
     return Bundle(bundle.card.model_copy(update=changes), bundle.arrays)
 
 
+def eager(bundle):
+    """So small a cohort gives wide intervals, which only a low threshold leaves on one side."""
+    return altered(bundle, parameters={"threshold": 0.02})
+
+
+def has_class(region):
+    return any(one.key == "class" for one in region.evaluations)
+
+
 def test_the_running_service_uses_a_model_once_it_is_activated(trained, tmp_path):
     before, after = phantom(tmp_path / "before", 111), phantom(tmp_path / "after")
     with Recorder() as pacs, Service(tmp_path / "node", send_to=pacs.address) as service:
@@ -77,7 +86,7 @@ def test_the_running_service_uses_a_model_once_it_is_activated(trained, tmp_path
         reports = [dcmread(BytesIO(one.file)) for one in pacs.received]
 
     assert shipped["model"]["provenance"] == "public-data" and shipped["conclusion"] is None
-    assert served["model"]["provenance"] == "phantom" and served["conclusion"] == "alt"
+    assert served["model"]["provenance"] == "phantom" and served["conclusion"] == "indeterminate"
     (region,) = served["regions"]
     low, high = region["intervals"]["alt"]
     assert 0 < low < region["probabilities"]["alt"] < high < 1
@@ -108,14 +117,23 @@ def test_new_studies_score_alike_from_a_sheet_and_in_the_pipeline(trained, bundl
 
 
 def test_the_radiologist_is_told_what_drove_it(bundle, tmp_path):
-    findings = analyse(phantom(tmp_path), bundle)
+    findings = analyse(phantom(tmp_path), eager(bundle))
     (region,) = findings.regions
     assert "favours ALT" in findings.summary and not findings.notes
     assert region.evaluations[0].value.meaning == "Atypical lipomatous tumour"
     aspect, effect = next(iter(region.details["effects"].items()))
-    assert effect > 0 and f"raised {100 * effect:.0f} points by {aspect}" in region.notes[0]
-    cautious = altered(bundle, parameters={"threshold": 0.999})
+    assert effect > 0 and f"raised {100 * effect:.0f} points by {aspect}" in " ".join(region.notes)
+    cautious = altered(bundle, parameters={"threshold": 1.001})
     assert analyse(read_studies([tmp_path])[0], cautious).conclusion == "lipoma"
+
+
+def test_an_interval_that_spans_the_threshold_gives_no_diagnosis(bundle, tmp_path):
+    study = phantom(tmp_path)
+    (probability,) = analyse(study, bundle).regions[0].probabilities
+    inside = (probability.value + probability.interval[0]) / 2
+    findings = analyse(study, altered(bundle, parameters={"threshold": inside}))
+    assert findings.conclusion == "indeterminate" and "favours" not in findings.dictated
+    assert findings.as_json()["regions"][0]["evaluations"]["class"] == "Indeterminate"
 
 
 def test_without_an_ask_there_are_only_measurements(bundle, tmp_path):
@@ -136,7 +154,7 @@ def test_a_phantom_model_or_other_preprocessing_leaves_only_context(bundle, tmp_
         assert findings.conclusion is None and findings.model.provenance == "public-data"
         assert "No classifier is installed" in findings.notes[0] and reason in findings.notes[0]
         assert [one.key for one in findings.regions[0].probabilities] == ["alt_share_in_cohort"]
-        assert not findings.regions[0].evaluations
+        assert not has_class(findings.regions[0])
 
 
 def test_an_unseen_site_is_flagged_unless_the_configuration_names_it(bundle, tmp_path):
@@ -152,7 +170,7 @@ def test_an_unseen_site_is_flagged_unless_the_configuration_names_it(bundle, tmp
 
 def assert_withheld(findings, reason):
     assert findings.conclusion is None and reason in findings.summary
-    assert not any(region.probabilities or region.evaluations for region in findings.regions)
+    assert not any(region.probabilities or has_class(region) for region in findings.regions)
 
 
 def test_a_nodule_withholds_the_class_and_is_reported(bundle, tmp_path):
@@ -171,9 +189,11 @@ def test_a_study_is_alt_if_any_lesion_is_and_lipoma_only_if_all_are(bundle, tmp_
     muscle = Mask(np.ones((4, 5, 5), bool), stack.grid, (2, 42, 28))
     write_rtstruct(tmp_path / "study" / "two.dcm", stack, {"Lesion A": tumour, "Lesion B": muscle})
     (study,) = read_studies([tmp_path / "study"])
-    assert analyse(study, bundle).conclusion == "alt"
-    cautious = analyse(study, altered(bundle, parameters={"threshold": 0.999}))
-    assert cautious.conclusion is None and "Lesion B: The class is withheld" in cautious.summary
+    both = analyse(study, eager(bundle))
+    assert both.conclusion == "alt"
+    assert "sarcoma, is not excluded. Lesion A: The model favours ALT" in both.summary
+    cautious = analyse(study, altered(bundle, parameters={"threshold": 1.001}))
+    assert cautious.conclusion is None and "Of 2 lesions, Lesion B" in cautious.summary
 
     columns = {"study": ["study"] * 2, "label": ["ALT"] * 2, "lesion": ["lesion a", ""]}
     sheet = write_columns(tmp_path / "sheet.csv", **columns)
@@ -200,7 +220,7 @@ def test_a_real_sarcoma_gets_no_class_from_any_model(bundle, data):
 
 def test_a_grown_outline_needs_a_model_proven_on_grown_outlines(trained, bundle, tmp_path):
     study = phantom(tmp_path / "marked", drawn="mark")
-    assert analyse(study, bundle).conclusion == "alt"
+    assert analyse(study, eager(bundle)).conclusion == "alt"
     unproven = altered(bundle, parameters={"classifies_grown_outlines": False})
     assert_withheld(analyse(study, unproven), "grown from a mark")
 

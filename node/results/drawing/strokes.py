@@ -5,22 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from node.results.drawing.text import Style
+from node.results.drawing.text import BLACK, Style
 from pipelines.arrays import Floats
 from pipelines.findings import Colour, Line
 
-_LINE_WIDTH = 2
 _SUPERSAMPLING = 3
 _TICK = 5
 
 
-def stroke(picture: Image.Image, paths: Sequence[Floats], colour: Colour) -> None:
+def stroke(
+    picture: Image.Image, paths: Sequence[Floats], colour: Colour, line_width: int = 2
+) -> None:
     """Draw paths. Pillow's lines are jagged, so they are drawn large and reduced."""
     if not paths:
         return
     points = np.concatenate(paths)
-    start = np.maximum(np.floor(points.min(axis=0)) - _LINE_WIDTH, 0).astype(int)
-    stop = np.minimum(np.ceil(points.max(axis=0)) + _LINE_WIDTH, picture.size).astype(int)
+    start = np.maximum(np.floor(points.min(axis=0)) - line_width, 0).astype(int)
+    stop = np.minimum(np.ceil(points.max(axis=0)) + line_width, picture.size).astype(int)
     if (stop <= start).any():
         return
     width, height = ((stop - start) * _SUPERSAMPLING).tolist()
@@ -28,7 +29,7 @@ def stroke(picture: Image.Image, paths: Sequence[Floats], colour: Colour) -> Non
     pen = ImageDraw.Draw(coverage)
     for path in paths:
         large = ((path - start) * _SUPERSAMPLING).ravel().tolist()
-        pen.line(large, fill=255, width=_LINE_WIDTH * _SUPERSAMPLING, joint="curve")
+        pen.line(large, fill=255, width=line_width * _SUPERSAMPLING, joint="curve")
     picture.paste(colour, (int(start[0]), int(start[1])), coverage.reduce(_SUPERSAMPLING))
 
 
@@ -43,6 +44,7 @@ def draw_tag(picture: Image.Image, paths: Sequence[Floats], colour: Colour, tag:
 def draw_calipers(picture: Image.Image, lines: Sequence[Line], paths: Sequence[Floats]) -> None:
     """Draw each line along its path, with its label beyond the end that has more room."""
     for line, path in zip(lines, paths, strict=True):
+        stroke(picture, [path, *_ticks(path)], BLACK, 4)  # or it would not show on fat
         stroke(picture, [path, *_ticks(path)], line.colour)
     taken: list[Floats] = []
     for line, path in zip(lines, paths, strict=True):

@@ -43,7 +43,7 @@ class Composition:
         if self.fat_share <= _MOSTLY:
             return (
                 f"The lesion is not mostly of fat signal ({self.fat_share:.0%}), as a lipoma or "
-                "ALT would be. Another tumour, including a sarcoma, is not excluded."
+                "ALT would be; another tumour, including a sarcoma, is not excluded."
             )
         if self.nodules:
             return (
@@ -55,7 +55,7 @@ class Composition:
 
 def composition_of(corrected: Volume, lesion: Mask) -> Composition:
     """Measures a lesion's fat and nodules, on an image that is free of shading, as after N4."""
-    levels = _muscle_and_fat(corrected, lesion)
+    levels = muscle_and_fat(corrected, lesion)
     if levels is None:
         return Composition(None)
     muscle, fat = levels
@@ -69,7 +69,8 @@ def composition_of(corrected: Volume, lesion: Mask) -> Composition:
     return Composition(share, _nodules(solid, lesion))
 
 
-def _muscle_and_fat(corrected: Volume, lesion: Mask) -> tuple[float, float] | None:
+def muscle_and_fat(corrected: Volume, lesion: Mask) -> tuple[float, float] | None:
+    """The signal of each in the lesion's slices, outside it. None if they show no such contrast."""
     slices, rows, columns = lesion.box
     slab = corrected.values[slices]
     outside = np.ones(slab.shape, dtype=bool)

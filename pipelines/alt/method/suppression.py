@@ -1,0 +1,71 @@
+"""Whether what looks like fat on T1 is fat, by a fat-suppressed or Dixon water series.
+
+Blood and protein are bright on T1 too, but stay bright when fat is suppressed. So does the solid
+part of a tumour, which on T1 may look like muscle.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pipelines.alt.method.surroundings import middle_slices, ring_of
+from pipelines.imaging import Mask, Volume, resample
+
+_NEARBY_MM = 40
+"""Suppression is uneven over a large field, so fat and muscle are taken from near the lesion."""
+_LEAST_COVERED = 0.7
+_LEAST_PIXELS = 50
+_FAT_MARGIN = 1.5
+_BRIGHT = 1.8
+"""Times the brighter of muscle and suppressed fat."""
+
+
+@dataclass(frozen=True)
+class Suppression:
+    """Shares of a lesion, and of the ring round it, on the fat-suppressed series."""
+
+    suppressed: float
+    """Of the lesion: as dark as fat, or darker than muscle."""
+    bright_around: float
+
+
+def suppression_of(
+    corrected: Volume, lesion: Mask, levels: tuple[float, float], other: Volume
+) -> Suppression | None:
+    """None if `other` misses the lesion, or shows no muscle and fat near it to compare with.
+
+    `levels` is the signal of muscle and of fat in `corrected`.
+    """
+    muscle, fat = levels
+    _, *in_plane = lesion.box_with(_NEARBY_MM)
+    whole, pixel_mm = lesion.full(), lesion.grid.spacing_mm[1:]
+    samples: list[list[np.ndarray]] = [[], [], [], []]
+    for index in middle_slices(lesion):
+        box = (slice(index, index + 1), *in_plane)
+        seen = resample(other, lesion.grid, box=box, outside=np.nan).values[0]
+        signal, inside = (corrected.values[box][0] - muscle) / (fat - muscle), whole[box][0]
+        away = ndimage.distance_transform_edt(~inside, pixel_mm) > 3
+        places = (
+            inside,
+            ring_of(inside, pixel_mm),
+            away & (abs(signal) < 0.15),
+            away & (signal > 0.8),
+        )
+        for sample, place in zip(samples, places, strict=True):
+            sample.append(seen[place])
+    own, ring, muscles, fats = (np.concatenate(sample) for sample in samples)
+    if np.isfinite(own).mean() < _LEAST_COVERED:
+        return None
+    own, ring, muscles, fats = (one[np.isfinite(one)] for one in (own, ring, muscles, fats))
+    if len(muscles) < _LEAST_PIXELS or not len(ring):
+        return None
+    # The lower quartile, since some of what passes for muscle on T1 may be tumour.
+    muscle_level = float(np.quantile(muscles, 0.25))
+    fat_level = float(np.median(fats)) if len(fats) >= _LEAST_PIXELS else 0.0
+    # Fat brighter than this was not suppressed here, or is itself part of the mass.
+    fat_level = min(fat_level, _FAT_MARGIN * muscle_level)
+    return Suppression(
+        suppressed=float(np.mean(own <= max(muscle_level, _FAT_MARGIN * fat_level))),
+        bright_around=float(np.mean(ring > _BRIGHT * max(float(np.median(muscles)), fat_level))),
+    )
