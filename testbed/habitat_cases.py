@@ -126,6 +126,7 @@ class Calves:
     injection: dict = field(default_factory=dict)
     without: str = ""
     """`diffusion`, `dixon` or `contrast`; or `t1`, where Dixon water is repeated instead."""
+    scanner_adc: bool = False
     seed: int = 0
 
     def write(self, data, folder):
@@ -185,6 +186,8 @@ class Calves:
                 Series(t1(suppressed * (1 + rise), self.gain), description="T1 FS post", **given),
             ],
         }
+        if self.scanner_adc:
+            series["diffusion"] = [Series([Image(Volume(adc * (water > 0), grid), Kind.ADC)])]
         if self.without == "t1":
             series["contrast"] = [Series(dixon(water * (1 + rise)), **given)]
         kept = [one for name, group in series.items() if name != self.without for one in group]

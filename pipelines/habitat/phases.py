@@ -56,8 +56,10 @@ def contrast_pair(
     t1 = [stack for stack in stacks if is_t1(stack)]
     plain = [stack for stack in t1 if stack.contrast is not Contrast.YES and stack.phase == 0]
     plain += [stack for stack in t1 if stack.contrast is Contrast.NO and stack.phase > 0]
+    # Scanners also write "NONE" for an agent that nobody entered.
+    denials_count = any(stack.contrast is Contrast.YES for stack in stacks)
     pres = {}
-    for post in t1:
+    for post in (s for s in t1 if not (denials_count and s.contrast is Contrast.NO)):
         if earlier := [s for s in plain if _precedes(s, post) and not _mismatch(s, post)]:
             pres[post] = _likeliest_pre(earlier, post, cover)
 
@@ -70,6 +72,9 @@ def contrast_pair(
         Require(lambda stack: stack in pres, "no scan before contrast has the same sequence"),
         Prefer(lambda stack: min(cover[stack], cover[pres[stack]]), "it covers less of the tumour"),
         Prefer(lambda stack: stack.contrast is Contrast.YES, "it may not follow contrast"),
+        Prefer(
+            lambda stack: stack.contrast is not Contrast.NO, "it is said to be without contrast"
+        ),
         Prefer(lambda stack: not (stack.gaps or pres[stack].gaps), "it has missing slices"),
         Prefer(lambda stack: stack.fat_suppressed, "it is not fat-suppressed"),
         AS_ACQUIRED,
@@ -98,7 +103,7 @@ def _mismatch(pre: Stack, post: Stack) -> str | None:
 
 def _precedes(pre: Stack, post: Stack) -> bool:
     """Where the headers are silent on contrast, order decides and the pixels must confirm it."""
-    if pre is post or post.contrast is Contrast.NO:
+    if pre is post:
         return False
     if post.contrast is Contrast.YES:
         return True
@@ -120,7 +125,7 @@ def _likeliest_pre(earlier: Sequence[Stack], post: Stack, cover: dict[Stack, flo
     )
 
     def rank(pre: Stack) -> tuple[float, ...]:
-        sure = pre.contrast is Contrast.NO
+        sure = pre.contrast is Contrast.NO and post.contrast is not Contrast.NO
         # A scan of the same series shares the receiver's gain.
         own_series = sure and pre.series_uid == post.series_uid
         place = -in_order.index(pre) if sure else in_order.index(pre)

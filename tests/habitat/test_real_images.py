@@ -18,8 +18,9 @@ def baseline(calves):
     return calves(injection=_DOTAREM)
 
 
-def test_a_pre_contrast_phase_in_a_series_of_its_own_is_found(data, tmp_path):
-    found = findings(breast(data, tmp_path / "study", (1, 2, 2)))
+@pytest.mark.parametrize("numbers", [(1, 2, 2), (1, 2, 3)])
+def test_a_pre_contrast_phase_in_a_series_of_its_own_is_found(data, tmp_path, numbers):
+    found = findings(breast(data, tmp_path / "study", numbers))
     assert measured(found)["enhancing"] > 95
     assert measured(found, "mean_enhancement_fraction")["enhancing"] == pytest.approx(
         0.36, abs=0.03
@@ -39,7 +40,7 @@ def test_a_swap_leaves_the_fat_fraction_out_and_invents_no_change(calves, baseli
 
 
 def test_a_swap_in_the_dixon_that_gives_the_enhancement_too_withholds_the_habitats(calves):
-    found = findings(calves(swap="leg", without="t1"))
+    found = findings(calves(swap="leg", without="t1", scanner_adc=True))
     assert [region.label for region in found.regions] == ["GTV"]
     assert found.model is None
 

@@ -14,6 +14,7 @@ from pipelines.imaging.grid import Mask
 from pipelines.imaging.reading import read_studies, read_study
 from pipelines.imaging.study import Contrast, Kind
 from pipelines.phantoms.annotations import write_presentation_state, write_rtstruct
+from pipelines.regions import outline_lesions
 from pipelines.regions.marks import caliper_across
 from tests.support.habitats import findings, rescanned, select, with_stacks
 
@@ -210,6 +211,20 @@ def test_a_caliper_gives_an_estimate(first, tmp_path):
     assert "about" in found.summary
     assert [region.label for region in found.regions] == list(LABELS)
     assert any("semi-automatic" in note for note in found.notes)
+
+
+def test_a_failed_outline_gives_no_number(first, monkeypatch):
+    def failing(*arguments):
+        outlined = outline_lesions(*arguments)
+        failed = replace(outlined.lesions[0], growth_problem="It leaked.")
+        return replace(outlined, lesions=(failed,))
+
+    monkeypatch.setattr("pipelines.habitat.analysis.outline_lesions", failing)
+    found = findings(first.study, correct_motion=False)
+    assert "It leaked." in found.summary
+    assert "mL" not in found.summary + found.report_text
+    assert found.details["tumours"][0]["measurements"] == {}
+    assert len(found.regions) == len(found.key_images) == 1
 
 
 def test_an_outline_cut_off_by_its_series_gets_no_habitats(first, tmp_path):

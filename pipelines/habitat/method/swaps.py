@@ -1,7 +1,8 @@
 """Whether a Dixon series has exchanged fat and water in or around a tumour.
 
-A swap turns muscle and tumour into "fat", and the fat under the skin into "water". It is sought in
-the anatomy, and by asking another sequence whether the supposed fat behaves as fat.
+A swap turns muscle and tumour into "fat", and the fat under the skin into "water". Another sequence
+can show that the supposed fat has the signal of muscle. Without one the anatomy must do, which
+thick or oedematous skin can mislead.
 """
 
 import numpy as np
@@ -40,17 +41,17 @@ def is_swapped(aligned: Aligned, tumour: Mask) -> bool:
     tissue, fraction = total > _AIR * np.quantile(total, 0.98), fat_fraction(*dixon)
     stacks, volumes = aligned.scans.series.measured, aligned.volumes
 
-    def contradicts(witness: Volume, *, fat_is_dark: bool) -> bool:
-        return _is_contradicted(fraction, tissue, own, sampled(witness), fat_is_dark=fat_is_dark)
-
     # Echo-planar diffusion is always fat-suppressed.
-    votes = (
-        [contradicts(volumes.diffusion[0], fat_is_dark=True)] if len(volumes.diffusion) > 1 else []
-    )
+    witnesses = [(volumes.diffusion[0], True)] if len(volumes.diffusion) > 1 else []
     if stacks.t1 and stacks.t1[0].kind is not Kind.WATER:
-        # Fat suppression may fail on either. Anatomy is not asked: thick skin misleads it.
-        return all(votes) and contradicts(volumes.t1[0], fat_is_dark=stacks.t1[0].fat_suppressed)
-    return any(votes) or _is_inside_out(fraction, tissue, own)
+        witnesses.append((volumes.t1[0], stacks.t1[0].fat_suppressed))
+    if not witnesses:
+        return _is_inside_out(fraction, tissue, own)
+    # Fat suppression may fail on one of them.
+    return all(
+        _is_contradicted(fraction, tissue, own, sampled(volume), fat_is_dark=is_dark)
+        for volume, is_dark in witnesses
+    )
 
 
 def _is_inside_out(fraction: Values, tissue: Flags, tumour: Mask) -> bool:
@@ -71,8 +72,8 @@ def _is_inside_out(fraction: Values, tissue: Flags, tumour: Mask) -> bool:
             _means(fraction[index], patch, known & (low <= depth_mm) & (depth_mm <= high))
             for low, high in (_UNDER_SKIN_MM, _DEEP_MM)
         )
-        inverted += np.count_nonzero((outer < 0.4) & (deep > 0.7))
-        skin += np.count_nonzero(np.isfinite(outer + deep))
+        inverted += int(np.count_nonzero((outer < 0.4) & (deep > 0.7)))
+        skin += int(np.count_nonzero(np.isfinite(outer + deep)))
     return inverted > max(_MAX_OF_SKIN * skin, 5)
 
 
