@@ -1,12 +1,14 @@
 """Rebuilds the shipped skin model from the public SLICE-3D lesions, and evaluates it.
 
-    python -m recipes.skin DATA WORK
+    python -m recipes.skin DATA WORK [--sizes-only]
 
 DATA holds lesions.csv, tiles.csv and tiles.zip. WORK gets report.html and metrics.json, and keeps
 the networks, so that a second run fits only the table models. It needs the `train` extra.
+`--sizes-only` needs neither that nor a GPU. It keeps the shipped networks and rankers, and refits
+the thresholds by size of the variants without tiles, which those with tiles then borrow.
 """
 
-import sys
+import argparse
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,12 +19,15 @@ from pipelines.learning.bundle import Bundle, save_bundle
 from pipelines.learning.card import CitedSource, TrainingPatients
 from pipelines.learning.report import metrics_json
 from pipelines.learning.trainer import Task
-from pipelines.skin.model import SHIPPED, InputMix
+from pipelines.skin.model import SHIPPED, InputMix, model_of, shipped_model
+from pipelines.skin.training.cohort import read_cohort
 from pipelines.skin.training.options import SkinOptions
+from pipelines.skin.training.stacking import Stacker
 from pipelines.skin.training.tile_learning import SEEN_TILES, id_digests
 from pipelines.skin.training.trainer import SkinTrainer
 from pipelines.tables import read_table, write_table
 
+VERSION = "2"
 SEED = 2024
 """No design was compared on this seed's folds."""
 
@@ -63,7 +68,7 @@ def public_bundle(task: Task[SkinOptions]) -> Bundle:
     card = bundle.card.model_copy(
         update={
             "name": "skin-slice-3d",
-            "version": "1",
+            "version": VERSION,
             "provenance": Provenance.PUBLIC_DATA,
             "data": "A sample of SLICE-3D from four hospitals, with no patient whole",
             "terms": f"CC BY 4.0 and CC0; {CREDIT}",
@@ -81,6 +86,18 @@ def public_bundle(task: Task[SkinOptions]) -> Bundle:
     return replace(bundle, card=card, arrays={**bundle.arrays, SEEN_TILES: seen})
 
 
+def with_size_rules(bundle: Bundle, data: Path) -> Bundle:
+    """The same rankers, with thresholds by size from a new cross-validation of the table."""
+    task = Task(data=data / "lesions.csv", options=SkinOptions(context=False), seed=SEED)
+    stacker, model = Stacker(read_cohort(task), task), model_of(bundle)
+    held_out = stacker.held_out(stacker.folds, "By patient")
+    sizes = {one: stacker.size_rule(one, model.scales[one], held_out[one]) for one in held_out}
+    sized = replace(model, sizes=sizes).as_bundle(
+        bundle.card.model_copy(update={"version": VERSION})
+    )
+    return replace(sized, arrays={**sized.arrays, SEEN_TILES: bundle.array(SEEN_TILES)})
+
+
 def main(data: Path, work: Path) -> None:
     task = public_task(data, work)
     save_bundle(public_bundle(task), SHIPPED)
@@ -90,4 +107,12 @@ def main(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--sizes-only", action="store_true")
+    options = parser.parse_args()
+    if options.sizes_only:
+        save_bundle(with_size_rules(shipped_model(), options.data), SHIPPED)
+    else:
+        main(options.data, options.work)

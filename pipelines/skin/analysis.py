@@ -11,6 +11,7 @@ from pipelines.parallel import in_threads
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.context import traits_of, ugly_duckling_ranks
 from pipelines.skin.method.network import TileScorer
+from pipelines.skin.method.quality import flaws_of
 from pipelines.skin.model import Model, Triage
 from pipelines.skin.tiles import SIDE_PX
 
@@ -25,6 +26,8 @@ class Scored:
     ugly_duckling_ranks: Floats
     tile_problems: dict[int, str]
     """By row, why a tile was not used."""
+    spoiled: frozenset[int]
+    """The rows among those whose tile is a picture of skin, with hair, darkness or ink."""
 
 
 def score_lesions(
@@ -34,10 +37,18 @@ def score_lesions(
 
     `read` gives the prepared tile of each row of `tiled`, or raises InputError.
     """
-    logits, traits, problems = score_tiles(model.network, len(lesions), tiled, read)
+    spoiled = set()
+
+    def read_unspoiled(row: int) -> Pixels:
+        if flaw := flaws_of((tile := read(row))[None])[0]:
+            spoiled.add(row)
+            raise InputError(flaw)
+        return tile
+
+    logits, traits, problems = score_tiles(model.network, len(lesions), tiled, read_unspoiled)
     triage = model.triage(lesions, logits)
     ranks = ugly_duckling_ranks(lesions.without_measures(triage.is_far), traits)
-    return Scored(triage, ranks, problems)
+    return Scored(triage, ranks, problems, frozenset(spoiled))
 
 
 def score_tiles(

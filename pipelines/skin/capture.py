@@ -10,13 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from pipelines.arrays import Pixels
 from pipelines.codes import Code
 from pipelines.dicom.attributes import AttributeKey, Attributes, RawValues
 from pipelines.dicom.parser import ParsedItem, parse_tree
 from pipelines.errors import InputError
-from pipelines.imaging import Instance, Study
+from pipelines.imaging import Instance, Study, read_rgb
 from pipelines.regions import concepts
 from pipelines.skin.lesions import Lesions
+from pipelines.skin.tiles import check_shape, prepared
 from pipelines.skin.vocabulary import (
     LOCATION,
     MAX_CAPTURE_LESIONS,
@@ -112,6 +114,14 @@ def read_capture(study: Study) -> Capture:
         missing_tiles=len(listed_tiles - photographs.keys()),
         other_photographs=len(photographs) - len(tiles),
     )
+
+
+def read_tile_of(entry: CapturedLesion) -> Pixels:
+    """Read a captured lesion's tile as the network takes it."""
+    if not (entry.tile and entry.tile.pixels):
+        raise InputError("it has no pixels")
+    check_shape(entry.tile.pixels.format.rows, entry.tile.pixels.format.columns)
+    return prepared(read_rgb(entry.tile))
 
 
 def _with_tile(

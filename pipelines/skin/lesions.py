@@ -47,6 +47,19 @@ class Lesions:
         missing = np.isnan(self.measures[:, APPEARANCE]).sum(axis=1)
         return np.asarray((missing <= MAX_MISSING) & ~np.isnan(self.diameter_mm))
 
+    @property
+    def positions_mm(self) -> Floats:
+        return self.measures[:, APPEARANCE.stop :]
+
+    @property
+    def is_located(self) -> Flags:
+        return np.asarray(~np.isnan(self.positions_mm).any(axis=1))
+
+    @property
+    def is_comparable(self) -> Flags:
+        """Whether it has what matching with another capture needs."""
+        return np.asarray(self.is_located & (self.diameter_mm > 0))
+
     def take(self, rows: Indices | Flags) -> Lesions:
         return Lesions(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
 

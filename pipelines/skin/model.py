@@ -19,8 +19,9 @@ from pipelines.skin.method import context, features
 from pipelines.skin.method.features import Columns
 from pipelines.skin.method.network import TileScorer
 from pipelines.skin.method.ranker import SENSITIVITIES, Arrays, Lookup, Ranker, ScoreScale
+from pipelines.skin.method.sizes import SizeRule
 from pipelines.skin.tiles import SIDE_PX
-from pipelines.skin.vocabulary import SMALLEST_MM, TILE_MM
+from pipelines.skin.vocabulary import ADULT_YEARS, SMALLEST_MM, TILE_MM
 
 SHIPPED = Path(__file__).with_name("models") / "slice-3d.bundle"
 NETWORK_FILE = "network.onnx"
@@ -104,6 +105,10 @@ class Triage:
     """NaN unless the model was calibrated on whole captures."""
     is_far: Flags
     """Whether its measurements were set aside as unlike any in training."""
+    is_too_young: Flags
+    """Whether it is a child's, and the model knows only adults."""
+    chance_if_benign: Floats
+    """The share of benign lesions that its variant puts over the first threshold."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -115,21 +120,34 @@ class Model:
     tables: Mapping[InputMix, Ranker]
     joins: Mapping[InputMix, Ranker]
     network: TileScorer | None
+    sizes: Mapping[InputMix, SizeRule]
+    """A variant without one has one first threshold for every size."""
+    knows_children: bool
+
+    def sized_variant(self, inputs: InputMix) -> InputMix | None:
+        """The variant whose size rule applies: this one, or failing that its table model."""
+        return next((one for one in (inputs, inputs.table_part) if one in self.sizes), None)
 
     def triage(self, lesions: Lesions, tile_logits: Floats) -> Triage:
         """`tile_logits` is NaN for a lesion without a tile."""
         is_far = self._is_far(lesions)
         lesions = lesions.without_measures(is_far)
-        scores, flagged_at, probabilities = np.full((3, len(lesions)), np.nan)
+        scores, flagged_at, probabilities, chances = np.full((4, len(lesions)), np.nan)
+        is_too_young = (lesions.age_years < ADULT_YEARS) & (not self.knows_children)
         chosen = np.zeros(len(lesions), dtype=int)
         for inputs in filter(self.scales.__contains__, VARIANTS):
             rows = rows_with(inputs, lesions, ~np.isnan(tile_logits)) & np.isnan(scores)
+            rows &= ~is_too_young
             if not rows.any():
                 continue
             scale, logits = self.scales[inputs], self._logits(inputs, lesions, tile_logits, rows)
             scores[rows] = scale.scores(logits)
             chosen[rows] = inputs.value
             reached = [logits >= threshold for threshold in scale.threshold_logits]
+            chances[rows] = 1 - scale.scores(scale.threshold_logits)[0]
+            if sized := self.sized_variant(inputs):
+                reached[0] |= self.sizes[sized].flags(scale, logits, lesions.diameter_mm[rows])
+                chances[rows] += self.sizes[sized].added_share
             flagged_at[rows] = np.select(reached, SENSITIVITIES, np.nan)
             if len(scale.calibration):
                 probabilities[rows] = expit(scale.calibration[0] * logits + scale.calibration[1])
@@ -140,6 +158,8 @@ class Model:
             flagged_at=flagged_at,
             probabilities=probabilities.round(9),
             is_far=is_far,
+            is_too_young=is_too_young,
+            chance_if_benign=chances,
         )
 
     def _logits(self, inputs: InputMix, lesions: Lesions, tiles: Floats, rows: Flags) -> Floats:
@@ -160,10 +180,16 @@ class Model:
 
     def as_bundle(self, card: Card) -> Bundle:
         arrays = Arrays()
-        for kind, parts in (("scale", self.scales), ("table", self.tables), ("join", self.joins)):
+        kinds: dict[str, Mapping[InputMix, ScoreScale | Ranker | SizeRule]] = {
+            "scale": self.scales, "table": self.tables, "join": self.joins, "sizes": self.sizes
+        }  # fmt: skip
+        for kind, parts in kinds.items():
             for inputs, part in parts.items():
                 arrays |= {f"{kind}/{inputs.words}/{n}": a for n, a in part.arrays().items()}
-        parameters = {"variants": [inputs.words for inputs in self.scales]}
+        parameters = {
+            "variants": [inputs.words for inputs in self.scales],
+            "knows_children": self.knows_children,
+        }
         files = {NETWORK_FILE: self.network.onnx} if self.network else {}
         return Bundle(
             card.model_copy(update={"parameters": card.parameters | parameters}), arrays, files
@@ -201,4 +227,10 @@ def model_of(bundle: Bundle) -> Model:
         tables={part: Ranker.load(arrays_of("table", part)) for part in parts if part},
         joins={one: Ranker.load(arrays_of("join", one)) for one in variants if one.is_joined},
         network=TileScorer(onnx) if onnx else None,
+        sizes={
+            one: SizeRule.load(arrays_of("sizes", one))
+            for one in variants
+            if f"sizes/{one.words}/allowance" in bundle.arrays
+        },
+        knows_children=bundle.card.parameters.get("knows_children") is True,
     )

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pipelines.arrays import Floats
+from pipelines.arrays import Floats, Indices
 from pipelines.phantoms import PhantomStudy
 from pipelines.skin.encoding import CaptureWriter
 from pipelines.skin.lesions import Lesions
+from pipelines.skin.method.body import BODY
 from pipelines.skin.tiles import Tile
 from pipelines.skin.vocabulary import MEASURE_NAMES, REGIONS, TILE_MM, BodyLocation
 
@@ -50,9 +51,9 @@ def draw_capture(seed: int, count: int) -> tuple[Lesions, list[Tile], list[str]]
     ids = np.array([f"L{number:04}" for number in range(1, count + 1)])
     malignant = random.choice(ids, min(count, 1 + seed % 2), replace=False).tolist()
     drawn = [_draw(random, skin, is_malignant=lesion in malignant) for lesion in ids]
-    places = [
-        BodyLocation(*REGIONS[name], str(name)) for name in random.choice(list(REGIONS), count)
-    ]
+    positions_mm, places, _ = scatter_over_body(np.random.default_rng([seed, 1]), count)
+    for (_, values), position in zip(drawn, positions_mm, strict=True):
+        values |= zip("xyz", position, strict=True)
     lesions = Lesions(
         ids=ids,
         captures=np.full(count, f"phantom {seed}"),
@@ -62,6 +63,25 @@ def draw_capture(seed: int, count: int) -> tuple[Lesions, list[Tile], list[str]]
         measures=np.array([[values[name] for name in MEASURE_NAMES] for _, values in drawn]),
     )
     return lesions, [tile for tile, _ in drawn], sorted(malignant)
+
+
+def scatter_over_body(
+    random: np.random.Generator, count: int
+) -> tuple[Floats, list[BodyLocation], Indices]:
+    """Positions on the standard body, their names, and their parts by number."""
+    shares = np.array([1.2, 11, *[1.2, 0.6, 1.2, 1.4] * 2])
+    parts = random.choice(len(BODY), count, p=shares / shares.sum())
+    positions_mm, places = np.empty((count, 3)), []
+    for row, part in enumerate(BODY[number] for number in parts):
+        is_torso, turn = part.name == "Torso", random.uniform(0, 2 * np.pi)
+        (centre,), (radius,) = part.along(random.uniform(0, 1, 1))
+        across = np.cross(np.subtract(*part.ends_mm), (0, 0, 1))
+        around = np.cos(turn) * across / np.linalg.norm(across) + (0, 0, np.sin(turn))
+        positions_mm[row] = centre + radius * around * (1, 1, 0.6 if is_torso else 1)
+        positions_mm[row, 1] += is_torso * random.uniform(-90, 130)
+        name = f"Torso {'Back' if np.sin(turn) > 0 else 'Front'}" if is_torso else part.name
+        places.append(BodyLocation(*REGIONS[name.partition(" - ")[0]], name))
+    return positions_mm, places, parts
 
 
 def _draw(
@@ -87,7 +107,6 @@ def _draw(
 
     values = _shape(edge_mm, angles) | _colour(lab[share > 0.5], lab[share < 0.01])
     values["nevi_confidence"] = 100 * random.beta(*((0.3, 8) if is_malignant else (1.5, 0.8)))
-    values |= zip("xyz", random.uniform([-300, 100, -100], [300, 1700, 200]), strict=True)
     return Tile(jpeg.getvalue()), values
 
 

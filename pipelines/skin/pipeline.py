@@ -13,26 +13,29 @@ from pipelines.contract import (
     Request,
     Waiting,
 )
+from pipelines.imaging import Study
 from pipelines.learning import Bundle, Trainer
-from pipelines.skin.capture import Capture
-from pipelines.skin.selection import select_inputs
+from pipelines.skin.selection import SkinInputs, comparable_capture, select_inputs
 
 
-class Skin(Pipeline[PipelineSettings, Capture]):
+class Skin(Pipeline[PipelineSettings, SkinInputs]):
     """Ranks the lesions of a capture for review."""
 
     name = "skin"
     title = "Skin lesion triage"
-    version = "1"
+    version = "2"
     settings_type = PipelineSettings
 
-    def select(self, request: Request[PipelineSettings]) -> Ready[Capture] | Waiting | Declined:
+    def select(self, request: Request[PipelineSettings]) -> Ready[SkinInputs] | Waiting | Declined:
         return select_inputs(request)
 
-    def run(self, request: Request[PipelineSettings], inputs: Capture) -> Findings:
-        from pipelines.skin.report import findings_of
+    def run(self, request: Request[PipelineSettings], inputs: SkinInputs) -> Findings:
+        from pipelines.skin.report.findings import findings_of
 
         return findings_of(inputs, request.model or self.shipped_model())
+
+    def why_not_comparable(self, request: Request[PipelineSettings], earlier: Study) -> str | None:
+        return found if isinstance(found := comparable_capture(earlier), str) else None
 
     def write_phantom(self, folder: Path, seed: int) -> Mapping[str, Any]:
         from pipelines.skin.phantom import write_phantom
@@ -53,6 +56,6 @@ class Skin(Pipeline[PipelineSettings, Capture]):
         import onnxruntime  # noqa: F401
 
         import pipelines.dicom.decoding
-        import pipelines.skin.report  # noqa: F401
+        import pipelines.skin.report.findings  # noqa: F401
 
         self.shipped_model()

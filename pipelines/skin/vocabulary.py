@@ -22,6 +22,8 @@ TILE_TYPE = "TBP TILE"
 SMALLEST_MM = 2.5
 """SLICE-3D took smaller lesions only if they were biopsied, so there most of them are cancers."""
 
+SKIN_TONE = "Performance by skin tone is unknown."
+ADULT_YEARS = 18
 MAX_CAPTURE_LESIONS = 20_000
 TOP = 15
 """How many of a patient's lesions a clinician is taken to review."""

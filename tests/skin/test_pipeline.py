@@ -58,7 +58,7 @@ def test_a_capture_gets_a_ranking_key_objects_and_a_contact_sheet(capture, tmp_p
     labels = {t.SOPInstanceUID: t.ImageComments for t in map(dcmread, capture.glob("tile*"))}
     images = (item for item in selection.ContentSequence if item.ValueType == "IMAGE")
     selected = [labels[item.ReferencedSOPSequence[0].ReferencedSOPInstanceUID] for item in images]
-    assert selected == [region["label"] for region in regions[:15]]
+    assert selected == [r["label"] for r in regions if "80%" in r["evaluations"]["triage"]]
     (report,) = out.glob("*sr.dcm")
     words = subprocess.run(["dsrdump", "+Pl", report], capture_output=True, text=True, check=True)
     for phrase in ("No lesion is cleared", "skin tone is unknown", "not a probability", "public"):
@@ -69,14 +69,6 @@ def test_a_capture_gets_a_ranking_key_objects_and_a_contact_sheet(capture, tmp_p
     assert {row["isic_id"]: float(row["score"]) for row in read_rows(tmp_path / "scores.csv")} == {
         region["label"]: region["measurements"]["score"] for region in regions
     }
-
-
-def test_the_contact_sheet_shows_the_first_15_with_their_sites(capture):
-    findings = analysed(capture)
-    places = {row["isic_id"]: row["tbp_lv_location"] for row in lesion_rows()}
-    assert [panel.caption for panel in findings.key_images[0].panels] == [
-        f"{rank}. {places[region.label]}" for rank, region in enumerate(findings.regions[:15], 1)
-    ]
 
 
 @pytest.mark.parametrize(
@@ -151,11 +143,11 @@ def test_a_lesion_that_cannot_be_scored_is_named_and_ranked_nowhere(tmp_path):
     edit(folder / "tile-00002.dcm", PixelSpacing=[0.02, 0.02])
 
     findings = analysed(folder)
-    assert "2 could not be scored" in findings.summary
+    assert "2 could not be judged" in findings.summary
     assert any("examine them: S1L0001" in note for note in findings.notes)
     blank, magnified = findings.regions[-2:]
     assert "blank" in blank.notes[0] and "covers 2 mm" in magnified.notes[0]
-    assert not (blank.flagged or values_of(findings)["S1L0001"])
+    assert blank.flagged and not values_of(findings)["S1L0001"]
 
 
 def test_a_measurement_in_another_unit_is_not_guessed_at(capture):

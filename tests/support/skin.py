@@ -3,7 +3,7 @@
 import csv
 from functools import cache
 
-from pipelines.contract import PipelineSettings, Ready, Request, with_fitting_model
+from pipelines.contract import NoPrior, PipelineSettings, Prior, Ready, Request, with_fitting_model
 from pipelines.imaging.reading import read_study
 from pipelines.importing import Identity
 from pipelines.skin.importer import import_capture
@@ -67,9 +67,10 @@ def imported(export, **identity):
     return study.folder
 
 
-def analysed(folder, *, model=None):
+def analysed(folder, *, model=None, prior=None):
     """The findings, or whatever `select` answers in place of `Ready`."""
-    request = Request(read_study([folder]), PipelineSettings(), model=model)
+    prior = Prior(read_study([prior])) if prior else NoPrior("None was found.")
+    request = Request(read_study([folder]), PipelineSettings(), model=model, prior=prior)
     selection = Skin().select(request)
     return (
         Skin().run(with_fitting_model(Skin(), request), selection.inputs)

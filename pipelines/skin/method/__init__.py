@@ -1,3 +1,5 @@
 """Scores lesions: a `ranker` on their `features` and `context`, and a `network` on their tiles."""
 
-__all__ = ["context", "features", "network", "ranker"]
+__all__ = [
+    "body", "context", "features", "matching", "network", "quality", "ranker", "sizes", "standouts",
+]  # fmt: skip

@@ -25,10 +25,9 @@ from pipelines.learning.sheet import (
     read_sheet,
 )
 from pipelines.learning.splits import patient_groups
-from pipelines.skin.capture import CapturedLesion, read_capture
+from pipelines.skin.capture import CapturedLesion, read_capture, read_tile_of
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.context import MIN_LESIONS
-from pipelines.skin.report import read_tile_of
 from pipelines.skin.table import ID_COLUMNS, lesions_of, patient_ids, read_lesion_table
 from pipelines.skin.tiles import TilePath, find_tiles, read_tile
 from pipelines.skin.vocabulary import MEASURES, SMALLEST_MM

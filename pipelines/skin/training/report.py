@@ -6,12 +6,11 @@ import numpy as np
 
 from pipelines.learning import Report, Task, plots
 from pipelines.learning.metrics import Estimate
-from pipelines.skin.report import SKIN_TONE
 from pipelines.skin.training.cohort import SkinCohort
 from pipelines.skin.training.evaluation import CAPTURE_SIZE, Evaluator, Figures
 from pipelines.skin.training.options import SkinOptions
 from pipelines.skin.training.stacking import Stacker
-from pipelines.skin.vocabulary import SMALLEST_MM
+from pipelines.skin.vocabulary import SKIN_TONE, SMALLEST_MM
 
 _HEADINGS = {
     "lesions": "Lesions",

@@ -14,7 +14,8 @@ from pipelines.learning.splits import Split, grouped_folds, leave_one_site_out
 from pipelines.learning.trainer import Task
 from pipelines.parallel import map_cores
 from pipelines.skin.method.features import Columns
-from pipelines.skin.method.ranker import Ranker
+from pipelines.skin.method.ranker import Ranker, ScoreScale
+from pipelines.skin.method.sizes import SizeRule
 from pipelines.skin.model import (
     VARIANTS,
     InputMix,
@@ -28,7 +29,9 @@ from pipelines.skin.training import fitting
 from pipelines.skin.training.cohort import SkinCohort
 from pipelines.skin.training.fitting import Hyperparameters
 from pipelines.skin.training.options import SkinOptions
+from pipelines.skin.training.sizes import fit_size_rule
 from pipelines.skin.training.tile_learning import TileLearner
+from pipelines.skin.vocabulary import ADULT_YEARS
 
 MIN_PER_CLASS = 10
 SLICE_3D_PREVALENCE = 393 / 401_059
@@ -153,11 +156,29 @@ class Stacker:
             scales[inputs] = fitting.fit_scale(
                 held_out[inputs][rows], truth[rows], prevalence=prevalence
             )
+        children = truth[self.cohort.lesions.age_years < ADULT_YEARS]
         return Model(
             scales=scales,
             tables={part: fit(part) for part in self._parts},
             joins={inputs: fit(inputs) for inputs in self._joined},
             network=self.tile_learner.network() if InputMix.TILES in scales else None,
+            sizes={
+                inputs: self.size_rule(inputs, scale, held_out[inputs])
+                for inputs, scale in scales.items()
+                if InputMix.MEASUREMENTS in inputs
+            },
+            knows_children=bool(min(np.bincount(children, minlength=2)) >= MIN_PER_CLASS),
+        )
+
+    def size_rule(self, inputs: InputMix, scale: ScoreScale, held_out: Floats) -> SizeRule:
+        cohort, rows = self.cohort, np.flatnonzero(self.rows(inputs) & ~np.isnan(held_out))
+        return fit_size_rule(
+            scale,
+            held_out[rows],
+            cohort.truth[rows],
+            cohort.lesions.diameter_mm[rows],
+            np.unique(cohort.patients[rows], return_inverse=True)[1],
+            [np.isin(rows, test) for _, test in self.folds],
         )
 
     @property

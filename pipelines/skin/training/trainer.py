@@ -16,11 +16,10 @@ from pipelines.learning.report import Report
 from pipelines.learning.trainer import Scores, Task, Unusable, refuse_patients
 from pipelines.skin.analysis import score_lesions
 from pipelines.skin.model import PREPROCESSING, model_of, shipped_model
-from pipelines.skin.report import SKIN_TONE
 from pipelines.skin.table import ID_COLUMNS, lesions_of, patient_ids, read_lesion_table
 from pipelines.skin.training.cohort import SkinCohort, read_cohort, read_source, tile_paths
 from pipelines.skin.training.options import SkinOptions
-from pipelines.skin.vocabulary import SMALLEST_MM
+from pipelines.skin.vocabulary import SKIN_TONE, SMALLEST_MM
 
 
 class SkinTrainer(CohortTrainer[SkinOptions, SkinCohort]):
@@ -83,7 +82,8 @@ class SkinTrainer(CohortTrainer[SkinOptions, SkinCohort]):
             model_of(bundle), lesions, tiled, lambda row: read_source(tiles[row])
         )
         triage = scored.triage
-        if np.isnan(triage.scores).all() and not (scored.tile_problems or triage.is_far.any()):
+        has_reason = triage.is_far | triage.is_too_young
+        if np.isnan(triage.scores).all() and not (scored.tile_problems or has_reason.any()):
             has = " or ".join(
                 inputs.words for inputs in model_of(bundle).scales if len(inputs) == 1
             )
@@ -94,7 +94,9 @@ class SkinTrainer(CohortTrainer[SkinOptions, SkinCohort]):
         for row, line in enumerate(table.lines.tolist()):
             if problem := scored.tile_problems.get(row):
                 task.left_out(Unusable(line, problem))
-            if triage.is_far[row]:
+            if triage.is_too_young[row]:
+                task.left_out(Unusable(line, "it is a child's, and the model knows only adults"))
+            elif triage.is_far[row]:
                 task.left_out(Unusable(line, "its measurements are unlike any in training"))
             elif not (triage.inputs[row] or problem):
                 task.left_out(Unusable(line, "it has nothing that the model can score"))
