@@ -49,6 +49,9 @@ THIGH = DataSet(
     "One uncropped T1 and T2 study with outlines, TCIA Soft-tissue-Sarcoma (Vallières et al. "
     "2015). CC BY 3.0",
 )
+LITS = DataSet(
+    "LiTS", "Contrast CT with experts' liver and lesion labels (Bilic et al.). Non-commercial"
+)
 LIPOMAS = DataSet(
     "Lipo tables",
     "Features of lipomas and ALTs with MDM2-confirmed labels (Vos et al. 2019; Starmans et al., "
