@@ -20,7 +20,7 @@ from pipelines.phantoms.encoding import Image
 
 SEED = 5000
 SLICES = 50
-NEW = Oedema("left", (3.0, 0.0, 45.0), 1.0, 3.0)
+NEW = Oedema("left", (3.0, 0.0, 45.0), 2.0, 2.2)
 
 
 def run() -> Iterator[Row]:

@@ -26,42 +26,6 @@ def tissue_level(volume):
     return float(np.exp(edges[ndimage.uniform_filter1d(counts, 3).argmax() :][:2].mean()))
 
 
-def pick_place(volume, rng):
-    """An index in any tissue that is not already bright, 12 mm or more inside skin and stack."""
-    spacing_mm = np.array(volume.grid.spacing_mm)
-    steps = np.maximum(np.round(2 / spacing_mm).astype(int), 1)
-    small = ndimage.gaussian_filter(volume.values, 1.5 / spacing_mm)[
-        tuple(map(slice, [None] * 3, [None] * 3, steps))
-    ]
-    level = tissue_level(volume)
-    body = np.array([ndimage.binary_fill_holes(plane) for plane in small > 0.6 * level])
-    depth_mm = ndimage.distance_transform_edt(np.pad(body, 1), spacing_mm * steps)[1:-1, 1:-1, 1:-1]
-    plain = ndimage.uniform_filter(small, np.ceil(10 / (spacing_mm * steps))) < 1.4 * level
-    places = np.argwhere((depth_mm > 12) & plain) * steps
-    inner = np.abs(places[:, 0] / (len(volume.values) - 1) - 0.5) < 0.33
-    return rng.choice(places[inner]) + rng.uniform(-0.5, 0.5, 3)
-
-
-def implant(volume, index, *, volume_ml=1.0, ratio=3.0):
-    """A ball `ratio` times as bright as muscle, or as what it replaces if that is brighter."""
-    spacing_mm, radius_mm = np.array(volume.grid.spacing_mm), np.cbrt(volume_ml * 750 / np.pi)
-    reach = (radius_mm + 2) / spacing_mm + 1
-    box = tuple(
-        slice(max(int(a), 0), min(int(b) + 1, n))
-        for a, b, n in zip(index - reach, index + reach, volume.values.shape, strict=True)
-    )
-    z, y, x = (
-        (axis - at) * mm for axis, at, mm in zip(np.ogrid[box], index, spacing_mm, strict=True)
-    )
-    depths_mm = np.linspace(-0.4, 0.4, 5) * spacing_mm[0]
-    distances = [np.sqrt((z + depth) ** 2 + y**2 + x**2) for depth in depths_mm]
-    share = np.clip(0.5 + radius_mm - np.array(distances), 0, 1).mean(axis=0)
-    values = volume.values.copy()
-    level = max(tissue_level(volume), np.median(values[box][share > 0.5]))
-    values[box] += share * np.maximum(ratio * level - values[box], 0)
-    return Volume(values, volume.grid)
-
-
 def rescan(volume, rng, *, moved=True):
     """The same anatomy in a new pose, on a new matrix, with new shading, gain and noise.
 

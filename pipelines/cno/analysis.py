@@ -5,17 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.cno.method.known import marked_lesions, reported_lesions
-from pipelines.cno.method.response import (
-    Change,
-    FollowedLesion,
-    Known,
-    Response,
-    StudyComparison,
-    compare,
-    response_of,
-)
+from pipelines.cno.method.comparison import StudyComparison, compare
+from pipelines.cno.method.known import Known, marked_lesions, reported_lesions
+from pipelines.cno.method.patch import Patch
+from pipelines.cno.method.response import GAINS, FollowedLesion, Response, response_of
 from pipelines.cno.method.stations import Pairing, Station, load_stations
+from pipelines.cno.method.tissue import bright_masses
 from pipelines.cno.selection import CnoInputs
 from pipelines.errors import InputError
 
@@ -27,12 +22,16 @@ class ResponseAnalysis:
     comparison: StudyComparison
     followed: tuple[FollowedLesion, ...]
     unmarked: tuple[FollowedLesion, ...]
-    """Those that changed, but that the reader's marks leave out."""
+    """The signal changes that the reader's marks leave out."""
+    masses: tuple[tuple[Station, Patch], ...]
+    """Large bright areas that no region covers, largest first."""
     notes: tuple[str, ...]
 
     @property
     def response(self) -> Response:
-        return response_of(self.followed) if self.comparison.middles else Response.INDETERMINATE
+        response = response_of(self.followed)
+        nothing_seen = self.comparison.unseen and not self.followed
+        return response if self.comparison.middles and not nothing_seen else Response.INDETERMINATE
 
     def response_at(self, station: Station) -> Response:
         if not station.compared.any():
@@ -50,7 +49,8 @@ def analyse(
 
     `watch` sees each pairing, whether its fixed scan is this study's, and the marks on it.
     """
-    now, before = load_stations(inputs.stacks), load_stations(inputs.prior_stacks)
+    now = load_stations(inputs.stacks, inputs.t1_stacks)
+    before = load_stations(inputs.prior_stacks, inputs.prior_t1_stacks)
     if not now:
         raise InputError("The STIR or fat-suppressed images show no anatomy")
     marks, notes = marked_lesions(inputs.marks, now)
@@ -69,17 +69,25 @@ def analyse(
     marked_before = any(item.marked for _, item in earlier)
 
     def is_followed(lesion: FollowedLesion) -> bool:
-        if lesion.mark or (lesion.earlier and lesion.earlier.marked):
-            return True
         # Marks on the prior alone cannot speak for what has appeared since.
-        return not marks and (not marked_before or lesion.change is Change.NEW)
+        return bool(lesion.source) or (not marks and (not marked_before or lesion.change in GAINS))
 
-    quiet = (Change.UNCHANGED, Change.NOT_ASSESSED)
+    followed = tuple(filter(is_followed, comparison.lesions))
+    masses = [
+        (station, mass)
+        for station in now
+        for mass in bright_masses(station)
+        if not any(_is_most_of(mass, station, lesion) for lesion in followed)
+    ]
     return ResponseAnalysis(
         comparison=comparison,
-        followed=tuple(filter(is_followed, comparison.lesions)),
-        unmarked=tuple(
-            one for one in comparison.lesions if not is_followed(one) and one.change not in quiet
-        ),
+        followed=followed,
+        unmarked=tuple(one for one in comparison.lesions if one not in followed),
+        masses=tuple(sorted(masses, key=lambda one: -one[1].volume_ml)),
         notes=tuple(notes),
     )
+
+
+def _is_most_of(mass: Patch, station: Station, lesion: FollowedLesion) -> bool:
+    inside = Patch.of_mask(lesion.now.place).contains(mass.points_mm)
+    return station.shares_frame_with(lesion.now.station) and bool(inside.mean() > 0.5)

@@ -21,7 +21,7 @@ KNEES_MM: dict[Side, Floats] = {"right": np.array([-64.0, 0, 0]), "left": np.arr
 _LEVELS_MM = [-330, -290, -130, -60, -22, 0, 25, 70, 130, 330]
 _SKIN_RADII_MM = [31, 29, 47, 43, 44, 45, 46, 47, 53, 64]
 _BONE_RADII_MM = [17, 13, 12.5, 15, 28, 27, 30, 17, 13.5, 13.5]
-_FAT, _MARROW, _CORTEX, _PHYSIS, _FLUID, _UNSUPPRESSED_FAT = 0.55, 0.6, 0.12, 3.0, 6.0, 4.0
+_FAT, MARROW, _CORTEX, _PHYSIS, _FLUID, _UNSUPPRESSED_FAT = 0.55, 0.9, 0.25, 2.5, 5.5, 4.0
 _VESSELS = 7
 _SLICE_SAMPLES = 3
 
@@ -34,7 +34,9 @@ class Oedema:
     centre_mm: tuple[float, float, float]
     volume_ml: float
     ratio: float
-    """Its signal over muscle's."""
+    """Its signal over normal marrow's. Real oedema has 1.2 to 2.4."""
+    flatness: float = 1.0
+    """Its width over its height along the bone. Real oedema is often a band."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,13 +52,17 @@ class ScanConditions:
     noise: float = 0.1
 
 
-def place_oedema(rng: np.random.Generator, volume_ml: float, *, reach_mm: float = 150) -> Oedema:
-    """Place a lesion in the marrow of a femur or tibia, most often in a metaphysis."""
-    level = rng.choice([-1, 1]) * rng.choice([rng.uniform(33, 50), rng.uniform(33, reach_mm)])
-    room = np.interp(level, _LEVELS_MM, _BONE_RADII_MM) - 4 - ball_radius_mm(volume_ml)
+def place_oedema(rng: np.random.Generator, volume_ml: float, ratios: tuple[float, float]) -> Oedema:
+    """Place a lesion in a femur or tibia: a band under the joint or growth plate, or a patch."""
+    kind = rng.integers(3)
+    level = rng.choice([-1, 1]) * (10, rng.uniform(33, 45), rng.uniform(33, 150))[kind]
+    flatness = rng.uniform(1.8, 3) if kind < 2 else 1.0
+    radius_mm = ball_radius_mm(volume_ml * flatness)
+    room = np.interp(level, _LEVELS_MM, _BONE_RADII_MM) - 4 - radius_mm
     across, deep = rng.uniform(-0.6, 0.6, 2) * max(room, 0)
     side: Side = "left" if rng.random() < 0.5 else "right"
-    return Oedema(side, (float(across), float(deep), float(level)), volume_ml, rng.uniform(2, 5))
+    centre_mm = (float(across), float(deep), float(level))
+    return Oedema(side, centre_mm, volume_ml, rng.uniform(*ratios), flatness)
 
 
 def leg_pose(visit: ScanConditions, side: Side) -> tuple[Floats, Floats]:
@@ -119,12 +125,15 @@ def _tissue(child: int, visit: ScanConditions, side: Side, points: Values) -> Va
     in_bone = (radius < bone) & (np.abs(z) > 2.5)
     marrow = in_bone & (radius < bone - np.clip(55 / bone, 1.5, 4)) & (np.abs(z) > 4)
     signal[in_bone] = _CORTEX
-    signal[marrow] = _MARROW + 0.08 * grain[marrow]
+    signal[marrow] = MARROW + 0.08 * grain[marrow]
     for lesion in visit.oedema:
         if lesion.side == side:
-            distance = np.linalg.norm(points[marrow] - lesion.centre_mm, axis=1)
-            share = np.clip(0.5 + (ball_radius_mm(lesion.volume_ml) - distance) / 1.5, 0, 1)
-            signal[marrow] += share * (lesion.ratio - signal[marrow])
+            offsets_mm = (points[marrow] - lesion.centre_mm) * [1, 1, lesion.flatness]
+            away = np.linalg.norm(offsets_mm, axis=1)
+            away /= ball_radius_mm(lesion.volume_ml * lesion.flatness)
+            # It fades out over half its radius, along an uneven border.
+            share = np.clip(0.5 + 2 * (1 - away) + 0.12 * grain[marrow], 0, 1) * (away < 1.5)
+            signal[marrow] *= 1 + share * (lesion.ratio - 1)
     signal[in_bone & (np.abs(np.abs(z) - 24 + 2 * np.sin(x / 7 + y / 11)) < 1.3)] = _PHYSIS
     pouch = (y < -0.6 * radius) & (z > 0) & (z < 55) & (radius > bone + 1)
     joint = (radius < bone) & (np.abs(z) < 1.5)

@@ -32,6 +32,10 @@ def classified_findings(bundle: Bundle, inputs: CnoInputs, study: Study, prior: 
             f"{conclusion.capitalize()} by the site's model, from one slice. "
             f"The lesion comparison {agreement}. {findings.summary}"
         ),
+        report_text=(
+            f"{conclusion.capitalize()} by the site's model, from one slice; the lesion comparison "
+            f"{agreement}. {findings.report_text}"
+        ),
         notes=(
             f"The site's model gives {shares}.",
             f"Lesions and stations are not the model's. {rule.EVIDENCE.sentence}",

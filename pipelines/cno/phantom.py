@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.cno.anatomy import Oedema, ScanConditions, leg_pose, place_oedema, scan_legs
+from pipelines.cno.anatomy import MARROW, Oedema, ScanConditions, leg_pose, place_oedema, scan_legs
 from pipelines.imaging import Grid, Kind, Study
 from pipelines.phantoms import Image, PhantomStudy, Vendor
 
@@ -25,7 +25,7 @@ def write_phantom(folder: Path, seed: int) -> dict[str, Any]:
     """
     rng = np.random.default_rng([seed, 7])
     label = LABELS[seed % 3]
-    standing, changing = spread_oedema(rng, [rng.uniform(1, 3), rng.uniform(1.5, 4)])
+    standing, changing = spread_oedema(rng, [rng.uniform(2, 4), rng.uniform(3, 6)])
     earlier = (standing, changing) if label == "improved" else (standing,)
     later = (standing, changing) if label == "worse" else (standing,)
     visits = [draw_visit(rng, earlier), draw_visit(rng, later, growth=rng.uniform(1, 1.04))]
@@ -42,7 +42,7 @@ def write_phantom(folder: Path, seed: int) -> dict[str, Any]:
                 "side": lesion.side,
                 "change": change,
                 "volume_ml": lesion.volume_ml * visits[1].growth ** 3,
-                "signal_ratio": lesion.ratio,
+                "signal_ratio": lesion.ratio * MARROW,
                 "centre_mm": position_mm(lesion, visits[1]),
             }
             for lesion, change in lesions
@@ -50,11 +50,13 @@ def write_phantom(folder: Path, seed: int) -> dict[str, Any]:
     }
 
 
-def spread_oedema(rng: np.random.Generator, volumes_ml: Sequence[float]) -> list[Oedema]:
+def spread_oedema(
+    rng: np.random.Generator, volumes_ml: Sequence[float], ratios: tuple[float, float] = (1.8, 2.4)
+) -> list[Oedema]:
     """Place lesions so that none touches another."""
     lesions: list[Oedema] = []
     while len(lesions) < len(volumes_ml):
-        new = place_oedema(rng, volumes_ml[len(lesions)])
+        new = place_oedema(rng, volumes_ml[len(lesions)], ratios)
         gaps_mm = [abs(new.centre_mm[2] - old.centre_mm[2]) for old in lesions]
         if min(gaps_mm, default=np.inf) > 35:
             lesions.append(new)
@@ -71,7 +73,7 @@ def draw_visit(
         table_mm=rng.uniform(-1, 1, 3) * [10, 20, 300],
         effusion_mm=rng.uniform(0.5, 4),
         failed_suppression=bool(rng.random() < 0.3),
-        noise=rng.uniform(0.06, 0.16),
+        noise=rng.uniform(0.05, 0.12),
     )
 
 

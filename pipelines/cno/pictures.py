@@ -6,36 +6,44 @@ from itertools import chain
 import numpy as np
 
 from pipelines.arrays import Floats
-from pipelines.cno.method.observation import Observation
-from pipelines.cno.method.response import FollowedLesion, StudyComparison
+from pipelines.cno.analysis import ResponseAnalysis
+from pipelines.cno.method.observation import Observation, observe
+from pipelines.cno.method.patch import Patch
+from pipelines.cno.method.response import FollowedLesion
 from pipelines.cno.method.stations import Station
-from pipelines.findings import KeyImage, Overlay, Region, SlicePanel
+from pipelines.findings import Colour, KeyImage, Overlay, Region, SlicePanel
 from pipelines.imaging import Mask
+from pipelines.wording import millilitres
 
 _LESIONS_A_PAGE = 2
 _MAX_PAGES = 6
-_WHITE_RATIO = 4.0
+_WHITE_RATIO = 3.2
+_UNCOUNTED: Colour = (200, 200, 200)
 
 
 def key_images(
-    comparison: StudyComparison,
-    lesions: Sequence[FollowedLesion],
-    regions: Sequence[Region],
-    *,
-    prior_caption: str,
+    analysis: ResponseAnalysis, regions: Sequence[Region], *, prior_caption: str
 ) -> tuple[KeyImage, ...]:
-    """The pages that show each lesion before and after.
+    """The pages that show each lesion before and after, then what is mentioned but not counted.
 
-    With no lesion to show, the middle of a station shows that the right anatomy was paired.
+    With nothing to show, the middle of a station shows that the right anatomy was paired.
     """
-    pages = []
+    pages, lesions, comparison = [], analysis.followed, analysis.comparison
     for start in range(0, len(lesions), _LESIONS_A_PAGE)[:_MAX_PAGES]:
         page = slice(start, start + _LESIONS_A_PAGE)
         panels = chain.from_iterable(
-            _panels(lesion, region, prior_caption)
+            _panels(lesion, region.label, region.colour, prior_caption)
             for lesion, region in zip(lesions[page], regions[page], strict=True)
         )
         pages.append(KeyImage(panels=tuple(panels), columns=2, regions=tuple(regions[page])))
+    others = [
+        *chain.from_iterable(
+            _panels(one, "Not counted", _UNCOUNTED, prior_caption) for one in analysis.unmarked[:2]
+        ),
+        *(_mass_panel(*mass) for mass in analysis.masses[:2]),
+    ]
+    if others:
+        pages.append(KeyImage(panels=tuple(others), columns=min(len(others), 2), regions=()))
     if pages:
         return tuple(pages)
     views = [
@@ -49,20 +57,28 @@ def key_images(
     return (KeyImage(panels=tuple(views), columns=min(len(views), 2)),)
 
 
-def _panels(lesion: FollowedLesion, region: Region, prior_caption: str) -> list[SlicePanel]:
+def _mass_panel(station: Station, mass: Patch) -> SlicePanel:
+    seen = observe(station, mass.on(station.stack.grid))
+    caption = f"Large bright area, about {millilitres(mass.volume_ml)}, {station.name}"
+    return _panel(seen, _UNCOUNTED, caption, 1.6 * seen.signal_ratio, zoom=False)
+
+
+def _panels(
+    lesion: FollowedLesion, label: str, colour: Colour, prior_caption: str
+) -> list[SlicePanel]:
     now, before = lesion.now, lesion.before
-    white = max(_WHITE_RATIO, *(1.2 * view.signal_ratio for view in (now, before) if view))
+    white = max(_WHITE_RATIO, *(1.5 * view.signal_ratio for view in (now, before) if view))
     if before is None:
-        whole = _panel(now, region, f"{region.label}, {now.station.name}", white, zoom=False)
-        return [whole, _panel(now, region, region.label, white)]
+        whole = _panel(now, colour, f"{label}, {now.station.name}", white, zoom=False)
+        return [whole, _panel(now, colour, label, white)]
     return [
-        _panel(before, region, f"{region.label}, {prior_caption}", white),
-        _panel(now, region, f"{region.label}, now: {lesion.change}", white),
+        _panel(before, colour, f"{label}, {prior_caption}", white),
+        _panel(now, colour, f"{label}, now: {lesion.change}", white),
     ]
 
 
 def _panel(
-    sighting: Observation, region: Region, caption: str, white: float, *, zoom: bool = True
+    sighting: Observation, colour: Colour, caption: str, white: float, *, zoom: bool = True
 ) -> SlicePanel:
     place = sighting.place
     index = place.largest_slice
@@ -76,7 +92,7 @@ def _panel(
     return SlicePanel(
         volume=volume,
         index=0,
-        overlays=() if outline.is_empty else (Overlay(outline, region.colour),),
+        overlays=() if outline.is_empty else (Overlay(outline, colour),),
         caption=caption,
         window=(0.0, white),
         focus=cut(place) if zoom else None,

@@ -21,11 +21,11 @@ class CnoSettings(PipelineSettings):
 
 
 class Cno(Pipeline[CnoSettings, CnoInputs]):
-    """Says whether marrow lesions improved, stayed or worsened since the prior study."""
+    """Says whether marked oedema, or any bright signal, improved, stayed or worsened."""
 
     name = "cno"
     title = "CNO treatment response"
-    version = "1"
+    version = "2"
     settings_type = CnoSettings
     outcomes = SPELLINGS
 

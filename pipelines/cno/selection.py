@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipelines.arrays import Floats
 from pipelines.contract import Declined, Need, PipelineSettings, Ready, Request, Waiting
-from pipelines.imaging import Choice, Instance, Kind, Stack, Study
+from pipelines.imaging import Choice, Contrast, Instance, Kind, Stack, Study
 from pipelines.imaging.selection import choice_of, name_of
 from pipelines.regions import LesionNames, LesionSources, find_lesions
 
@@ -17,6 +17,7 @@ _MIN_SLICES = 4
 _THICKEST_MM = 12.0
 _PARALLEL_DEGREES = 35
 _REPEAT_SHARE = 0.8
+_T1_SHARE = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +28,14 @@ class CnoInputs:
     marks: LesionSources | None = None
     prior_stacks: tuple[Stack, ...] = ()
     prior_marks: LesionSources | None = None
+    t1_stacks: tuple[Stack, ...] = ()
+    """They tell fluid from oedema."""
+    prior_t1_stacks: tuple[Stack, ...] = ()
 
     @property
     def instances(self) -> tuple[Instance, ...]:
-        parts = (*self.stacks, self.marks, *self.prior_stacks, self.prior_marks)
+        stacks = (*self.stacks, *self.t1_stacks, *self.prior_stacks, *self.prior_t1_stacks)
+        parts = (*stacks, self.marks, self.prior_marks)
         return tuple(dict.fromkeys(one for part in parts if part for one in part.instances))
 
 
@@ -66,10 +71,13 @@ def choose_inputs(study: Study, prior: Study | None, names: LesionNames) -> CnoI
         return marks
     if isinstance(marks, Declined):
         marks = LesionSources(notes=(f"{marks.reason}.",))
+    stacks, prior_stacks = choose_stations(study)[0], choose_stations(prior)[0] if prior else ()
     return CnoInputs(
-        stacks=choose_stations(study)[0],
+        stacks=stacks,
         marks=marks if isinstance(marks, LesionSources) else None,
-        prior_stacks=choose_stations(prior)[0] if prior else (),
+        t1_stacks=_t1_beside(stacks, study),
+        prior_stacks=prior_stacks,
+        prior_t1_stacks=_t1_beside(prior_stacks, prior) if prior else (),
         prior_marks=prior_marks if isinstance(prior_marks, LesionSources) else None,
     )
 
@@ -84,9 +92,25 @@ def choose_stations(study: Study) -> tuple[tuple[Stack, ...], tuple[Choice, ...]
         else:
             chosen.append(stack)
     chosen.sort(key=lambda stack: (stack.grid.plane != "coronal", -_lattice(stack)[:, 2].mean()))
+    uses = dict.fromkeys(_t1_beside(chosen, study), "it tells fluid from oedema")
+    uses |= {stack: f"station {at} of {len(chosen)}" for at, stack in enumerate(chosen, start=1)}
     return tuple(chosen), tuple(
-        choice_of(stack, not why, why or f"station {chosen.index(stack) + 1} of {len(chosen)}")
-        for stack, why in reasons.items()
+        choice_of(stack, stack in uses, uses.get(stack, why)) for stack, why in reasons.items()
+    )
+
+
+def t1_stacks_of(station: Stack, stacks: Sequence[Stack]) -> tuple[Stack, ...]:
+    """Those that show part of a station in plain T1 weighting, as Dixon in-phase images do."""
+    return tuple(
+        stack
+        for stack in stacks
+        if stack.kind is Kind.T1
+        and not stack.fat_suppressed
+        and stack.contrast is not Contrast.YES
+        and len(stack.frames) >= _MIN_SLICES
+        and station.frame_of_reference_uid
+        and stack.frame_of_reference_uid == station.frame_of_reference_uid
+        and covers(stack, _lattice(station)).mean() > _T1_SHARE
     )
 
 
@@ -114,6 +138,10 @@ def covers(stack: Stack, points_mm: Floats) -> NDArray[np.bool_]:
     """Which of the points lie within the stack."""
     at = stack.grid.to_index(points_mm) + 0.5
     return np.asarray(((at >= 0) & (at <= stack.grid.shape)).all(axis=-1))
+
+
+def _t1_beside(stations: Sequence[Stack], study: Study) -> tuple[Stack, ...]:
+    return tuple(dict.fromkeys(t1 for one in stations for t1 in t1_stacks_of(one, study.stacks)))
 
 
 def _why_unfit(stack: Stack) -> str:

@@ -5,40 +5,22 @@ import numpy as np
 import pytest
 from pydicom import dcmread
 
-from pipelines.cno.anatomy import ScanConditions
-from pipelines.cno.phantom import position_mm, study_of
+from pipelines.cno.phantom import study_of
 from pipelines.cno.pipeline import Cno
 from pipelines.contract import Declined, Need, NoPrior, Prior
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Mask, Volume
+from pipelines.imaging.grid import Volume
 from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind
-from pipelines.phantoms.anatomy import ellipsoid
-from pipelines.phantoms.annotations import write_presentation_state, write_rtstruct
 from pipelines.phantoms.encoding import Image
-from pipelines.regions.marks import caliper_across
 from testbed.cli import coread
 from tests.support.cno import A, changes, knee, request_for, run, write_scans
 from tests.support.validators import result_errors
-
-LOW = replace(A, centre_mm=(0.0, 0.0, -42.0))
 
 
 @pytest.fixture(scope="module")
 def scan():
     return knee(1, [A])
-
-
-def marked(folder, study, seed, *, caliper):
-    """The study again, with a reader's mark on lesion A."""
-    stack = study.stacks[0]
-    ball = ellipsoid(stack.grid, position_mm(A, ScanConditions(seed=seed)), 7.8) > 0.5
-    mask, path = Mask.of(ball, stack.grid), folder / f"mark-{seed}.dcm"
-    if caliper:
-        write_presentation_state(path, stack, [caliper_across(mask, "coread cno")])
-    else:
-        write_rtstruct(path, stack, {"lesion": mask})
-    return read_studies([path, *(one.path for one in study.instances)])[0]
 
 
 def test_it_waits_for_the_prior_and_then_reads_both(child):
@@ -49,11 +31,12 @@ def test_it_waits_for_the_prior_and_then_reads_both(child):
     assert isinstance(Cno().select(request_for(second, first, asked=False)), Declined)
 
 
-def test_it_takes_the_later_of_two_repeats_and_no_t1(tmp_path, scan):
+def test_it_takes_the_later_of_two_repeats_and_a_t1_beside_it(tmp_path, scan):
     images = [Image(scan, Kind.STIR), Image(scan, Kind.STIR), Image(scan, Kind.T1)]
     ready = Cno().select(request_for(study_of(1, 0).write(tmp_path, images)))
     assert [stack.series_number for stack in ready.inputs.stacks] == [2]
-    assert [choice.chosen for choice in ready.choices] == [False, True, False]
+    assert [choice.chosen for choice in ready.choices] == [False, True, True]
+    assert [stack.series_number for stack in ready.inputs.t1_stacks] == [3]
 
 
 def test_which_priors_are_comparable(tmp_path, scan):
@@ -76,25 +59,16 @@ def test_a_baseline_tells_no_prior_from_a_failed_search(tmp_path, scan):
     assert failed.notes[0] == "The PACS did not answer."
 
 
+def test_an_unmarked_baseline_lists_nothing_and_asks_for_marks(tmp_path, scan):
+    findings = run(*write_scans(tmp_path, scan))
+    assert not findings.regions and findings.details["totals"]["oedema_ml"] is None
+    assert "not searched for" in findings.report_text and "Mark each lesion" in findings.summary
+
+
 def test_blank_images_are_refused(tmp_path, scan):
     (study,) = write_scans(tmp_path, Volume(np.zeros_like(scan.values), scan.grid))
     with pytest.raises(InputError, match="no anatomy"):
         run(study)
-
-
-@pytest.mark.parametrize("caliper", [True, False])
-def test_marks_say_which_lesions_to_follow(tmp_path, scan, caliper):
-    first, second = write_scans(tmp_path, scan, knee(2, [A, LOW]))
-    findings = run(marked(tmp_path, second, 2, caliper=caliper), first)
-    assert (findings.conclusion, changes(findings)) == ("stable", [("right", "unchanged")])
-    assert findings.regions[0].origin == ("SEMIAUTOMATIC" if caliper else "MANUAL")
-    assert "Not marked, and so not counted: 1 lesion new" in findings.summary
-
-
-def test_marks_on_the_prior_alone_do_not_hide_a_new_lesion(tmp_path, scan):
-    first, second = write_scans(tmp_path, scan, knee(2, [A, LOW]))
-    findings = run(second, marked(tmp_path, first, 1, caliper=False))
-    assert changes(findings) == [("right", "new"), ("right", "unchanged")]
 
 
 def test_a_lesion_that_comes_back_has_its_old_tracking_uid(tmp_path, scan):
@@ -117,7 +91,7 @@ def test_analyze_reports_on_the_later_visit_in_valid_dicom(tmp_path):
     (entry,) = json.loads((tmp_path / "out" / "findings.json").read_text())
     assert (entry["study_uid"], entry["conclusion"]) == (truth["study_uid"], truth["label"])
     found = {(one["side"], one["evaluations"]["change"]) for one in entry["regions"]}
-    assert found == {(one["side"], one["change"]) for one in truth["lesions"]}
+    assert found == {(one["side"], one["change"]) for one in truth["lesions"][1:]}
     results = sorted((tmp_path / "out").glob("*.dcm"))
     assert {dcmread(path).Modality for path in results} >= {"SEG", "SR"}
     (study,) = (one for one in read_studies([tmp_path / "in"]) if one.uid == truth["study_uid"])

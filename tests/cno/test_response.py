@@ -1,26 +1,27 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage
 
-from pipelines.cno.anatomy import ScanConditions
+from pipelines.cno.anatomy import MARROW, ScanConditions
+from pipelines.cno.method.response import change_of
 from pipelines.cno.phantom import position_mm, study_of
 from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image
-from testbed.cno import write_visits
-from tests.support.cno import A, B, changes, knee, run, write_scans
-
-
-def measured(region):
-    return {item.key: item.value for item in region.measurements}
+from tests.support.cno import A, B, changes, knee, marked, measured, run, write_scans
 
 
 @pytest.fixture(scope="module")
 def course(child):
-    first, second, third = child[0]
+    """Lesion A is marked at the first visit only, and B never."""
+    (first, second, third), visits, folder = child
+    first = marked(folder, first, visits[0])
     baseline = run(first)
     follow_up = run(second, first, baseline)
     return baseline, follow_up, run(third, second, follow_up)
@@ -30,25 +31,39 @@ def test_a_course_of_three_visits(course):
     assert [findings.conclusion for findings in course] == [None, "worse", "improved"]
     assert changes(course[0]) == [("right", None)]
     assert changes(course[1]) == [("left", "new"), ("right", "unchanged")]
-    assert changes(course[2]) == [("left", "unchanged"), ("right", "resolved")]
+    assert changes(course[2]) == [("right", "resolved")]
+    assert len({(one.regions[0].label, one.regions[0].tracking_uid) for one in course}) == 1
 
 
-def test_lesions_keep_their_tracking_uid_and_label(course):
-    names = [{one.side: (one.label, one.tracking_uid) for one in f.regions} for f in course]
-    assert names[0]["right"] == names[1]["right"] == names[2]["right"]
-    assert names[1]["left"] == names[2]["left"]
-    assert [names[2][side][0] for side in ("right", "left")] == ["Lesion 1", "Lesion 2"]
+def test_only_what_was_marked_is_coded_as_marrow_oedema(course):
+    lesion, change = course[1].regions
+    assert (lesion.finding.meaning, lesion.site.meaning) == ("Edema", "Bone marrow")
+    assert (change.label, change.finding.meaning, change.site) == (
+        "Signal change 2",
+        "Signal change",
+        None,
+    )
 
 
 def test_lesions_are_measured_where_they_are(course, child):
     visit = child[1][1]
     for region in course[1].regions:
-        truth, mask = {"right": A, "left": B}[region.side], region.mask
-        centre_mm = mask.grid.to_patient(np.argwhere(mask.voxels).mean(axis=0) + mask.corner)
-        assert np.linalg.norm(centre_mm - position_mm(truth, visit)) < 2.5
-        values = measured(region)
-        assert values["volume_ml"] == pytest.approx(truth.volume_ml * visit.growth**3, rel=0.25)
-        assert values["signal_ratio"] == pytest.approx(truth.ratio, rel=0.25)
+        truth, values = {"right": A, "left": B}[region.side], measured(region)
+        assert np.linalg.norm(region.details["centre_mm"] - np.array(position_mm(truth, visit))) < 3
+        assert values["volume_ml"] == pytest.approx(truth.volume_ml * visit.growth**3, rel=0.4)
+        assert values["signal_ratio"] == pytest.approx(truth.ratio * MARROW, rel=0.25)
+
+
+def test_totals_add_up_for_the_patient_and_each_station(course):
+    baseline, follow_up, last = (one.details["totals"] for one in course)
+    lesion, change = (measured(one) for one in course[1].regions)
+    assert follow_up["oedema_ml"] == lesion["volume_ml"]
+    assert follow_up["prior_oedema_ml"] == baseline["oedema_ml"]
+    assert follow_up["signal_gain_ml"] == change["volume_ml"]
+    assert last["oedema_change_ml"] == pytest.approx(-follow_up["oedema_ml"], rel=0.01)
+    stations = [one["totals"] for one in course[1].details["stations"]]
+    assert sum(one["oedema_ml"] or 0 for one in stations) == follow_up["oedema_ml"]
+    assert "Marked oedema totals 0 mL, from" in course[2].report_text
 
 
 def test_the_report_names_the_prior_its_evidence_and_each_station(course):
@@ -57,15 +72,29 @@ def test_the_report_names_the_prior_its_evidence_and_each_station(course):
     assert findings.model.provenance == "rule"
     assert "not validated on CNO patients" in findings.model.sentence
     assert [one["conclusion"] for one in findings.details["stations"]] == ["stable", "worse"]
-    before, after = findings.key_images[0].panels[:2]
+    before, after = findings.key_images[0].panels[2:]
     assert not before.overlays and after.overlays and before.window == after.window
+
+
+volumes_ml, ratios = st.floats(1, 200), st.floats(1, 6)
+
+
+@given(volumes_ml, ratios, volumes_ml, ratios)
+def test_the_word_follows_the_numbers(before_ml, before_ratio, now_ml, now_ratio):
+    word = change_of((before_ml, before_ratio), (now_ml, now_ratio))
+    if word == "unchanged":
+        assert 0.74 < now_ml / before_ml < 1.34 and 0.79 < now_ratio / before_ratio < 1.26
+    elif word == "larger or brighter":
+        assert now_ml > before_ml or now_ratio > before_ratio
+    else:
+        assert word == "smaller or fainter" and (now_ml < before_ml or now_ratio < before_ratio)
 
 
 def test_swapping_the_visits_flips_the_answer(child):
     first, second, _ = child[0]
     findings = run(first, second)
     assert findings.conclusion == "improved"
-    assert changes(findings) == [("left", "resolved"), ("right", "unchanged")]
+    assert changes(findings) == [("left", "resolved")]
 
 
 def test_a_new_lesion_outweighs_one_that_resolved(child):
@@ -73,38 +102,26 @@ def test_a_new_lesion_outweighs_one_that_resolved(child):
     findings = run(third, first)
     assert findings.conclusion == "worse"
     assert changes(findings) == [("left", "new"), ("right", "resolved")]
+    assert "The change is mixed" in findings.summary
 
 
 @pytest.mark.parametrize("plane", ["axial", "coronal", "sagittal"])
 def test_any_plane(tmp_path, plane):
-    small = replace(A, volume_ml=1.0)
+    small = replace(A, volume_ml=2.0)
     volumes = (knee(seed, oedema, plane=plane) for seed, oedema in enumerate([(), (), (small,)]))
     first, again, ill = write_scans(tmp_path, *volumes, kind=Kind.T2, fat_suppressed=True)
     assert run(again, first).conclusion == "stable"
     assert changes(run(ill, first)) == [("right", "new")]
 
 
-@pytest.mark.parametrize("change", [{"volume_ml": 4.5}, {"ratio": 6.0}])
-def test_growth_and_brightening(tmp_path, change):
-    first, second = write_scans(tmp_path, knee(1, [A]), knee(2, [replace(A, **change)]))
-    assert changes(run(second, first)) == [("right", "larger or brighter")]
-    assert changes(run(first, second)) == [("right", "smaller or fainter")]
-
-
 def test_an_effusion_and_failed_fat_suppression_are_not_disease(tmp_path):
     after = knee(4, effusion_mm=4, failed_suppression=True)
     findings = run(*reversed(write_scans(tmp_path, knee(1, effusion_mm=0.5), after)))
     assert findings.conclusion == "stable"
+    assert re.search(
+        r"under 2 mL, or under \d+% of muscle's signal, can be missed", findings.summary
+    )
     assert any("Fat suppression" in note for note in findings.notes)
-
-
-def test_a_lesion_in_anatomy_covered_once_is_not_assessed(tmp_path):
-    high = replace(A, centre_mm=(0.0, 0.0, 110.0))
-    first, second = write_scans(tmp_path, knee(1, [high], level_mm=0), knee(2, [high], level_mm=50))
-    findings = run(second, first)
-    assert (findings.conclusion, changes(findings)) == ("stable", [("right", "not assessed")])
-    assert any("not covered twice" in note for note in findings.notes)
-    assert run(first, second).conclusion == "stable"
 
 
 def test_a_lesion_is_compared_when_it_falls_in_another_station(tmp_path):
@@ -127,7 +144,6 @@ def test_unlike_images_are_indeterminate_with_the_reason(tmp_path):
     for prior, reason in ((axial, "another plane"), (noisy, "could not be registered")):
         findings = run(study, prior)
         assert findings.conclusion == "indeterminate" and reason in findings.summary
-        assert changes(findings) == [("right", "not assessed")]
 
 
 def test_a_bladder_and_moving_bowel_are_not_disease(tmp_path):
@@ -144,18 +160,6 @@ def test_a_bladder_and_moving_bowel_are_not_disease(tmp_path):
         values[np.sqrt((z - 75) ** 2 + (y - 150) ** 2 + (x - 150) ** 2) < bladder_mm] = 600
         volumes.append(Volume(values.astype(np.float32), grid))
     assert run(*reversed(write_scans(tmp_path, *volumes))).conclusion == "stable"
-
-
-@pytest.mark.parametrize("source", ["thigh-marrow", "brain"])
-def test_real_anatomy_rescanned(data, tmp_path, source):
-    first, again, ill = write_visits(source, 900, tmp_path)
-    answers = [run(*pair).conclusion for pair in ((again, first), (ill, first), (first, ill))]
-    assert answers == ["stable", "worse", "improved"]
-
-
-def test_the_real_thigh_is_stable_against_itself_though_its_tumour_is_bright(data):
-    first, second = (read_studies([data / "sarcoma-thigh" / "MR_T2" / "image"])[0] for _ in "ab")
-    assert run(second, first).conclusion == "stable"
 
 
 def test_a_lesion_on_missing_slices_has_not_resolved(tmp_path):

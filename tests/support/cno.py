@@ -6,14 +6,20 @@ import numpy as np
 
 from pipelines.cno import phantom
 from pipelines.cno.anatomy import KNEES_MM, Oedema, ScanConditions, scan_legs
+from pipelines.cno.method.rule import ball_radius_mm
+from pipelines.cno.phantom import position_mm
 from pipelines.cno.pipeline import Cno, CnoSettings
 from pipelines.contract import NoPrior, Prior, Request, with_fitting_model
-from pipelines.imaging.grid import Grid
+from pipelines.imaging.grid import Grid, Mask
+from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind, Study
+from pipelines.phantoms.anatomy import ellipsoid
+from pipelines.phantoms.annotations import write_presentation_state, write_rtstruct
 from pipelines.phantoms.encoding import Image
+from pipelines.regions.marks import caliper_across
 
-A = Oedema("right", (2.0, 0.0, 45.0), 2.0, 3.5)
-B = Oedema("left", (0.0, 2.0, -42.0), 1.0, 3.0)
+A = Oedema("right", (2.0, 0.0, 45.0), 3.0, 2.2, 1.5)
+B = Oedema("left", (0.0, 2.0, -42.0), 2.0, 2.0)
 NONE = NoPrior("The PACS holds no earlier study")
 
 _STEPS_MM = {
@@ -38,6 +44,26 @@ def changes(findings):
     """Each region's side and change, sorted."""
     regions = findings.as_json()["regions"]
     return sorted((region["side"] or "", region["evaluations"].get("change")) for region in regions)
+
+
+def measured(region):
+    return {item.key: item.value for item in region.measurements}
+
+
+def marked(folder, study, visit, lesion=A, *, caliper=True, scale=1.0):
+    """The study again, with a reader's mark where a lesion is or was. `visit` may be its seed."""
+    visit = ScanConditions(seed=visit) if isinstance(visit, int) else visit
+    centre_mm = position_mm(lesion, visit)
+    stack = min(
+        study.stacks, key=lambda one: abs(one.grid.to_index(centre_mm)[1] - one.grid.rows / 2)
+    )
+    ball = ellipsoid(stack.grid, centre_mm, scale * ball_radius_mm(lesion.volume_ml)) > 0.5
+    mask, path = Mask.of(ball, stack.grid), folder / f"mark-{visit.seed}.dcm"
+    if caliper:
+        write_presentation_state(path, stack, [caliper_across(mask, "coread cno")])
+    else:
+        write_rtstruct(path, stack, {"lesion": mask})
+    return read_studies([path, *(one.path for one in study.instances)])[0]
 
 
 def write_child(folder):

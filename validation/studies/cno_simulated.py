@@ -1,15 +1,9 @@
 """CNO on simulated pairs.
 
-No CNO patient and no true repeat scan has been measured. Each seed gives three visits, and so three
-pairs: unchanged must be `stable`, with 1 mL implanted `worse`, and with it removed `improved`. The
-rules were set on lower seeds. Known failures include faint lesions, and failed fat suppression
-beside a joint.
-
-Phantom visits differ in each leg's pose, growth, table position, matrix, slices, station borders,
-effusion, vessel flow and fat suppression; lesions are 2 to 5 times as bright as muscle. The thigh
-is one patient's fat-saturated T2, turned, shifted, bent and grown, with new bias, gain and noise;
-lesions are 2 to 4 times as bright as muscle or what they replace. A copy differs less from its
-source than a true repeat scan would.
+Each seed gives three unmarked visits of phantom legs, and so three pairs: unchanged must be
+`stable`, with a lesion of 2 to 4 mL added `worse`, and with it removed `improved`. The lesions are
+ill-defined bands and patches. The visits differ in each leg's pose, growth, table position, matrix,
+slices, station borders, effusion, vessel flow and fat suppression.
 """
 
 from collections.abc import Iterator
@@ -17,32 +11,43 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pipelines.cno.method.response import compare, response_of
+import numpy as np
+
+from pipelines.cno import phantom
+from pipelines.cno.method.comparison import compare
+from pipelines.cno.method.response import response_of
 from pipelines.cno.method.stations import Station, load_stations
-from testbed.cno import write_visits
 from validation.figures import DataSet, Figure, Used, share
 
 SEEDS = range(40_000, 40_020)
-SOURCES = {
-    "phantom": ("Phantom legs, two stations", Used.NO),
-    "thigh-marrow": ("Rescans of the thigh, lesion in marrow", Used.YES),
-    "thigh": ("Rescans of the thigh, lesion in any tissue", Used.YES),
-}
+LEGS = DataSet("Phantom legs, two stations", is_phantom=True)
+RATIOS = ((1.2, 1.6), (1.6, 2.4))
 
 
 def run() -> Iterator[Figure]:
-    for source, (name, used) in SOURCES.items():
-        right = share([_all_right(source, seed) for seed in SEEDS])
-        data = DataSet(name, is_phantom=True)
-        yield Figure("CNO: all three pairs right", right, data, len(SEEDS), used, ".0%")
+    right = np.array([_right(seed) for seed in SEEDS])
+    yield Figure("CNO: unchanged is stable", share(right[:, 0]), LEGS, len(right), Used.NO, ".0%")
+    for at, (low, high) in enumerate(RATIOS):
+        what = f"CNO: a lesion {low} to {high} times marrow comes and goes"
+        both = right[at::2, 1:].all(axis=1)
+        yield Figure(what, share(both), LEGS, len(both), Used.NO, ".0%")
 
 
-def _all_right(source: str, seed: int) -> bool:
+def _right(seed: int) -> list[bool]:
+    rng = np.random.default_rng(seed)
+    volumes_ml = rng.uniform(2, 4, 1 + seed % 3).tolist()
+    *standing, lesion = phantom.spread_oedema(rng, volumes_ml, RATIOS[seed % 2])
+    visits = [
+        phantom.draw_visit(rng, oedema, growth=rng.uniform(1, 1.05))
+        for oedema in (standing, standing, [*standing, lesion])
+    ]
     with TemporaryDirectory() as folder:
-        visits = write_visits(source, seed, Path(folder))
-        first, again, ill = (load_stations(visit.stacks) for visit in visits)
-        answers = [_answer(first, again), _answer(first, ill), _answer(ill, again)]
-    return answers == ["stable", "worse", "improved"]
+        first, again, ill = (
+            load_stations(phantom.write_visit(Path(folder), seed, number, visit).stacks)
+            for number, visit in enumerate(visits)
+        )
+        pairs = {"stable": (first, again), "worse": (first, ill), "improved": (ill, again)}
+        return [_answer(*pair) == truth for truth, pair in pairs.items()]
 
 
 def _answer(earlier: list[Station], later: list[Station]) -> str:

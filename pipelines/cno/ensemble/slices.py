@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 from pipelines.arrays import Pixels, Values
-from pipelines.cno.method.response import Known
+from pipelines.cno.method.known import Known
 from pipelines.cno.method.stations import Pairing
 from pipelines.imaging.processing.raster import apply
 
@@ -29,9 +29,9 @@ class SlicePicker:
 
     def __call__(self, pairing: Pairing, later_is_fixed: bool, marks: Sequence[Known]) -> None:
         pair = pairing.difference
-        solid = ndimage.minimum_filter(np.abs(pair.excess) / pair.limit, (1, 3, 3))
+        solid = ndimage.minimum_filter(np.abs(pair.excess) / pair.deviation, (1, 5, 5))
         at = np.unravel_index((solid * (pair.depth_mm > _DEEP_MM)).argmax(), solid.shape)
-        merit, point_mm = (False, float(solid[at])), apply(pair.scans[0].coarse.to_mm, at)
+        merit, point_mm = (False, float(solid[at])), apply(pair.images[0].to_mm, at)
         for mark in marks:
             if (True, mark.patch.volume_ml) > merit:
                 merit = True, mark.patch.volume_ml

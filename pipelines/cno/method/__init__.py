@@ -1,7 +1,7 @@
-"""Finds and follows bone lesions by registering and subtracting two visits.
+"""Outlines marked oedema, and follows it and any other signal by registering two visits.
 
-Start at `response.compare`, which takes what `stations` and `known` give. `rule` holds the
+Start at `comparison.compare`, which takes what `stations` and `known` give. `rule` holds the
 thresholds.
 """
 
-__all__ = ["known", "response", "rule", "stations"]
+__all__ = ["comparison", "known", "response", "rule", "stations"]

@@ -1,49 +1,49 @@
-"""The default method's thresholds. Signals are in units of reference tissue, mostly muscle.
-
-All were set on simulated pairs; docs/cno.md gives the seeds and what each one is for.
-"""
+"""The default method's thresholds. Signals are in units of reference tissue, mostly muscle."""
 
 import math
 
 from pipelines.findings import Evidence, Provenance
+from pipelines.regions.margins import Margin
 
 EVIDENCE = Evidence(
     "cno-change-rule",
-    "1",
+    "2",
     Provenance.RULE,
-    "Change is judged by fixed rules. Their thresholds come from simulation and are not "
-    "validated on CNO patients.",
+    "Change is judged by fixed rules. They were set on five adults with spondyloarthritis and on "
+    "simulated rescans, and are not validated on CNO patients.",
 )
 
 # Whether two scans can be compared
 MIN_SIMILARITY = 0.35
 MIN_COMPARED_SHARE = 0.2
 HIGHEST_STRAIN = 0.45
-HIGHEST_NOISE_LIMIT = 1.0
+HIGHEST_DEVIATION = 0.2
 
-# The noise limit
-NOISE_DEVIATIONS = 6.0
-MIN_CHANGE = 0.3
-MIN_RELATIVE_CHANGE = 0.2
-MIN_LESION_CHANGE = 0.25
-
-# What looks like a lesion
-MIN_SIGNAL = 1.15
-MIN_STANDING_SIGNAL = 1.7
-MIN_VOLUME_ML = 0.35
+# An unmarked signal change
+NOISE_DEVIATIONS = 5.0
+EDGE_DEVIATIONS = 2.5
+MIN_SIGNAL_CHANGE = 0.3
+MIN_VOLUME_ML = 0.5
 LARGEST_VOLUME_ML = 200.0
-MIN_SOLIDITY = 0.45
-MIN_DEPTH_MM = 6.0
-MIN_THICKNESS_MM = 5.5
-SLENDER_MM = 9.0
-WIDEST_VESSEL_MM = 14.0
-FLAT_MM = 8.0
-SLENDER_RATIO = 3.0
-SHEET_RATIO = 4.5
-DARK_SIGNAL = 0.7
-MIN_ENCLOSURE = 0.6
+SURE_VOLUME_ML = 2.0
+"""Real oedema comes in thin pieces, so less than this is often missed."""
+
+# A change in a lesion's measurements, as a share of the larger value
+VOLUME_CHANGE = 0.25
+RATIO_CHANGE = 0.2
+SMALLEST_ML = 0.1
+SMALL_ML = 1.0
+"""Slices cut a smaller lesion so differently each time that its signal may change twice as much."""
+
+GROWN_VOLUME = Margin(0.25, 2.5)
+"""Where the readers' volume lay for 90% of the marks in the study `cno_oedema`."""
 
 
 def ball_radius_mm(volume_ml: float) -> float:
     """Returns the radius of a sphere of this volume."""
     return math.cbrt(volume_ml * 750 / math.pi)
+
+
+def faintest_change(deviation: float) -> float:
+    """The least change in signal that the search reports, in a pair with this much noise."""
+    return max(MIN_SIGNAL_CHANGE, NOISE_DEVIATIONS * deviation)

@@ -15,9 +15,9 @@ from pipelines.arrays import Flags, Floats
 from pipelines.cno.method import rule
 from pipelines.cno.method.alignment import Guess, search
 from pipelines.cno.method.difference import Difference, subtract
-from pipelines.cno.method.foci import Patch, marrow_foci
-from pipelines.cno.method.scan import NormalisedScan, prepare, sample, spread_over
-from pipelines.cno.selection import are_parallel, covers
+from pipelines.cno.method.patch import Patch
+from pipelines.cno.method.scan import NormalisedScan, prepare, spread_over
+from pipelines.cno.selection import are_parallel, covers, t1_stacks_of
 from pipelines.imaging import Stack, Volume
 from pipelines.imaging.processing.raster import Raster, translation
 from pipelines.parallel import in_threads
@@ -35,6 +35,8 @@ class Station:
     name: str
     stack: Stack
     scan: NormalisedScan
+    t1_stacks: tuple[Stack, ...] = ()
+    """Those of the same study and frame of reference."""
     problem: str = "the other study does not show this anatomy"
     """Why it was not compared, if it was not."""
     compared: Flags = field(init=False)
@@ -44,19 +46,14 @@ class Station:
         self.compared = np.zeros(len(self.scan.tissue_mm), dtype=bool)
 
     @cached_property
-    def foci(self) -> list[Patch]:
-        return marrow_foci(self.scan)
-
-    @cached_property
     def rank(self) -> tuple[float, float]:
         """Orders two stations by their content, so that no result depends on which came first."""
         return round(self.scan.body_ml), float(self.scan.coarse.values.sum())
 
     def read(self, slices: slice) -> Volume:
         """Some slices at full resolution, over reference tissue. All would fill memory."""
-        grid = self.stack.grid.cropped((slices, slice(None), slice(None)))
-        part = replace(self.stack, grid=grid, frames=self.stack.frames[slices], repeats=(), gaps=())
-        values = part.load().values
+        part = read_slices(self.stack, slices)
+        values, grid = part.values, part.grid
         for plane, origin_mm in zip(values, grid.origins_mm, strict=True):
             to_mm = translation(origin_mm)
             to_mm[:3, :3] = np.column_stack([grid.normal, grid.row_step_mm, grid.column_step_mm])
@@ -87,11 +84,17 @@ class Station:
         return other is self or (bool(uid) and uid == other.stack.frame_of_reference_uid)
 
 
-def load_stations(stacks: Sequence[Stack]) -> list[Station]:
+def read_slices(stack: Stack, slices: slice) -> Volume:
+    """Loads some of a stack's slices."""
+    grid = stack.grid.cropped((slices, slice(None), slice(None)))
+    return replace(stack, grid=grid, frames=stack.frames[slices], repeats=(), gaps=()).load()
+
+
+def load_stations(stacks: Sequence[Stack], t1_stacks: Sequence[Stack] = ()) -> list[Station]:
     """Loads the stacks that show a body, as stations numbered in the order given."""
     scans = in_threads(lambda stack: prepare(stack.load(), stack.gaps), stacks)
     return [
-        Station(f"station {number}", stack, scan)
+        Station(f"station {number}", stack, scan, t1_stacks_of(stack, t1_stacks))
         for number, (stack, scan) in enumerate(zip(stacks, scans, strict=True), start=1)
         if scan
     ]
@@ -125,6 +128,10 @@ class Pairing:
 
     def from_fixed(self, side: int, patch: Patch) -> Patch:
         return patch.moved(self.difference.alignment.around(patch.centre_mm)) if side else patch
+
+    def to_other(self, side: int, patch: Patch) -> Patch:
+        """A patch of one side's scan, placed on the same anatomy in the other's."""
+        return self.to_fixed(1, patch) if side else self.from_fixed(1, patch)
 
     def to_fixed(self, side: int, patch: Patch) -> Patch:
         if not side:
@@ -188,15 +195,11 @@ def _compare(
     if difference.similarity < rule.MIN_SIMILARITY:
         fixed.problem = moving.problem = "the images could not be registered"
         return
-    if difference.typical_limit > rule.HIGHEST_NOISE_LIMIT:
+    if difference.typical_deviation > rule.HIGHEST_DEVIATION:
         fixed.problem = moving.problem = "the images differ too much in noise or contrast"
         return
-    to_mm = fixed.scan.coarse.to_mm @ translation([-1, -1, -1])
-    covered = Raster(np.pad(difference.covered, 1).astype(np.float32), to_mm)
-    fixed.compared |= sample(covered, fixed.scan.tissue_mm, order=0) > 0
-    moving.compared |= (
-        sample(covered, difference.alignment.inverse(moving.scan.tissue_mm), order=0) > 0
-    )
+    fixed.compared |= difference.covers(fixed.scan.tissue_mm)
+    moving.compared |= difference.covers(difference.alignment.inverse(moving.scan.tissue_mm))
     yield Pairing(two, difference, tuple(links))
     forward = difference.alignment
     links += [

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.arrays import Indices
 from pipelines.cno.analysis import analyse
 from pipelines.cno.ensemble.features import Features, describe
 from pipelines.cno.ensemble.model import CLASSES, Pair
@@ -39,6 +40,18 @@ class CnoCohort(Cohort):
     rule_answers: NDArray[np.str_]
     network: bytes
     """The ONNX network that described the pairs."""
+
+    def features(self) -> tuple[Indices, dict[str, NDArray[Any]]]:
+        """The network's embedding of both pictures of each registered pair, as scanned."""
+        values = np.array([one for one in self.measurements() if len(one)]).T
+        visits = ("earlier", "later")
+        names = [f"{visit}_{at}" for visit in visits for at in range(len(values) // 2)]
+        return np.flatnonzero(self.used), dict(zip(names, values, strict=True))
+
+    def measurements(self) -> list[NDArray[Any]]:
+        return [
+            np.ravel([one.embedding for pair in pairs[:1] for one in pair]) for pairs in self.pairs
+        ]
 
 
 def find_pairs(sheet: Sheet, task: Task[Any], names: LesionNames) -> list[Example[CnoInputs]]:

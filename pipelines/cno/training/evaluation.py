@@ -10,7 +10,7 @@ from pipelines.cno.ensemble.model import CLASSES, Votes, predict
 from pipelines.cno.training.cohort import CnoCohort
 from pipelines.cno.training.fitting import fit_variant
 from pipelines.cno.training.options import CnoOptions
-from pipelines.learning import Task, metrics
+from pipelines.learning import Predictions, Task, metrics
 
 Answers = NDArray[np.str_]
 
@@ -31,6 +31,17 @@ def answers_of(cohort: CnoCohort, votes: Votes) -> Answers:
     answers = np.full(len(cohort), "indeterminate")
     answers[cohort.used] = np.array(CLASSES)[votes.classes.argmax(axis=1)]
     return answers
+
+
+def predictions_of(cohort: CnoCohort, votes: Votes) -> Predictions:
+    """The ensemble's answers, beside the default method's."""
+    probabilities = np.full((len(cohort), len(CLASSES)), np.nan)
+    probabilities[cohort.used] = votes.classes
+    return Predictions(
+        probabilities=dict(zip(CLASSES, probabilities.T, strict=True)),
+        called=answers_of(cohort, votes),
+        columns={"default_method": cohort.rule_answers},
+    )
 
 
 def balanced_accuracy(cohort: CnoCohort, answers: Answers, seed: int) -> metrics.Estimate:

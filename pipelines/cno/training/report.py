@@ -18,9 +18,10 @@ from pipelines.cno.training.evaluation import (
     balanced_accuracy,
     cross_validate,
     fleiss_kappa,
+    predictions_of,
 )
 from pipelines.cno.training.options import CnoOptions
-from pipelines.learning import Report, Task, metrics, plots
+from pipelines.learning import Predictions, Report, Task, metrics, plots
 
 _TITLES = {
     "paper": "The paper's ensemble",
@@ -29,7 +30,9 @@ _TITLES = {
 }
 
 
-def assess(cohort: CnoCohort, task: Task[CnoOptions], report: Report) -> dict[str, Any]:
+def assess(
+    cohort: CnoCohort, task: Task[CnoOptions], report: Report
+) -> tuple[dict[str, Any], Predictions]:
     """Cross-validate both variants, fill the report, and return the metrics."""
     truth, headline, seed, panel = cohort.labels, task.options.variant, task.seed, read_panel(task)
     votes = {name: cross_validate(cohort, task, name) for name in ("paper", "magnitude")}
@@ -76,7 +79,19 @@ def assess(cohort: CnoCohort, task: Task[CnoOptions], report: Report) -> dict[st
         figures |= _panel(
             np.array(list(panel.values())).T[cohort.rows], cohort, answers, report, seed
         )
-    return figures
+    return figures, predictions_of(cohort, votes[headline])
+
+
+def default_figures(cohort: CnoCohort, predictions: Predictions, report: Report) -> dict[str, Any]:
+    """How the default method does on the pairs that a frozen ensemble was tested on."""
+    right = cohort.rule_answers == cohort.labels
+    versus = metrics.mcnemar(right, predictions.called == cohort.labels)
+    report.heading("The default method")
+    report.paragraph(
+        f"Its accuracy on the same pairs is {_share(right)}, which is {versus.difference:+.2f} "
+        f"beside the ensemble's (McNemar p = {versus.p:.3f}). Indeterminate counts as wrong."
+    )
+    return {"default_accuracy": _share(right), "default_minus_ensemble": versus}
 
 
 def _figures(cohort: CnoCohort, answers: Answers, votes: Votes | None, seed: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pipelines.cno.training.options import CnoOptions
@@ -11,6 +11,7 @@ from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle
 from pipelines.learning.card import CitedSource, Performance
 from pipelines.learning.frame import CohortTrainer
+from pipelines.learning.predictions import Predictions
 from pipelines.learning.report import Report
 from pipelines.learning.sheet import read_sheet
 from pipelines.learning.trainer import Task
@@ -40,20 +41,34 @@ class CnoTrainer(CohortTrainer[CnoOptions, "CnoCohort"]):
         return {"slices": "registered, marked or most changed", "words": "SIFT", "version": 1}
 
     def check(self, task: Task[CnoOptions]) -> Mapping[str, int]:
-        """Reads headers only, so it needs no network."""
+        """Reads headers only, so it needs no network, unless features are to be saved."""
         from pipelines.cno.training.cohort import find_pairs, read_panel
 
+        if task.save_features:
+            return super().check(task)
         read_panel(task)
         return Counter(one.label for one in find_pairs(read_sheet(task), task, self.lesion_names))
 
     def read_cohort(self, task: Task[CnoOptions]) -> CnoCohort:
         from pipelines.cno.ensemble.features import load_network
+
+        return self._read(task, lambda: load_network(task.options.network))
+
+    def read_for(self, bundle: Bundle, task: Task[CnoOptions]) -> CnoCohort:
+        from pipelines.cno.ensemble.features import NETWORK_FILE
+
+        self.require_preprocessing(bundle.card)
+        if NETWORK_FILE not in bundle.files:
+            raise InputError(f"The model {bundle.card.name} lacks its network")
+        return self._read(task, lambda: bundle.files[NETWORK_FILE])
+
+    def _read(self, task: Task[CnoOptions], load_network: Callable[[], bytes]) -> CnoCohort:
         from pipelines.cno.method import rule
         from pipelines.cno.training.cohort import find_pairs, measure_pairs, read_panel
 
         read_panel(task)
         found = find_pairs(sheet := read_sheet(task), task, self.lesion_names)
-        network = load_network(task.options.network) if found else b""
+        network = load_network() if found else b""
         recipe = [self.preprocessing(), rule.EVIDENCE.version]
         return measure_pairs(sheet, found, task, network, recipe)
 
@@ -92,7 +107,29 @@ class CnoTrainer(CohortTrainer[CnoOptions, "CnoCohort"]):
         arrays = fit_variant(cohort, task, options.variant)
         return Bundle(card, arrays, {NETWORK_FILE: cohort.network})
 
-    def assess(self, cohort: CnoCohort, task: Task[CnoOptions], report: Report) -> dict[str, Any]:
+    def assess(
+        self, cohort: CnoCohort, task: Task[CnoOptions], report: Report
+    ) -> tuple[dict[str, Any], Predictions]:
         from pipelines.cno.training.report import assess
 
         return assess(cohort, task, report)
+
+    def predict(self, bundle: Bundle, cohort: CnoCohort) -> Predictions:
+        from pipelines.cno.ensemble.model import predict
+        from pipelines.cno.training.evaluation import predictions_of
+
+        if not cohort.used.any():
+            raise InputError("No pair of studies could be registered")
+        try:
+            votes = predict(bundle.arrays, [pairs[0] for pairs in cohort.pairs if pairs])
+        except KeyError as error:
+            raise InputError(f"The model {bundle.card.name} lacks its part {error}") from None
+        return predictions_of(cohort, votes)
+
+    def validate(
+        self, cohort: CnoCohort, predictions: Predictions, task: Task[CnoOptions], report: Report
+    ) -> Mapping[str, Any]:
+        from pipelines.cno.training.report import default_figures
+
+        shared = super().validate(cohort, predictions, task, report)
+        return {**shared, **default_figures(cohort, predictions, report)}
