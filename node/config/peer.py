@@ -87,6 +87,8 @@ class Peer(Section):
     """For connecting and for each answer. A retrieval is given ten times as long."""
     retrieve: Literal["auto", "get", "move"] = "auto"
     """`auto` uses C-GET, and C-MOVE where that is refused."""
+    compressed: bool = True
+    """Whether to send it compressed objects, if it accepts them."""
     token: SecretStr | None = None
     username: str | None = None
     password: SecretStr | None = None

@@ -5,6 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from pydicom import Dataset, dcmread
+from pydicom.errors import InvalidDicomError
+from pydicom.uid import UID, ExplicitVRBigEndian, ExplicitVRLittleEndian
+
+from node.net.classes import UNCOMPRESSED
+from node.net.transfer import DECODING_ERRORS
 from pipelines.dicom.attributes import Attributes
 from pipelines.dicom.parser import ParsedHeader, parse_file
 from pipelines.errors import InputError
@@ -44,6 +50,23 @@ class DicomFile:
         if not all(map(is_usable_uid, (sop_class_uid, sop_uid, scan.syntax))):
             raise InputError("No usable SOP Class UID, SOP Instance UID or transfer syntax")
         return cls(path, sop_class_uid, sop_uid, scan.syntax, scan.dataset_start)
+
+    def uncompressed(self) -> Dataset | None:
+        """The dataset in Explicit VR Little Endian, under its own UID; None if it cannot be."""
+        if self.transfer_syntax == ExplicitVRBigEndian:
+            return None  # pydicom would leave the pixels' bytes in the old order
+        try:
+            dataset = dcmread(self.path, force=True)
+            if UID(self.transfer_syntax).is_compressed and "PixelData" in dataset:
+                dataset.decompress(generate_instance_uid=False)
+        except (InvalidDicomError, *DECODING_ERRORS):
+            return None
+        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        return dataset
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.transfer_syntax not in (*UNCOMPRESSED, ExplicitVRBigEndian)
 
 
 def is_usable_uid(uid: str) -> bool:

@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from io import BufferedIOBase, BytesIO
 from typing import Protocol
 
-from pydicom import dcmread
-from pydicom.errors import InvalidDicomError
-from pydicom.uid import UID, ExplicitVRBigEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, ImplicitVRLittleEndian
 from pynetdicom.dsutils import encode
 from pynetdicom.presentation import build_context
 
@@ -18,7 +16,7 @@ from node.net.classes import UNCOMPRESSED
 from node.net.dimse.association import MAX_CONTEXTS, DirectAssociation, associate
 from node.net.files import DicomFile
 from node.net.status import CLASS_NOT_SUPPORTED, SYNTAX_NOT_SUPPORTED, DimseStatus
-from node.net.transfer import DECODING_ERRORS, StoreRequest
+from node.net.transfer import StoreRequest
 
 
 class Store(Protocol):
@@ -78,7 +76,8 @@ class DimseStore:
 
     def store(self, file: DicomFile) -> DimseStatus:
         sop_class = file.sop_class_uid
-        wanted = (file.transfer_syntax, *UNCOMPRESSED)
+        as_stored = self._peer.compressed or not file.is_compressed
+        wanted = (file.transfer_syntax, *UNCOMPRESSED) if as_stored else UNCOMPRESSED
         syntax = next((one for one in wanted if (sop_class, one) in self._context_ids), None)
         if syntax is None:
             return DimseStatus(CLASS_NOT_SUPPORTED, f"it does not accept {UID(sop_class).name}")
@@ -107,13 +106,6 @@ def _as_stored(file: DicomFile) -> BufferedIOBase:
 
 
 def _converted(file: DicomFile, syntax: str) -> BufferedIOBase | None:
-    if file.transfer_syntax == ExplicitVRBigEndian:
-        return None  # pydicom would leave the pixels' bytes in the old order
-    try:
-        dataset = dcmread(file.path, force=True)
-        if UID(file.transfer_syntax).is_compressed and "PixelData" in dataset:
-            dataset.decompress(generate_instance_uid=False)
-    except (InvalidDicomError, *DECODING_ERRORS):
-        return None
-    encoded = encode(dataset, syntax == ImplicitVRLittleEndian, True)
+    dataset = file.uncompressed()
+    encoded = dataset and encode(dataset, syntax == ImplicitVRLittleEndian, True)
     return BytesIO(encoded) if encoded else None

@@ -50,7 +50,7 @@ class ResultObject:
 
     kind: ResultKind
     dataset: Dataset
-    """Ready for `save_as(path)`, in Explicit VR Little Endian."""
+    """Ready for `save_as(path)`, in the transfer syntax that its file meta names."""
 
     @property
     def reference(self) -> ResultReference:

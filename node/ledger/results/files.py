@@ -1,14 +1,19 @@
 """Result objects in the spool. They are on disk before the ledger names them."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from io import BytesIO
 
 from pydicom import Dataset, dcmread
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from node.config import Settings
 from node.ledger.schema.jobs import ResultRow
 from node.results.context import ResultObject
 from node.spool.files import Spool, write_durably
+
+_DEFLATED_FROM_BYTES = 200_000
+"""A SEG holds whole slices, which are nearly blank and deflate to a hundredth."""
 
 
 def store_results(
@@ -18,11 +23,10 @@ def store_results(
     spool = Spool(settings.spool_dir)
     rows: list[ResultRow] = []
     for result in objects:
-        reference, encoded = result.reference, BytesIO()
-        result.dataset.save_as(encoded)
+        reference = result.reference
         path = spool.study_dir(study_uid) / "results" / f"{reference.sop_uid}.dcm"
         try:
-            write_durably(path, encoded.getvalue())
+            write_durably(path, _encoded(result.dataset))
         except OSError:
             discard_results(settings, rows)  # or each attempt would fill a full disk further
             raise
@@ -37,6 +41,20 @@ def store_results(
             )
         )
     return rows
+
+
+def _encoded(dataset: Dataset) -> bytes:
+    """A small object stays in the syntax that every reader knows."""
+    dataset.save_as(encoded := BytesIO())
+    if (
+        encoded.tell() > _DEFLATED_FROM_BYTES
+        and not dataset.file_meta.TransferSyntaxUID.is_compressed
+    ):
+        smaller = Dataset(dataset)
+        smaller.file_meta = deepcopy(dataset.file_meta)
+        smaller.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
+        smaller.save_as(encoded := BytesIO(), enforce_file_format=True)
+    return encoded.getvalue()
 
 
 def discard_results(settings: Settings, rows: Iterable[ResultRow]) -> None:

@@ -2,7 +2,8 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from os import SEEK_END
+from typing import BinaryIO
 
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
@@ -120,20 +121,20 @@ def boundary_of(content_type: str) -> bytes | None:
     return options.get(b"boundary") if media_type.lower() == b"multipart/related" else None
 
 
-def one_part(path: Path) -> tuple[dict[str, str], Iterator[bytes]]:
-    """The headers and the body that carry a file."""
+def one_part(file: BinaryIO) -> tuple[dict[str, str], Iterator[bytes]]:
+    """The headers and the body that carry an open file."""
     boundary = secrets.token_hex(16)
     head = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()
     tail = f"\r\n--{boundary}--\r\n".encode()
 
     def body() -> Iterator[bytes]:
         yield head
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(2**20), b"")
+        file.seek(0)
+        yield from iter(lambda: file.read(2**20), b"")
         yield tail
 
     headers = {
         "Content-Type": f"{DICOM_PARTS}; boundary={boundary}",
-        "Content-Length": str(len(head) + path.stat().st_size + len(tail)),
+        "Content-Length": str(len(head) + file.seek(0, SEEK_END) + len(tail)),
     }
     return headers, body()

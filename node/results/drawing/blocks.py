@@ -15,7 +15,7 @@ from pipelines.imaging.grid import Mask
 
 WIDTH = 1440
 _GAP = 12
-_PANELS_HEIGHT = 800
+_PANELS_HEIGHT = 700
 """What the panels may take in all, unless that would make a row lower than `_LOWEST_ROW`."""
 _LOWEST_ROW = 220
 _HEADING_WIDTH = 170

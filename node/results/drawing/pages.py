@@ -32,6 +32,8 @@ _TOP, _BOTTOM = 112, 80
 """Left blank, since viewers print their own text in the corners."""
 _TOP_SHARE = 0.1
 """Of a tall page's content, whose margin would otherwise shrink with it."""
+_STORED_SCALE = 0.75
+"""A viewer shows no more pixels than this leaves, and the rest would be a third of the bytes."""
 _SPACE = 18
 _FIRST_PAGE_ROWS = 8
 """More would make the page so tall that a viewer shrinks its type past reading."""
@@ -171,11 +173,12 @@ def _page(
     content_height = sum(block.height + _SPACE for block in blocks) - _SPACE
     y = max(_TOP, round(_TOP_SHARE * content_height))
     height = y + content_height + _BOTTOM
-    page = Image.new("RGB", (WIDTH + 2 * _MARGIN, height + height % 2))
+    page = Image.new("RGB", (WIDTH + 2 * _MARGIN, height))
     for block in blocks:
         page.paste(block, (_MARGIN, y))
         y += block.height + _SPACE
-    return page
+    width, height = (2 * round(_STORED_SCALE * side / 2) for side in page.size)
+    return page.resize((width, height), Image.Resampling.HAMMING)
 
 
 def _header(letterhead: Letterhead, subtitle: str) -> Image.Image:

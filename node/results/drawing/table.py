@@ -128,7 +128,8 @@ class _Column:
     def of(cls, heading: str, values: list[str]) -> _Column:
         cells = [_CELL.wrap(value, _WIDEST_CELL) for value in values]
         width = max((_CELL.width(line) for lines in cells for line in lines), default=0)
-        head = _HEAD.wrap(heading, min(max(width, _HEAD.width(heading) * 0.62, 120), _WIDEST_CELL))
+        least = max(width, _HEAD.width(heading) * 0.62, 120, *map(_HEAD.width, heading.split()))
+        head = _HEAD.wrap(heading, min(least, _WIDEST_CELL))
         width = max([width, *map(_HEAD.width, head)])
         is_numeric = all(value[:1] in "0123456789-<>" for value in values)
         return cls([head, *cells], width, is_numeric)

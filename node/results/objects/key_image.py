@@ -9,6 +9,7 @@ import numpy as np
 from highdicom.sc import SCImage
 from PIL import Image
 from pydicom import Dataset, dcmread
+from pydicom.uid import JPEG2000Lossless
 
 from node.results.author import Author
 from node.results.context import ResultContext
@@ -63,6 +64,9 @@ def secondary_capture(new: NewObject, page: Image.Image, words: str) -> Dataset:
         DateOfSecondaryCapture=None,
         TimeOfSecondaryCapture=None,
     )
+    # JPEG 2000's reversible colour transform codes grey once. JPEG-LS would give twice the bytes.
+    dataset.PhotometricInterpretation = "YBR_RCT"
+    dataset.compress(JPEG2000Lossless, np.asarray(page), generate_instance_uid=False)
     return dataset
 
 
@@ -70,6 +74,5 @@ def key_image_png(stored: Path | Dataset) -> bytes:
     """Turn a key image, or the file it was saved to, into PNG."""
     dataset = stored if isinstance(stored, Dataset) else dcmread(stored)
     png = BytesIO()
-    page = Image.frombytes("RGB", (dataset.Columns, dataset.Rows), dataset.PixelData)
-    page.save(png, "PNG", compress_level=1)
+    Image.fromarray(dataset.pixel_array).save(png, "PNG", compress_level=1)
     return png.getvalue()
