@@ -17,6 +17,7 @@ from pipelines.identity import derived_uid
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import Kind, Stack, Study
+from pipelines.measuring import diameters_of
 from pipelines.phantoms.encoding import Image, PhantomStudy
 from pipelines.regions.lesions import all_outlines
 from pipelines.regions.outlining import outline_masks
@@ -92,7 +93,7 @@ def _region(stack: Stack, mask: Mask, number: int = 1) -> Region:
         finding=codes.MASS,
         stack=stack,
         mask=mask,
-        measurements=(codes.volume(mask), codes.longest_diameter(mask)),
+        measurements=(codes.volume(mask), codes.long_axis(diameters_of(mask).lengths_mm[0])),
     )
 
 

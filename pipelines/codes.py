@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from pipelines.findings import PRIVATE_SCHEME, Measurement
 from pipelines.findings import Code as Code
 
@@ -68,28 +66,3 @@ def volume(mask: Mask) -> Measurement:
 def long_axis(length_mm: float) -> Measurement:
     """The longest diameter within a slice, as a measurement."""
     return Measurement("longest_diameter_mm", "Long axis", length_mm, LONG_AXIS, MILLIMETRE)
-
-
-def longest_diameter(mask: Mask) -> Measurement:
-    """Measure the greatest distance between two voxel centres of a mask; at least one pixel."""
-    return Measurement(
-        "longest_diameter_mm", "Longest diameter", _longest_mm(mask), LONG_AXIS, MILLIMETRE
-    )
-
-
-def _longest_mm(mask: Mask) -> float:
-    if mask.is_empty:
-        return 0.0
-    from scipy.spatial import ConvexHull
-    from scipy.spatial.distance import pdist
-
-    # The farthest pair lies on the convex hull, so among the two ends of each row.
-    slices, rows = np.nonzero(mask.voxels.any(axis=2))
-    runs = mask.voxels[slices, rows]
-    ends = (runs.argmax(axis=1), runs.shape[1] - 1 - runs[:, ::-1].argmax(axis=1))
-    indices = np.concatenate([np.column_stack([slices, rows, end]) for end in ends])
-    points_mm = mask.grid.to_patient(indices + mask.corner)
-    if len(points_mm) > 500:
-        # QJ jiggles the points, without which a mask on one slice has no hull.
-        points_mm = points_mm[ConvexHull(points_mm, qhull_options="QJ").vertices]
-    return max(float(pdist(points_mm).max()), min(mask.grid.spacing_mm[1:]))

@@ -16,6 +16,8 @@ VOLUME_CHANGE = codes.private_code("lesion-volume-change", "Change in volume")
 
 # What a reader's own line or outline may be off by. Two lengths then differ from 20% and 5 mm.
 _LENGTH_SHARE, _LENGTH_MM, _VOLUME_SHARE = 1 / 11, 2.5, 0.15
+_MEASURABLE_MM = 10
+"""A lesion that stays under this lies in too few slices for its change to be told."""
 
 Range = tuple[float, float]
 
@@ -43,6 +45,8 @@ class Change:
     @cached_property
     def trend(self) -> Trend:
         """Larger or smaller only if a size's ranges do not meet, and no size says otherwise."""
+        if max(item.measurements[0].value for item in (self.now, self.before)) < _MEASURABLE_MM:
+            return Trend.UNCLEAR
         ranges = (_volume_range, _length_range) if self._in_one_plane else (_volume_range,)
         signs = {_sign(of(self.now), of(self.before)) for of in ranges} - {0}
         return Trend.LARGER if signs == {1} else Trend.SMALLER if signs == {-1} else Trend.UNCLEAR

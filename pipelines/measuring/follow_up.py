@@ -148,7 +148,7 @@ def _side_by_side(
     def panels(region: Region, change: Change) -> Iterator[SlicePanel]:
         width_mm = max(view_width_mm(item) for item in (change.before, change.now))
         for when, item in ((day, change.before), ("now", change.now)):
-            caption = f"{region.label}, {when}: {item.image_text}"
+            caption = f"{region.label}, {when}: " + item.image_text.replace(" ", "\u00a0")
             panel = measured_panel(item, region.colour, window)
             yield replace(panel, caption=caption, width_mm=width_mm)
 

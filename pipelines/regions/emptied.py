@@ -79,7 +79,8 @@ def _emptied(
                 if own.get(outline.tracking_uid) in uids
                 and any(plane.pixels.size for plane in segment_planes(outline, dataset).planes)
             }
-            return tuple(_Emptied(instance, uid, created(dataset)) for uid in sorted(uids - filled))
+            gone = {uid for pair in own.items() if pair[1] in uids - filled for uid in pair}
+            return tuple(_Emptied(instance, uid, created(dataset)) for uid in sorted(gone))
     except InputError:
         return ()  # the damage is reported when its outlines are read
 

@@ -18,6 +18,8 @@ from pipelines.phantoms.annotations import write_rtstruct
 from pipelines.phantoms.encoding import Image, PhantomStudy, Series
 from pipelines.regions.outlining import regrown
 from pipelines.texture.names import FEATURE_NAMES
+from testbed.ports import free_port
+from testbed.service import Service
 from tests.support.alt import measure_study
 
 
@@ -180,3 +182,16 @@ def test_the_two_classes_differ_in_size_but_overlap():
         volumes[thigh.label].append(thigh.tumour.volume_ml)
     assert np.median(volumes["alt"]) > 1.5 * np.median(volumes["lipoma"])
     assert min(volumes["alt"]) < max(volumes["lipoma"])
+
+
+def test_a_pacs_that_is_down_does_not_hold_up_a_result(tmp_path):
+    write_phantom(tmp_path / "study", 3, matrix=48)
+    with Service(
+        tmp_path / "service",
+        archive={"address": f"DOWN@127.0.0.1:{free_port()}"},
+        routing={"wait_for_prior_s": 3600, "wait_for_series_s": 1},
+        work={"pipelines": ["alt"]},
+    ) as service:
+        service.push(tmp_path / "study", to="COREAD_ALT")
+        findings = service.findings(service.finished_job("alt"))
+    assert findings["status"] == "done" and "could not be searched" in findings["notes"][-1]

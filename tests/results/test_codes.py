@@ -1,15 +1,9 @@
 import subprocess
 import sys
 
-import numpy as np
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pydicom.sr._concepts_dict import concepts as standard
-from scipy.spatial.distance import pdist
 
 from pipelines import codes
-from pipelines.imaging.grid import Grid, Mask
 from pipelines.regions import concepts
 
 
@@ -41,20 +35,3 @@ def test_the_router_and_the_command_line_do_not_import_highdicom():
     modules = "node.cli, node.route.router, node.deliver.sender, pipelines.regions.lesions"
     script = f"import sys, {modules}; print({{'pydicom.sr', 'highdicom'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
-
-
-@given(st.integers(0, 1000), st.sampled_from([(1, 300, 9), (4, 5, 6), (14, 24, 9)]))
-def test_longest_diameter_is_the_farthest_pair_on_a_tilted_uneven_grid(seed, shape):
-    random = np.random.default_rng(seed)
-    depths = np.cumsum(random.uniform(1, 6, shape[0]))
-    origins = np.outer(depths, [0, 0.3, 1])
-    grid = Grid(origins, np.array([0, 0.7, 0]), np.array([1.1, 0, 0]), *shape[1:])
-    voxels = random.random(shape) < 0.4
-    expected = pdist(grid.to_patient(np.argwhere(voxels))).max()
-    assert codes.longest_diameter(Mask.of(voxels, grid)).value == pytest.approx(expected)
-
-
-def test_a_lone_voxel_is_one_pixel_long_and_nothing_has_no_length():
-    grid = Grid.axial((2, 2, 2), (5, 0.5, 0.5))
-    assert codes.longest_diameter(Mask.of(np.ones((1, 1, 1)), grid)).value == 0.5
-    assert codes.longest_diameter(Mask.of(np.zeros((1, 1, 1)), grid)).value == 0
