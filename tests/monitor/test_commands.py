@@ -6,17 +6,22 @@ import zipfile
 
 import pytest
 
+from node.ledger.jobs.upsert import Plan, place_job
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.monitor import OutcomeRow
 from node.ledger.schema.studies import StudyRow
 from node.ledger.studies.holdings import assign_patient
+from node.receive.receiver import store_object
+from node.route.polling import poll_pacs
+from node.spool.incoming import InstanceOrigin
 from node.wording import key_words
 from pipelines.contract import Need
 from pipelines.imaging.study import Patient
 from testbed.ports import free_port
 from tests.ledger.world import World
 from tests.support.monitor import monitoring
+from tests.support.toy import Case
 
 
 @pytest.fixture
@@ -134,6 +139,20 @@ def test_calls_to_other_systems_are_audited_when_they_fail(site):
     asked, echoed = reversed(web.get("/api/audit?limit=2").json())
     assert (asked["action"], asked["study_id"]) == ("asked the PACS", job.study_id)
     assert (echoed["action"], echoed["detail"][:5]) == ("echoed", "vna: ")
+
+
+def test_waiting_for_a_prior_that_is_here_is_no_trouble_with_the_pacs(monitor, tmp_path):
+    ledger = monitor.ledger
+    for year in (2020, 2026):
+        for path in Case(tmp_path / str(year), "SAME", year=year).files[:2]:
+            store_object(ledger, path.read_bytes(), InstanceOrigin("CT", "COREAD"))
+    with ledger.write() as tx:
+        wait = {"need": Need.PRIOR, "deadline_at": tx.now + 9000}
+        place_job(tx, tx.lock_study(2), Plan(pipeline="cno", because="", asked=True, **wait))
+    poll_pacs(ledger, 1)
+    web = monitor.with_token()
+    assert "still arriving or being analysed" in web.get("/studies/2").text
+    assert "search the PACS" not in web.get("/").text
 
 
 def test_only_a_study_with_slices_offers_a_mark(site):
