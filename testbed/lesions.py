@@ -62,6 +62,24 @@ def mark_on(mask, shape):
     return Mark(shape, np.concatenate([line.points_mm, line.centre_mm + sides[:, None] * across]))
 
 
+def edge_to_edge(mask):
+    """The longest diameter of the largest slice, to the outer edges of its end pixels."""
+    line = caliper_across(mask)
+    half_pixel = np.subtract(*line.points_mm) / line.length_mm * mask.grid.spacing_mm[1] / 2
+    return Mark(Shape.LINE, line.points_mm + np.array([half_pixel, -half_pixel]))
+
+
+def lengthwise(mask, random):
+    """A caliper from end to end on the longest coronal view of an axial mask, 3% astray (SD)."""
+    row = mask.voxels.any(axis=2).sum(axis=0).argmax()
+    plane = mask.voxels[:, row]
+    first, last = np.flatnonzero(plane.any(axis=1))[[0, -1]]
+    columns = [np.flatnonzero(plane[at]).mean() for at in (first, last)]
+    ends = np.column_stack([(first - 0.5, last + 0.5), (row, row), columns])
+    ends[:, 0] += random.normal(0, 0.03 * (last - first + 1), 2)
+    return Mark(Shape.LINE, mask.grid.to_patient(ends + mask.corner))
+
+
 def careless(line, grid, random):
     """One slice off, with each end astray by 5% of the length (SD) along each axis."""
     pixels = grid.to_index(line.points_mm)
@@ -71,8 +89,8 @@ def careless(line, grid, random):
 
 
 def dice(first, second):
-    first, second = first.full(), second.full()
-    return 2 * (first & second).sum() / (first.sum() + second.sum())
+    shared = first.full()[second.box] & second.voxels
+    return 2 * shared.sum() / (first.voxels.sum() + second.voxels.sum())
 
 
 def thickest_fat(volume, tumour, least):

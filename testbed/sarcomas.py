@@ -33,6 +33,11 @@ def read_sarcomas() -> Iterator[Case]:
         yield volume, Mask.of(drawn.values, volume.grid)
 
 
+def is_held_out(number: int) -> bool:
+    """Whether the network that grows marks on MR never saw this one of `read_sarcomas`."""
+    return number % 3 == 0
+
+
 def thigh() -> tuple[sitk.Image, sitk.Image]:
     volume, mask, *_ = load_outlined_series(
         THIGH / "MR_T1", THIGH / "MR_T1", StructureQuery(segment="GTV_Mass")

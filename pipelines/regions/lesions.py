@@ -40,7 +40,8 @@ class LesionSources:
         """What `outline_lesions` reads beside the analysed stack, for `Ready.instances`."""
         found = [*(outline.instance for outline in self.outlines), *self.emptied_in]
         for placed in self.marks:
-            found += [placed.drawing.instance, *(placed.stack.instances if placed.stack else ())]
+            stacks = filter(None, (placed.stack, *placed.beside))
+            found += [placed.drawing.instance, *(one for each in stacks for one in each.instances)]
         return tuple(dict.fromkeys(found))
 
     @property

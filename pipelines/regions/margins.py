@@ -29,9 +29,15 @@ class Margins:
     across_slices: Margin
 
 
-ONE_PLANE = Margins(
-    volume=Margin(0.6, 1.4),
-    long_axis=Margin(0.85, 1.15),
-    short_axis=Margin(0.75, 1.3),
-    across_slices=Margin(0.6, 1.5),
-)
+def _margins(*factors: Interval) -> Margins:
+    volume, long_axis, short_axis, across_slices = (Margin(*pair) for pair in factors)
+    return Margins(
+        volume=volume, long_axis=long_axis, short_axis=short_axis, across_slices=across_slices
+    )
+
+
+# The studies `growing` and `growing_ct` fit these, and check them on patients left out.
+MR_ONE_PLANE = _margins((0.65, 1.5), (0.8, 1.2), (0.75, 1.3), (0.6, 1.6))
+MR_TWO_PLANES = _margins((0.65, 1.5), (0.8, 1.2), (0.75, 1.3), (0.6, 1.6))
+CT_ONE_PLANE = _margins((0.63, 1.58), (0.92, 1.23), (0.8, 1.3), (0.61, 1.64))
+CT_TWO_PLANES = _margins((0.66, 1.36), (0.92, 1.22), (0.8, 1.28), (0.91, 1.18))

@@ -26,11 +26,14 @@ from pipelines.regions.geometry.planes import (
     reaches_outside,
     united,
 )
+from pipelines.regions.growing.length import spans
+from pipelines.regions.growing.series import slices_around
 from pipelines.regions.labels import is_named_after, pipelines_named, without_ask
 from pipelines.regions.lesions import LesionSources, is_drawn_on, labels_beside, why_not_in_frame
-from pipelines.regions.margins import ONE_PLANE, Interval, Margins
+from pipelines.regions.margins import Interval, Margins
 from pipelines.regions.marks import Mark, Shape, caliper_across
 from pipelines.regions.placing import PlacedMark
+from pipelines.regions.readers.mask_file import MaskFile
 from pipelines.regions.readers.rtstruct import structure_planes
 from pipelines.regions.readers.seg import segment_planes
 from pipelines.wording import millilitres, rounded_within
@@ -38,6 +41,7 @@ from pipelines.wording import millilitres, rounded_within
 ESTIMATE = "The outline is semi-automatic, grown from a mark, and its volume is an estimate."
 CUT_OFF = "The lesion reaches the edge of the series, so part of it may be missing."
 INTERPOLATED = "The outline was not drawn on every slice, and is interpolated between its contours."
+UNOUTLINED = codes.private_code("unoutlined-mark", "Mark that could not be outlined")
 
 _WHY_PREFERRED = ("is newer", "was drawn on the analysed series", "it is named after", "is larger")
 """For each part of an outline's rank."""
@@ -51,12 +55,14 @@ class Lesion:
 
     label: str
     mask: Mask
-    """On the analysed stack, and never empty."""
+    """On the analysed stack, and never empty. After a `growth_problem` it is only the mark."""
     origin: Origin
     tracking_uid: str
     """That of its first mark or outline, so a correction keeps it."""
     mark: Mark | None = None
     """What it was grown from; `mark.area_on(grid)` is the mark's own area."""
+    second_mark: Mark | None = None
+    """A caliper in another plane, which fixed its length."""
     growth_problem: str | None = None
     """A sentence on how growing leaked or failed."""
     margins: Margins | None = None
@@ -72,6 +78,8 @@ class Lesion:
     @property
     def volume_text(self) -> str:
         """The volume for a sentence, no more exact than it is known."""
+        if self.growth_problem:
+            return "an unknown volume"
         if (interval := self.volume_interval_ml) is None:
             return "at least " * self.cut_off + millilitres(self.mask.volume_ml)
         value, low, high = rounded_within(self.mask.volume_ml, interval)
@@ -82,10 +90,11 @@ class Lesion:
     @property
     def warnings(self) -> tuple[str, ...]:
         """For `Region.notes`."""
+        if self.growth_problem:
+            return (self.growth_problem,)
         found = (
             self.mark and ESTIMATE,
             self.interpolated and INTERPOLATED,
-            self.growth_problem,
             self.cut_off and CUT_OFF,
         )
         return tuple(warning for warning in found if warning)
@@ -96,8 +105,12 @@ class Lesion:
         return self.growth_problem or (CUT_OFF if self.cut_off else None)
 
     def as_region(self, stack: Stack, index: int = 0, finding: codes.Code = codes.LESION) -> Region:
-        """The lesion as a region with its volume and warnings, in the colour of its `index`."""
-        return Region(
+        """The lesion as a region with its volume and warnings, in the colour of its `index`.
+
+        A failed outline has no mask and no number, and is not coded as a lesion.
+        """
+        volume = replace(codes.volume(self.mask), interval=self.volume_interval_ml)
+        region = Region(
             label=self.label,
             tracking_uid=self.tracking_uid,
             finding=finding,
@@ -105,9 +118,14 @@ class Lesion:
             origin=self.origin,
             stack=stack,
             mask=self.mask,
-            measurements=(codes.volume(self.mask),),
+            measurements=(volume,),
             notes=self.warnings,
         )
+        if self.growth_problem:
+            return replace(
+                region, finding=UNOUTLINED, category=codes.TISSUE, mask=None, measurements=()
+            )
+        return region
 
 
 @dataclass(frozen=True)
@@ -189,18 +207,21 @@ def outline_lesions(
     def volume_of(drawn_on: Stack) -> Volume:
         return volume if drawn_on.frames == stack.frames else drawn_on.load()
 
-    for placed in sorted(sources.marks, key=lambda mark: _rank(mark, stack), reverse=True):
-        drawing = placed.drawing
-        uid = tracking_uid_of(placed)
-        if group := next((g for g in groups if placed.mark.share_in(g.lesion.mask) > 1 / 3), None):
-            group.history.append((drawing.created, 0, uid))
+    marks = sorted(sources.marks, key=lambda mark: _rank(mark, stack), reverse=True)
+    for placed in marks:
+        created, uid = placed.drawing.created, tracking_uid_of(placed)
+        if group := next((g for g in groups if _is_on(placed.mark, g.lesion)), None):
+            group.history.append((created, 0, uid))
         elif grower:
-            add(_marked(placed.mark, grower(placed.mark), uid), drawing.created)
+            add(_marked(placed.mark, grower(placed.mark), uid), created)
         else:
-            drawn_on = placed.stack or stack
-            add(
-                _grown(placed.mark, volume_of(drawn_on), stack.grid, uid, drawn_on), drawing.created
+            first, second = _crossing(placed, marks, stack)
+            drawn_on = first.stack or stack
+            beside = (other for other in first.beside if other.frames != drawn_on.frames)
+            lesion = _grown(
+                first.mark, volume_of(drawn_on), stack.grid, uid, drawn_on, second, beside
             )
+            add(lesion, created)
     if not groups:
         raise InputError("The lesion's outline or mark covers no voxel of the series")
     return Outlined(_finished(groups, stack), tuple(dict.fromkeys(notes)))
@@ -217,6 +238,8 @@ def outline_planes(
     """The whole outline, before it is cut to `stack`."""
     if reason := why_not_in_frame(outline, stack):
         raise InputError(f"An outline {reason} than the series")
+    if isinstance(outline.instance, MaskFile):
+        return outline.instance.planes()
     with reading(outline.instance):
         if outline.contours_mm:
             return planes_of_contours(outline.contours_mm, stack.grid)
@@ -246,7 +269,7 @@ def _displaced(lesion: Lesion, by: Lesion, ranks: dict[Lesion, tuple[object, ...
 
 
 def regrown(lesion: Lesion, volume: Volume) -> Lesion:
-    """The lesion as it would be had only its longest diameter been marked."""
+    """The lesion on MR as it would be had only its longest diameter been marked."""
     if lesion.mark:
         return lesion
     grown = _grown(caliper_across(lesion.mask), volume, volume.grid, lesion.tracking_uid)
@@ -255,35 +278,63 @@ def regrown(lesion: Lesion, volume: Volume) -> Lesion:
 
 def warm() -> None:
     """Load and compile what growing a mark needs."""
+    from pipelines.regions.growing import network
+
+    network.warm()
     grid = Grid.axial((4, 8, 8), (4, 4, 4))
     mark = Mark.on_slice(grid, 2, Shape.LINE, [(2, 2), (5, 5)])
     _grown(mark, Volume(np.zeros(grid.shape, np.float32), grid), grid, "")
 
 
+def _is_on(mark: Mark, lesion: Lesion) -> bool:
+    return mark in (lesion.mark, lesion.second_mark) or mark.share_in(lesion.mask) > 1 / 3
+
+
+def _crossing(
+    placed: PlacedMark, marks: list[PlacedMark], stack: Stack
+) -> tuple[PlacedMark, Mark | None]:
+    """The mark to grow from, at best one on `stack`, and any that gives the lesion's length."""
+    pairs = [
+        (first, second.mark)
+        for other in marks
+        for first, second in ((placed, other), (other, placed))
+        if spans(second.mark, first.mark, (first.stack or first.lies_in or stack).grid.normal)
+    ]
+    if not pairs:
+        return placed, None
+    return max(pairs, key=lambda pair: pair[0].mark.slice_on(stack.grid) is not None)
+
+
 def _grown(
-    mark: Mark, volume: Volume, grid: Grid, tracking_uid: str, drawn_on: Stack | None = None
+    mark: Mark,
+    volume: Volume,
+    grid: Grid,
+    tracking_uid: str,
+    drawn_on: Stack | None = None,
+    second: Mark | None = None,
+    beside: Iterable[Stack] = (),
 ) -> Lesion:
     """A mark grows on the images that it was drawn on, where its author could see the lesion."""
     from pipelines.imaging.processing.resampling import resample_mask
-    from pipelines.regions.growing.grow import grow
+    from pipelines.regions.growing.estimate import method_for
+    from pipelines.regions.growing.grow import grow, pixels_under
 
-    growth = grow(mark, volume)
+    method = method_for(drawn_on.modality if drawn_on else "MR")
+    growth = grow(mark, volume, method, second=second, others=slices_around(mark, beside))
     if drawn_on:
         require_no_gap(growth.mask, drawn_on, "The lesion")
-    return Lesion(
-        # Any other text beside a mark is the viewer's, such as its length.
-        label=mark.label if pipelines_named(mark.label) else "",
-        mask=resample_mask(growth.mask, grid),
-        origin=Origin.SEMIAUTOMATIC,
-        tracking_uid=tracking_uid,
-        mark=mark,
+    mask = pixels_under(mark, grid) if growth.problem else resample_mask(growth.mask, grid)
+    return replace(
+        _marked(mark, mask, tracking_uid),
+        second_mark=second,
         growth_problem=growth.problem,
-        margins=ONE_PLANE,
+        margins=growth.margins,
         cut_off=_is_cut_off(growth.mask),
     )
 
 
 def _marked(mark: Mark, mask: Mask, tracking_uid: str) -> Lesion:
+    # Any other text beside a mark is the viewer's, such as its length.
     label = mark.label if pipelines_named(mark.label) else ""
     origin = Origin.SEMIAUTOMATIC
     return Lesion(label=label, mask=mask, origin=origin, tracking_uid=tracking_uid, mark=mark)

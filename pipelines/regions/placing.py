@@ -10,6 +10,7 @@ from pipelines.arrays import Floats
 from pipelines.findings import Origin
 from pipelines.imaging.study import Instance, Stack, Study
 from pipelines.regions.annotation import Drawing, Outline
+from pipelines.regions.growing.series import series_beside
 from pipelines.regions.marks import Mark, Shape
 
 _MIN_TRACED_SLICES = 3
@@ -28,6 +29,8 @@ class PlacedMark:
     """What it was drawn on; None for a mark in patient coordinates that does not tell."""
     lies_in: Stack | None = None
     """For a mark in patient coordinates, a stack that has a slice in its very plane."""
+    beside: tuple[Stack, ...] = ()
+    """The other series that help to grow it."""
 
     @property
     def frame_of_reference_uid(self) -> str:
@@ -59,7 +62,7 @@ def place(drawings: Iterable[Drawing], study: Study) -> dict[Drawing, PlacedMark
             return None
         stack, index = slices[sop_uid, number]
         mark = Mark.on_slice(stack.grid, index, drawing.shape, drawing.points, drawing.label)
-        return PlacedMark(mark, drawing, stack)
+        return PlacedMark(mark, drawing, stack, beside=series_beside(mark, stack, study.stacks))
 
     return {drawing: placed(drawing) for drawing in drawings}
 
@@ -75,7 +78,9 @@ def _in_space(drawing: Drawing, study: Study) -> PlacedMark:
     holding = [stack for stack in stacks if _lies_in_slice(points, stack)]
     drawn_on = holding[0] if len(holding) == 1 else None
     mark = Mark(drawing.shape, points, drawing.label)
-    return PlacedMark(mark, drawing, drawn_on, next(iter(holding), None))
+    lies_in = next(iter(holding), None)
+    beside = series_beside(mark, lies_in, stacks) if lies_in else ()
+    return PlacedMark(mark, drawing, drawn_on, lies_in, beside)
 
 
 def _lies_in_slice(points_mm: Floats, stack: Stack) -> bool:

@@ -1,14 +1,17 @@
+import tracemalloc
+from dataclasses import replace
+
 import numpy as np
 import pytest
-import SimpleITK
 
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.regions.growing import grow as growing
+from pipelines.regions.growing.estimate import CT, MR
 from pipelines.regions.growing.grow import grow
 from pipelines.regions.marks import Mark, Shape, caliper_across
-from testbed.itk import from_image
 from testbed.lesions import KINDS, careless, dice, mark_on, painted_lesion
+from testbed.sarcomas import is_held_out, read_sarcomas
 
 GRID = Grid.axial((60, 80, 80), (4, 1, 1), (-40, -40, -120))
 
@@ -26,7 +29,7 @@ def line(half_mm):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_caliper_grows_into_every_kind_of_lesion(kind):
     volume, truth = painted_lesion(kind, 11)
-    growth = grow(caliper_across(truth), volume)
+    growth = grow(caliper_across(truth), volume, CT if "CT" in kind else MR)
     assert dice(growth.mask, truth) > 0.8
     assert growth.problem is None
 
@@ -51,15 +54,50 @@ def test_a_careless_caliper_still_finds_the_border():
     assert dice(grow(mark, volume).mask, truth) > 0.9
 
 
-def test_real_sarcomas(data):
-    scores = []
-    for path in sorted((data / "sarcoma-t1/nifti").glob("*_image.nii.gz")):
-        volume = from_image(SimpleITK.ReadImage(path))
-        drawn = from_image(SimpleITK.ReadImage(str(path).replace("_image", "_mask")))
-        truth = Mask.of(drawn.values, volume.grid)
-        scores.append(dice(grow(caliper_across(truth), volume).mask, truth))
-    assert len(scores) == 18
-    assert np.median(scores) >= 0.82
+def test_real_sarcomas_that_the_network_has_not_seen(data):
+    cases = [case for number, case in enumerate(read_sarcomas()) if is_held_out(number)]
+    grown = [(grow(caliper_across(truth), volume), truth) for volume, truth in cases]
+    assert np.median([dice(growth.mask, truth) for growth, truth in grown]) >= 0.82
+    for growth, truth in grown:
+        low, high = growth.margins.volume.around(growth.mask.volume_ml)
+        assert low < truth.volume_ml < high
+
+
+def test_a_caliper_in_another_plane_fixes_the_length():
+    volume, _ = mass((14, 12, 3000))  # It fills a muscle of its own signal.
+    second = Mark(Shape.LINE, np.array([(0, 0, -18), (0, 0, 34.0)]))
+    growth = grow(line(14), volume, second=second)
+    depths_mm = GRID.origins_mm[growth.mask.box[0], 2]
+    assert depths_mm[[0, -1]] == pytest.approx([-16, 32], abs=4)
+    assert growth.margins == MR.two_planes
+
+
+@pytest.mark.parametrize(("shift_mm", "helps"), [(0, True), (14, False)])
+def test_another_series_shows_the_ends_unless_the_patient_moved(shift_mm, helps):
+    truth = Mask.of(ellipsoid(GRID, (0, 0, 0), (20, 16, 14)) > 0.5, GRID)
+    faint = 100 + 6 * ellipsoid(GRID, (0, 0, 0), (20, 16, 30))
+    faint = Volume(np.random.default_rng(0).normal(faint, 10).astype(np.float32), GRID)
+    coronal = Grid.from_steps((20, 120, 80), [(0, 4, 0), (0, 0, -1), (1, 0, 0)], (-40, -40, 60))
+    clear = mass((20, 16, 14), coronal)[0]
+    moved = replace(coronal, origins_mm=coronal.origins_mm + np.array([shift_mm, 0, 0]))
+    alone = grow(line(20), faint).mask
+    helped = grow(line(20), faint, others=[Volume(clear.values, moved)]).mask
+    if helps:
+        assert dice(helped, truth) > dice(alone, truth) + 0.03
+    else:
+        assert dice(helped, alone) == 1
+
+
+def test_growing_copies_no_whole_volume():
+    grid = Grid.axial((200, 512, 512), (4, 1, 1), (-40, -40, -120))
+    values = np.zeros(grid.shape, np.float32)
+    values[:60, :80, :80] = mass(14)[0].values
+    grow(line(14), mass(14)[0])
+    tracemalloc.start()
+    growth = grow(line(14), Volume(values, grid))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert growth.problem is None and peak < values.nbytes / 4
 
 
 @pytest.mark.parametrize("radii_mm", [(12, 10, 45), (25, 8, 6)], ids=["long", "flat"])
@@ -100,7 +138,7 @@ def test_the_unit_of_intensity_does_not_matter():
 def test_leaks_and_failures_are_told(radii_mm, mark, problems):
     growth = grow(mark, mass(radii_mm)[0])
     assert growth.problem in problems
-    assert not growth.mask.is_empty
+    assert growth.mask.voxels.shape[:2] == (1, 1) and growth.margins is None
 
 
 @pytest.mark.filterwarnings("error")

@@ -20,9 +20,10 @@ from pipelines.phantoms.annotations import (
 )
 from pipelines.regions.annotation import ImageReference
 from pipelines.regions.asks import asked_pipelines, missing_images
+from pipelines.regions.growing.series import slices_around
 from pipelines.regions.labels import DEFAULT_NAMES, LesionNames, pipelines_named
 from pipelines.regions.lesions import find_lesions
-from pipelines.regions.outlining import CUT_OFF, ESTIMATE, outline_lesions
+from pipelines.regions.outlining import CUT_OFF, ESTIMATE, UNOUTLINED, outline_lesions
 from testbed.lesions import dice
 from tests.support.regions import AXIAL, CORONAL, LEFT, RIGHT, ball, edited, on_day
 
@@ -178,6 +179,34 @@ def test_a_mark_on_another_series_grows_there(scene):
     path = write_presentation_state(scene.path(), scene.coronal, [caliper])
     assert set(scene.coronal.instances) < set(scene.find(path).instances)
     assert dice(scene.lesions(path)[0].mask, ball()) > 0.85
+
+
+def test_the_other_series_are_inputs_of_a_mark(scene):
+    sources = scene.find(calipers(scene, caliper_across(ball())))
+    assert set(scene.coronal.instances) < set(sources.instances)
+    (placed,) = sources.marks
+    (slab,) = slices_around(placed.mark, placed.beside)
+    assert np.array_equal(slab.values[0], scene.coronal.load().values[0])
+
+
+def test_calipers_in_two_planes_are_one_lesion_of_the_second_ones_length(scene):
+    first = caliper_across(ball())
+    second = Mark.on_slice(CORONAL, 6, Shape.LINE, [(13, 16), (27, 16)])
+    path = write_presentation_state(scene.path(), scene.coronal, [second])
+    (lesion,) = scene.lesions(calipers(scene, first), path)
+    assert lesion.second_mark.length_mm == pytest.approx(second.length_mm, abs=0.1)
+    assert 4 * len(lesion.mask.voxels) == pytest.approx(second.length_mm, abs=4)
+
+
+def test_a_grown_volume_has_an_interval_and_a_failed_one_is_no_lesion(scene):
+    stray = Mark.on_slice(AXIAL, 7, Shape.LINE, [(42, 5), (42, 20)])
+    lesions = scene.lesions(calipers(scene, caliper_across(ball()), stray))
+    grown, failed = sorted(lesions, key=lambda lesion: bool(lesion.growth_problem))
+    low, high = grown.as_region(scene.axial).measurements[0].interval
+    assert low < ball().volume_ml < high and "90% interval" in grown.volume_text
+    region = failed.as_region(scene.axial)
+    assert (region.mask, region.measurements, region.finding) == (None, (), UNOUTLINED)
+    assert region.notes == (failed.growth_problem,) and "mL" not in failed.volume_text
 
 
 def test_nothing_is_placed_across_frames_of_reference(scene):

@@ -50,12 +50,21 @@ class View:
         limits = np.reshape(self.image.shape, (3, 1, 1, 1))
         return np.asarray((np.abs(self._indices(COARSE) + 0.5 - limits / 2) <= limits / 2).all(0))
 
-    def sample(self, volume: Volume) -> Values:
-        """Standardised. Past its edges the image repeats its last value."""
-        indices = self._indices(FINE)
-        values = ndimage.map_coordinates(volume.values, indices, order=1, mode="nearest")
+    @property
+    def is_axial(self) -> bool:
+        return self.coarse.plane == "axial"
+
+    def sample(self, volume: Volume, window: tuple[float, float] | None = None) -> Values:
+        """The image on `coarse`, standardised. Past its edges it repeats its last value."""
+        values = ndimage.map_coordinates(
+            volume.values, self._indices(FINE), order=1, mode="nearest"
+        )
         values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-        return np.asarray((values - values.mean()) / (values.std() or 1), np.float32)
+        if window:
+            values = values.clip(*window)
+        values = (values - values.mean()) / (values.std() or 1)
+        blocks = values.reshape(len(DEPTHS), len(COARSE), 2, len(COARSE), 2)
+        return np.asarray(np.einsum("kjaib->kji", blocks) / 4, np.float32)
 
     def area(self) -> Values:
         """1 inside the mark and -1 outside; 0 if it encloses nothing."""
@@ -86,10 +95,12 @@ class View:
 
 @dataclass(frozen=True)
 class GrownRegion:
-    """The lesion as the random walk found it on the lattice."""
+    """The lesion as it was found on the lattice."""
 
     inside: Values
     """On `View.coarse`: above 0.5 in the lesion."""
+    walked: Flags
+    """The marked slice by the random walk alone, which shows a leak that a network rounds off."""
     stands_out: bool
     """Whether anything at the mark differs from its surroundings."""
     clear_cut: bool

@@ -12,7 +12,6 @@ from scipy import ndimage, special
 
 from pipelines.arrays import Flags, Indices, Values
 from pipelines.compiled import kernel
-from pipelines.imaging.grid import Volume
 from pipelines.regions.growing.lattice import COARSE, DEPTHS, MARKED_DEPTH
 from pipelines.regions.growing.view import GrownRegion, View
 
@@ -23,7 +22,7 @@ _USUAL = (0.7, 0.4, 0.5)
 _AT_MOST = (1.45, 0.72, 0.72)
 _ENDS = [np.hypot(_Y, _X - end)[0] < 0.03 for end in (-0.5, 0.5)]
 
-# Chosen on 12 of the 18 public sarcomas; see docs/marking.md.
+# Chosen on 12 of the 18 public sarcomas.
 _PRIOR_PULL = 0.004
 _UNLIKE_PULL = 0.3
 _LIKE_PULL = 0.1
@@ -32,10 +31,8 @@ _ACROSS_SLICES = 3
 _TELLING_LOG_ODDS = 2.5
 
 
-def estimate(view: View, volume: Volume) -> GrownRegion:
-    """Segments the lesion in a view by a random walk from its mark."""
-    blocks = view.sample(volume).reshape(len(DEPTHS), len(COARSE), 2, len(COARSE), 2)
-    image = np.einsum("kjaib->kji", blocks) / np.float32(4)
+def walk(view: View, image: Values) -> GrownRegion:
+    """Segments the lesion in a view's image by a random walk from its mark."""
     reach = _reach(_USUAL)
     signal = _signal(image, reach)
     if (island := _island(signal)) is not None:
@@ -78,6 +75,7 @@ def estimate(view: View, volume: Volume) -> GrownRegion:
     cut = np.clip(max(inside[MARKED_DEPTH][end].mean() for end in _ENDS), lowest, 0.42)
     return GrownRegion(
         np.interp(inside, [0, cut, 1], [0, 0.5, 1]).astype(np.float32),
+        walked=(inside[MARKED_DEPTH] > cut) & view.in_image[MARKED_DEPTH],
         stands_out=apart > 0.2,
         clear_cut=island is not None or apart > 0.95,
     )

@@ -1,0 +1,103 @@
+"""Weighs the random walk against a network, the other series and what the reader drew."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage, special
+
+from pipelines.arrays import Values
+from pipelines.imaging.grid import Volume
+from pipelines.regions import margins
+from pipelines.regions.growing import network
+from pipelines.regions.growing.lattice import DEPTHS, MARKED_DEPTH
+from pipelines.regions.growing.view import GrownRegion, View
+from pipelines.regions.growing.walker import walk
+from pipelines.regions.marks import Shape
+
+_SURE = 6
+"""No opinion counts for more than these log odds."""
+_CLEAR_CUT_WALK, _CLEAR_CUT_OFFSET = 0.3, 0.25
+_AGREEING_DICE = 0.8
+_NEAR_MARK = np.exp(-((DEPTHS / 0.1) ** 2))[:, None, None].astype(np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """How a modality's marks grow, and how well."""
+
+    network: str
+    walk_share: float
+    """The random walk's weight; the network has the rest."""
+    offset: float
+    """The log odds at which the border is drawn, so that volumes are not too large."""
+    least_presence: float = -np.inf
+    """The network's log odds of a lesion below which nothing is outlined."""
+    window: tuple[float, float] | None = None
+    one_plane: margins.Margins
+    two_planes: margins.Margins
+
+
+MR = Method(
+    network=network.MR_NETWORK,
+    walk_share=0.55,
+    offset=0.1,
+    one_plane=margins.MR_ONE_PLANE,
+    two_planes=margins.MR_TWO_PLANES,
+)
+CT = Method(
+    network=network.CT_NETWORK,
+    walk_share=0.3,
+    offset=1.0,
+    least_presence=0.5,
+    window=network.CT_WINDOW_HU,
+    one_plane=margins.CT_ONE_PLANE,
+    two_planes=margins.CT_TWO_PLANES,
+)
+
+
+def method_for(modality: str) -> Method:
+    """Anything but CT grows as MR does, whose network assumes no unit."""
+    return CT if modality == "CT" else MR
+
+
+def estimate(
+    view: View, volume: Volume, method: Method, others: Iterable[Volume] = ()
+) -> GrownRegion:
+    """Segments the lesion in a view."""
+    image = view.sample(volume, method.window)
+    walked = walk(view, image)
+    if not walked.stands_out:
+        return walked
+    learnt, presence = network.predict(image, view.is_axial, method.network)
+    share, offset = method.walk_share, method.offset
+    if walked.clear_cut:  # The walk takes in oedema, and the network blurs a sharp edge.
+        share, offset = _CLEAR_CUT_WALK, _CLEAR_CUT_OFFSET
+    # A network that recognises no lesion, as where only texture shows it, has little say.
+    trust = (1 - share) * float(special.expit(2 * presence + 1))
+    odds = (1 - trust) * 2 * special.logit(walked.inside.clip(0.03, 0.97))
+    odds += trust * learnt.clip(-_SURE, _SURE)
+    odds = _held_to_area(_with_others(odds - offset, view, others, method), view)
+    seen = presence > method.least_presence or walked.clear_cut
+    return replace(walked, inside=special.expit(odds).astype(np.float32), stands_out=seen)
+
+
+def _with_others(odds: Values, view: View, others: Iterable[Volume], method: Method) -> Values:
+    """A series counts if it shows the same lesion on the marked slice, so has not moved."""
+    total, weights, own = odds.copy(), np.ones_like(odds), odds[MARKED_DEPTH] > 0
+    for other in others:
+        there = replace(view, image=other.grid)
+        learnt, presence = network.predict(there.sample(other), view.is_axial, method.network)
+        theirs = (learnt[MARKED_DEPTH] > 0) & there.in_image[MARKED_DEPTH]
+        if presence > 0 and 2 * (own & theirs).sum() > _AGREEING_DICE * (own.sum() + theirs.sum()):
+            total += there.in_image * (learnt.clip(-_SURE, _SURE) - _CLEAR_CUT_OFFSET)
+            weights += there.in_image
+    return total / weights
+
+
+def _held_to_area(odds: Values, view: View) -> Values:
+    """An ellipse or polygon shows the border on its slice, and roughly on those beside it."""
+    if view.mark.shape not in (Shape.ELLIPSE, Shape.POLYGON):
+        return odds
+    drawn = 3 * ndimage.uniform_filter(view.area(), 5)
+    return np.asarray(odds + _NEAR_MARK * drawn)

@@ -1,0 +1,1 @@
+"""Trains the networks that grow a mark: `python -m recipes.growing`."""

@@ -1,0 +1,77 @@
+"""The network, and how it is fitted and saved."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pipelines.arrays import Values
+
+Example = tuple[Values, Values]
+"""A network's channels, and the share of each voxel that is lesion: none, for a stray mark."""
+
+_CHANNELS, _BATCH = 6, 4
+
+
+def _layer(inputs: int, outputs: int, *, halve: bool = False) -> nn.Module:
+    size, stride, padding = (2, 2, 0) if halve else (3, 1, 1)
+    convolution = nn.Conv3d(inputs, outputs, size, stride, padding, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
+
+
+class UNet(nn.Module):
+    """A three-level U-Net that works at half the lattice's resolution, for speed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fine = nn.Sequential(_layer(_CHANNELS, 16, halve=True), _layer(16, 16))
+        self.middle = nn.Sequential(_layer(16, 32, halve=True), _layer(32, 32))
+        self.coarse = nn.Sequential(_layer(32, 32, halve=True), _layer(32, 32), _layer(32, 32))
+        self.middle_up = _layer(32, 16)
+        self.fine_up = _layer(16, 16)
+        self.head = nn.Conv3d(16, 1, 1)
+        self.presence = nn.Linear(48, 1)
+
+    def forward(self, channels: Tensor) -> tuple[Tensor, Tensor]:
+        """The log odds that each voxel is in the lesion, and that there is a lesion at all."""
+        fine = self.fine(channels)
+        middle = self.middle(fine)
+        coarse = self.coarse(middle)
+        middle = self.middle_up(middle + functional.interpolate(coarse, scale_factor=2))
+        near_mark = (coarse[:, :, 3:5, 1:4, 1:4], middle[:, :, 7:9, 2:8, 1:9])
+        pooled = torch.cat([part.mean((2, 3, 4)) for part in near_mark], 1)
+        fine = self.fine_up(fine + functional.interpolate(middle, scale_factor=2))
+        odds = 3 * self.head(fine).float() - 3
+        odds = functional.interpolate(odds, scale_factor=2, mode="trilinear")
+        return odds[:, 0], 2 + 2 * self.presence(pooled).float()[:, 0]
+
+
+def fit(network: UNet, example: Callable[[], Example], steps: int, rate: float) -> None:
+    """Trains on fresh examples, by cross-entropy and soft Dice."""
+    network.train().to(memory_format=torch.channels_last_3d)
+    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.1)
+    for _ in range(steps):
+        batch = zip(*(example() for _ in range(_BATCH)), strict=True)
+        channels, truth = (torch.from_numpy(np.stack(part)) for part in batch)
+        with torch.autocast("cpu", torch.bfloat16):
+            odds, presence = network(channels.bfloat16().to(memory_format=torch.channels_last_3d))
+        inside, within = odds.sigmoid(), (1, 2, 3)
+        dice = 2 * (inside * truth).sum(within) / (inside + truth).sum(within)
+        entropy = functional.binary_cross_entropy_with_logits(odds, truth, reduction="none")
+        real = (truth.sum(within) > 0).float()
+        loss = (real * (3 * entropy.mean(within) - dice)).mean()
+        loss += 0.15 * functional.binary_cross_entropy_with_logits(presence, real)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+
+
+def save(network: UNet, example: Example, path: Path) -> None:
+    """Writes the network as ONNX."""
+    channels = torch.from_numpy(example[0][None])
+    torch.onnx.export(network.eval(), (channels,), path, input_names=["channels"], dynamo=False)
