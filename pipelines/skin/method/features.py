@@ -74,6 +74,12 @@ def demographics(lesions: Lesions, *, with_size: bool) -> Columns:
     return columns
 
 
+def known_medians(values: Floats) -> Floats:
+    """Each column's median without its NaNs; NaN if it has nothing else."""
+    known = (column[~np.isnan(column)] for column in values.T)
+    return np.array([np.median(column) if len(column) else np.nan for column in known])
+
+
 def _log(values: Floats) -> Floats:
     return np.asarray(np.log(np.maximum(values, 1e-3)))
 

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from pipelines.arrays import Flags, Floats, Indices
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.context import MIN_LESIONS
+from pipelines.skin.method.features import known_medians
 
 UNMATCHED = -1
 
@@ -74,8 +75,8 @@ def compare(now: Lesions, before: Lesions) -> Changes | None:
 def _looks(lesions: Lesions) -> Floats:
     """Size, and contrasts that exposure does not change, against the capture's usual ones."""
     contrasts = (lesions.measure(f"delta{c}") / (lesions.measure("Lext") + 16) for c in "LAB")
-    looks = np.ma.masked_invalid(np.column_stack([np.log(lesions.diameter_mm), *contrasts]))
-    return np.asarray((looks - np.ma.median(looks, axis=0)).filled(0) / _LOOK_SPREADS)
+    looks = np.column_stack([np.log(lesions.diameter_mm), *contrasts])
+    return np.asarray(np.nan_to_num(looks - known_medians(looks)) / _LOOK_SPREADS)
 
 
 def _unlikeness(differences: Floats) -> Floats:

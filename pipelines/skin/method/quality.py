@@ -5,7 +5,7 @@ Each is looked for in the skin around the lesion, so a dark or blue lesion is no
 
 import numpy as np
 
-from pipelines.arrays import Floats, Pixels
+from pipelines.arrays import Floats, Pixels, Values
 from pipelines.skin.tiles import SIDE_PX
 
 _BLOCK_PX = 8
@@ -26,7 +26,7 @@ def flaws_of(tiles: Pixels) -> list[str]:
     skin = np.median(around, axis=1)
     flaws = {
         "it is darker than the model knows": skin[:, 0] < _DARKEST_RED,
-        "hair covers it": _streaked_share(tiles) > _MOST_STREAKED,
+        "hair or glare covers it": _streaked_share(tiles) > _MOST_STREAKED,
         "it shows ink, clothing or deep shadow": _ink_share(around, skin) > _MOST_INK,
     }
     return list(map(str, np.select(list(flaws.values()), list(flaws), "")))
@@ -47,7 +47,7 @@ def _streaked_share(tiles: Pixels) -> Floats:
     return np.asarray((np.abs(oriented) > _STREAK_PER_PX**2).mean(axis=1))
 
 
-def _ink_share(around: Floats, skin: Floats) -> Floats:
+def _ink_share(around: Values, skin: Values) -> Floats:
     """Melanin takes more blue than red from the skin's colour, and ink does not."""
     red, _, blue = np.moveaxis(np.log((around + 8) / (skin[:, None] + 8)), -1, 0)
     # The scanner fills with black what lies past its picture's edge, and the network knows that.

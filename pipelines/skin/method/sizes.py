@@ -55,4 +55,10 @@ class SizeRule:
 
     @classmethod
     def load(cls, array: Lookup) -> SizeRule:
-        return cls(**{field.name: array(field.name)[()] for field in fields(cls)})
+        return cls(
+            allowance=float(array("allowance")),
+            added_share=float(array("added_share")),
+            correlation=float(array("correlation")),
+            cancers=array("cancers"),
+            found=array("found"),
+        )

@@ -4,6 +4,7 @@ import numpy as np
 
 from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.context import MIN_LESIONS
+from pipelines.skin.method.features import known_medians
 
 # The median of SLICE-3D's benign lesions, and half the range of their middle 68%.
 TRAITS = (
@@ -26,7 +27,7 @@ def standouts(lesions: Lesions, rows: list[int]) -> dict[int, list[str]]:
     values, measured = np.column_stack(list(map(lesions.measure, names))), lesions.is_measured
     usual_values = np.array(usual)
     if measured.sum() >= MIN_LESIONS:
-        usual_values = np.ma.median(np.ma.masked_invalid(values[measured]), axis=0).filled(np.nan)
+        usual_values = known_medians(values[measured])
     oddness = np.nan_to_num(np.abs(values - usual_values) / spreads, nan=-1)
 
     def describe(row: int, at: int) -> str:

@@ -119,7 +119,7 @@ def _sensitivity(review: Review) -> str:
         )
     rule = review.model.sizes[sized]
     bands = ", ".join(
-        f"{found} of {cancers} {band}"
+        f"{found}/{cancers} {band}"
         for band, found, cancers in zip(BANDS, rule.found, rule.cancers, strict=True)
     )
     how = "" if sized == variant else ", tested without tiles"
