@@ -1,0 +1,56 @@
+"""Skin: change since the last capture.
+
+**No real repeat capture was available, so the scanner's true repeatability is unknown.** The
+measurements of SLICE-3D's benign lesions are scattered over a model body. For the second capture
+each arm joint and the head turn by 5° about each axis (one standard deviation) and each leg joint
+by 2.5°, the girth changes by 2%, and the skin slides by about 5 mm. Each capture has errors of 1 mm
+in position and 6% in diameter, misses 3% of lesions and lists none under 2.5 mm. Three lesions are
+new, and three grow by 50% to 90%. A rough pair doubles every turn and error. False changes include
+lesions that the first capture missed. The method was developed on other seeds of this simulation.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pipelines.skin.method.matching import UNMATCHED, compare
+from pipelines.skin.table import lesions_of, patient_ids, read_lesion_table
+from testbed import DATA
+from testbed.skin_captures import repeat_capture
+from validation.figures import DataSet, Figure, Used, median, share
+
+_REPEATS = DataSet("Simulated repeat captures", is_phantom=True)
+_PAIRS = 10
+
+
+def run() -> Iterator[Figure]:
+    table = read_lesion_table(DATA / "skin" / "lesions.csv")
+    pool = lesions_of(table, patient_ids(table)).take(table.numbers("target") == 0)
+    seeds = range(1000, 1000 + _PAIRS)
+    for count, roughness in ((400, 1), (400, 2), (60, 1)):
+        matched, wrong, new, grown, false = [], [], [], [], []
+        for seed in seeds:
+            pair = repeat_capture(pool, count, seed, roughness=roughness)
+            found, nothing = compare(pair.now, pair.before), np.zeros(len(pair.now), bool)
+            rows = found.earlier_rows if found else np.full(len(nothing), UNMATCHED)
+            is_new, is_grown = (found.is_new, found.is_grown) if found else (nothing, nothing)
+            matched += list((rows == pair.earlier_rows)[pair.earlier_rows != UNMATCHED])
+            wrong += list((rows != pair.earlier_rows)[rows != UNMATCHED])
+            new += list(is_new[pair.is_new])
+            grown += list(is_grown[pair.is_grown])
+            false.append(((is_new | is_grown) & ~pair.is_new & ~pair.is_grown).sum())
+        name = f"Skin, {count} lesions{', rough' * (roughness > 1)}"
+        for what, estimate, spec in (
+            ("matched rightly", share(matched), ".0%"),
+            ("matches that are wrong", share(wrong), ".1%"),
+            ("new ones found", share(new), ".0%"),
+            ("grown ones found", share(grown), ".0%"),
+            ("false changes in a capture, median", median(false), ".0f"),
+        ):
+            yield Figure(f"{name}: {what}", estimate, _REPEATS, _PAIRS, Used.NO, spec)
+    strangers = (
+        compare(repeat_capture(pool, 400, seed).now, repeat_capture(pool, 400, seed + 500).before)
+        for seed in seeds
+    )
+    refused = share([found is None for found in strangers])
+    yield Figure("Skin: another person's prior refused", refused, _REPEATS, _PAIRS, Used.NO, ".0%")
