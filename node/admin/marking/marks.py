@@ -104,12 +104,13 @@ def saved_marks(ledger: Ledger, study_id: int, revision: int) -> list[SavedMark]
 def preview_mark(ledger: Ledger, line: DrawnLine) -> MarkPreview:
     """Grow a line as its pipeline would, and store nothing."""
     # It loads what would hold up the service's start.
+    from pipelines.regions.growing.estimate import method_for
     from pipelines.regions.growing.grow import Growth, grow
 
     with _accepted(ledger, line) as (mark, stack, _):
         volume = loaded(stack)[0]
     own = load_pipeline(line.pipeline).outline_caliper(mark.points_mm, volume)
-    growth = grow(mark, volume) if own is None else Growth(own)
+    growth = grow(mark, volume, method_for(stack.modality)) if own is None else Growth(own)
     problem = "Nothing at the line stands out" if growth.mask.is_empty else growth.problem
     return MarkPreview(outline_paths(growth.mask), problem and sentence(problem))
 
