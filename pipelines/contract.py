@@ -130,6 +130,8 @@ class Pipeline(ABC, Generic[SettingsT, InputsT]):
     settings_type: type[SettingsT]
     measures_unasked: ClassVar[frozenset[str]] = frozenset()
     """Modalities whose outlined studies the default rules offer to it without an ask."""
+    answers_unmarked: ClassVar[bool] = False
+    """Whether an ask gets a result with no mark. The node then goes on looking for one."""
     outcomes: ClassVar[Mapping[str, str]] = {}
     """Each way to write what a case turned out to be, and its class as a model's card names it."""
 

@@ -23,6 +23,7 @@ from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
 from node.route.stored import load_study
 from pipelines.identity import is_result_uid
 from pipelines.imaging.study import Patient
+from pipelines.registry import load_pipeline, pipeline_names
 
 _FLAWED = JobRow.flaw.is_not(None)
 _FRESH_S = 300
@@ -81,9 +82,31 @@ def check_again(ledger: Ledger, study_id: int) -> None:
     """Check a routed study against the PACS, which tells of few of its changes."""
     if not checks.claim(ledger, study_id):
         return
+    marks = _waited_for_mark_s(ledger, study_id) is not None
     with suppress(_UnsettledError):
-        if check_study(ledger, study_id, archive_for(ledger.settings)):
+        if check_study(ledger, study_id, archive_for(ledger.settings), marks=marks):
             reopen_failed_searches(ledger, study_id)
+    watch_for_marks(ledger, study_id)
+
+
+def watch_for_marks(ledger: Ledger, study_id: int) -> None:
+    """Check a study that needed no mark as often as one that waits for a mark is polled."""
+    if (waited_s := _waited_for_mark_s(ledger, study_id)) is not None:
+        routing = ledger.settings.routing
+        gap_s = min(max(routing.first_poll_s, waited_s / 3), routing.longest_poll_s)
+        checks.bring_forward(ledger, study_id, gap_s)
+
+
+def _waited_for_mark_s(ledger: Ledger, study_id: int) -> float | None:
+    """None unless a late mark would update an answer, and the wait for one still runs."""
+    with ledger.read() as tx:
+        jobs = tx.scalars(select(JobRow).filter_by(study_id=study_id, is_current=True, asked=True))
+        installed = [job for job in jobs if job.pipeline in pipeline_names()]
+    began = [job.created_at for job in installed if load_pipeline(job.pipeline).answers_unmarked]
+    if not began or ledger.settings.queried_pacs is None:
+        return None
+    waited_s = ledger.clock() - max(began)
+    return waited_s if waited_s < ledger.settings.routing.wait_for_mark_s else None
 
 
 class _UnsettledError(TryAgainError):

@@ -22,7 +22,7 @@ from node.logs import describe, log_failure
 from node.net.archive import archive_for
 from node.route.adopting import hand_over_outlines
 from node.route.basis import basis_of
-from node.route.checking import check_before_routing
+from node.route.checking import check_before_routing, watch_for_marks
 from node.route.retrieval import fetch_missing
 from node.route.stored import StoredRequest, StoredStudy, load_request, load_study, load_wants
 from pipelines.answers import awaits_prior
@@ -58,6 +58,7 @@ def route_study(ledger: Ledger, study_id: int) -> None:
         why_unwanted="" if plans or adoption else why_unwanted(ledger.settings, stored.study),
         skipped=stored.study.skipped,
     )
+    watch_for_marks(ledger, study_id)
 
 
 def _settle_if_empty(ledger: Ledger, study_id: int) -> bool:

@@ -1,6 +1,6 @@
-"""Focal liver lesions on non-enhanced CT.
+"""The liver and its focal lesions on CT.
 
-Start with `pipeline`. `classifier` adds the texture class.
+Start with `pipeline`. `anatomy` finds the organs, and `classifier` adds the texture class.
 """
 
 __all__ = ["analysis", "model", "phantom", "pipeline", "report", "selection"]

@@ -1,6 +1,6 @@
-"""From a CT and its outlines or marks to measured regions, for `run` and for training."""
+"""From a study's CT series to the liver and its measured regions, for `run` and for training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,147 +8,281 @@ import numpy as np
 from pipelines.arrays import Flags
 from pipelines.errors import InputError
 from pipelines.findings import Origin
-from pipelines.imaging import Contrast, Mask, Stack, Volume
+from pipelines.identity import derived_uid
+from pipelines.imaging import Mask, Volume, meets_gap, touches_end, touches_side
 from pipelines.imaging.selection import name_of
-from pipelines.liver.method.enhancement import DENSEST_PLAIN_LIVER_HU, enhanced_aorta_hu
-from pipelines.liver.method.organs import names_liver, names_other_organ
-from pipelines.liver.method.parenchyma import UniformTissue, find_liver, tissue_around
+from pipelines.liver.anatomy.axial import box_around, corners_mm
+from pipelines.liver.anatomy.candidates import find_candidates
+from pipelines.liver.method.alignment import LiverAlignment
+from pipelines.liver.method.organs import names_other_organ
+from pipelines.liver.method.parenchyma import Parenchyma, lies_in_liver
+from pipelines.liver.method.phase import DENSEST_PLAIN_LIVER_HU, Phase
 from pipelines.liver.method.sampling import core_of, drawn_area, values_in
-from pipelines.liver.method.survey import BONE_HU, Survey
 from pipelines.liver.selection import LiverInputs
+from pipelines.liver.series import SurveyedSeries
+from pipelines.measuring import SizedLesion
 from pipelines.regions import Lesion, LesionSources, is_drawn_on, outline_lesions
 from pipelines.regions.emptied import Source
 from pipelines.regions.placing import PlacedMark
 
 NOT_IN_LIVER = "The region could not be confirmed to lie in the liver."
+MOST_CANDIDATES = 20
 
-_LEAST_SHARE_AROUND = 0.4
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseSample:
+    """A region's pixels in one phase."""
+
+    series: SurveyedSeries
+    volume: Volume
+    """Of another phase than the region's own, only the part around the liver."""
+    mask: Mask
+    core: Mask
+    mean_hu: float
+    sd_hu: float
+    liver_hu: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredRegion:
-    """A lesion with its attenuation and that of the liver around it."""
+    """A lesion with its attenuation in each phase."""
 
-    lesion: Lesion
+    sized: SizedLesion
     area: Mask | None
     """An ellipse's or polygon's own pixels, which then give the attenuation."""
-    core: Mask
-    mean_hu: float
-    sd_hu: float
     in_liver: bool
-    liver_hu: float | None
+    is_candidate: bool
+    samples: tuple[PhaseSample, ...]
+    """First on the series that it was outlined on. A caliper that was not grown has none."""
 
     @property
-    def why_out_of_scope(self) -> str | None:
+    def lesion(self) -> Lesion:
+        return self.sized.lesion
+
+    def sample_in(self, phase: Phase) -> PhaseSample | None:
+        return next((one for one in self.samples if one.series.phase is phase), None)
+
+    @property
+    def why_not_judged(self) -> str | None:
         """Why it gets neither the cyst note nor a class, as a sentence."""
         if not self.in_liver:
             return NOT_IN_LIVER
-        if self.liver_hu is not None and self.liver_hu > DENSEST_PLAIN_LIVER_HU:
-            return (
-                f"The liver measures {self.liver_hu:.0f} HU, which suggests contrast, iron or "
-                "amiodarone."
-            )
         # A drawn area does not depend on how well the lesion was grown from it.
         return None if self.area else self.lesion.why_no_class
+
+    @property
+    def why_no_class(self) -> str | None:
+        """Why the texture model does not apply, as a sentence."""
+        if self.is_candidate:
+            return "A candidate gets none until a reader marks it."
+        if reason := self.why_not_judged:
+            return reason
+        if not (plain := self.sample_in(Phase.PLAIN)):
+            return "The model is for non-enhanced CT, on which this region could not be measured."
+        if plain.liver_hu is not None and plain.liver_hu > DENSEST_PLAIN_LIVER_HU:
+            return (
+                f"The liver measures {plain.liver_hu:.0f} HU, which suggests contrast, iron or "
+                "amiodarone."
+            )
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredCt:
-    """A CT series with its measured regions."""
+    """A study's CT, with its measured regions."""
 
-    stack: Stack
+    series: SurveyedSeries
+    """The one that everything is outlined on."""
     volume: Volume
+    phases: tuple[tuple[SurveyedSeries, Parenchyma], ...]
+    """One series of each phase that shows the liver, that one first. Empty if it does not."""
     regions: tuple[MeasuredRegion, ...]
+    candidates_found: int | None
+    """None if none were sought."""
     notes: tuple[str, ...]
 
 
-class EnhancedError(InputError):
-    """The image shows contrast that the headers did not."""
-
-
-def measure(inputs: LiverInputs, *, asked: bool) -> MeasuredCt:
-    """Measure the regions on the first of the candidate series whose image shows no contrast."""
-    passed_over: list[str] = []
-    for stack in inputs.stacks:
+def measure(inputs: LiverInputs, *, candidates: bool = False) -> MeasuredCt:
+    """Find the liver in each phase, and measure what is outlined or marked, and any candidates."""
+    first, *rest = inputs.stacks
+    notes, others = list(inputs.notes), []
+    for stack in rest:
         try:
-            return _measure_on(stack, inputs.sources.on(stack), asked, passed_over)
-        except EnhancedError as error:
-            passed_over.append(f"In {name_of(stack)} {error}, so it is contrast-enhanced.")
-    raise InputError(f"The study has no non-enhanced CT series. {passed_over[0]}")
+            others.append(SurveyedSeries.of(stack, stack.load(), inputs))
+        except InputError as error:
+            notes.append(f"{name_of(stack).capitalize()} was left out: {str(error).rstrip('.')}.")
+    volume = first.load()
+    main = SurveyedSeries.of(first, volume, inputs)
+    ranked = sorted((one for one in (main, *others) if one.parenchyma), key=_rank)
+    lesions: list[Lesion] = []
+    if inputs.sources:
+        outlined = outline_lesions(inputs.sources, first, volume)
+        lesions = list(outlined.lesions)
+        notes += [*outlined.notes, *_drawn_elsewhere(inputs.sources, main)]
+    elif not ranked:
+        raise InputError(f"{main.survey.why_no_liver or 'No liver was found'} in {name_of(first)}")
+    elif ranked[0] is not main:
+        del volume
+        main, volume = ranked[0], ranked[0].stack.load()
+    marked, found = len(lesions), None
+    if candidates and main.parenchyma and main.phase.is_venous:
+        masks = find_candidates(volume, main.survey, main.parenchyma.mean_hu)
+        masks = [mask for mask in masks if not any(_meet(mask, one.mask) for one in lesions)]
+        lesions += [_candidate(main, mask, n) for n, mask in enumerate(masks[:MOST_CANDIDATES], 1)]
+        found = len(masks)
 
-
-def _measure_on(
-    stack: Stack, sources: LesionSources, asked: bool, notes: Sequence[str]
-) -> MeasuredCt:
-    drawn: list[Source] = [*sources.outlines, *sources.marks]
-    volume = stack.load()
-    survey = Survey.of(volume, np.concatenate([source.extent_mm for source in drawn]))
-    if aorta_hu := enhanced_aorta_hu(survey):
-        raise EnhancedError(f"the aorta measures {aorta_hu:.0f} HU")
-    outlined = outline_lesions(sources, stack, volume)
-    lesions = [_as_drawn_if_ungrown(lesion) for lesion in outlined.lesions]
-    places = [survey.voxels_of(lesion.mask) for lesion in lesions]
-    every = np.logical_or.reduce(places)
-    liver = find_liver(survey, every)
-    if liver and liver.level_hu > DENSEST_PLAIN_LIVER_HU and stack.contrast is not Contrast.NO:
-        raise EnhancedError(f"the liver measures {liver.level_hu:.0f} HU")
-
-    def host_of(lesion: Lesion, place: Flags) -> UniformTissue | None:
-        if names_other_organ(lesion.label) or (
-            lesion.mark and names_other_organ(lesion.mark.label)
-        ):
-            return None
-        host = liver
-        if not liver and _is_vouched_for(lesion, stack, survey, asked=asked):
-            host = tissue_around(survey, place, every)
-        return host if host and host.share_around(place) >= _LEAST_SHARE_AROUND else None
-
+    places = [main.survey.voxels_of(lesion.mask) for lesion in lesions]
+    parenchyma = _without(main, places)
     regions = [
-        _region(lesion, volume, host_of(lesion, place), place)
-        for lesion, place in zip(lesions, places, strict=True)
+        _region(main, volume, lesion, place, parenchyma, is_candidate=at >= marked)
+        for at, (lesion, place) in enumerate(zip(lesions, places, strict=True))
     ]
-    notes = [*notes, *outlined.notes]
-    if stack.contrast is Contrast.UNKNOWN:
-        notes.append("The headers do not say whether contrast was given; the image shows none.")
-    if any(_was_drawn_elsewhere(source, stack) for source in drawn):
-        notes.append(
+    phases = [(main, parenchyma)] if parenchyma else []
+    for other in ranked if parenchyma else ():
+        if all(other.phase is not taken.phase for taken, _ in phases):
+            regions, own, problem = _in_other_phase(main, other, regions)
+            phases += [(other, own)] if own else []
+            notes += [problem] if problem else []
+    notes += [note for series, _ in phases if (note := series.phase_note)]
+    return MeasuredCt(
+        series=main,
+        volume=volume,
+        phases=tuple(phases),
+        regions=tuple(regions),
+        candidates_found=found,
+        notes=tuple(notes),
+    )
+
+
+def sizes_only(inputs: LiverInputs) -> list[SizedLesion]:
+    """The outlined and marked lesions, as a comparison needs those of a prior."""
+    assert inputs.sources is not None
+    stack = inputs.stacks[0]
+    volume = stack.load()
+    outlined = outline_lesions(inputs.sources, stack, volume)
+    return [SizedLesion(lesion, stack, volume) for lesion in outlined.lesions]
+
+
+def _rank(series: SurveyedSeries) -> tuple[bool, bool, int]:
+    """The whole liver first, then the study's own outline, then the phase that shows it best."""
+    return bool(series.why_no_volume), not series.given, [*Phase].index(series.phase)
+
+
+def _without(series: SurveyedSeries, places: Sequence[Flags]) -> Parenchyma | None:
+    if not (places and series.parenchyma):
+        return series.parenchyma
+    return Parenchyma.of(series.survey, np.logical_or.reduce(places)) or series.parenchyma
+
+
+def _meet(first: Mask, second: Mask) -> bool:
+    low = np.maximum(first.corner, second.corner)
+    high = np.maximum(low, np.min([[side.stop for side in m.box] for m in (first, second)], axis=0))
+    one, other = (
+        m.voxels[tuple(map(slice, low - m.corner, high - m.corner))] for m in (first, second)
+    )
+    return bool((one & other).any())
+
+
+def _candidate(series: SurveyedSeries, mask: Mask, number: int) -> Lesion:
+    return Lesion(
+        label=f"Candidate {number}",
+        mask=mask,
+        origin=Origin.AUTOMATIC,
+        tracking_uid=derived_uid(series.stack.series_uid, "liver candidate", *mask.corner),
+        cut_off=touches_end(mask) or touches_side(mask) or meets_gap(mask, series.stack),
+    )
+
+
+def _drawn_elsewhere(sources: LesionSources, series: SurveyedSeries) -> Iterator[str]:
+    def was(source: Source) -> bool:
+        names_images = source.stack if isinstance(source, PlacedMark) else source.images
+        return bool(names_images) and not is_drawn_on(source, series.stack)
+
+    if any(map(was, (*sources.outlines, *sources.marks))):
+        yield (
             f"Regions drawn on another series were measured at the same position in "
-            f"{name_of(stack)}. Breathing may have moved the liver: please check the outlines."
+            f"{name_of(series.stack)}. Breathing may have moved the liver: please check them."
         )
-    return MeasuredCt(stack=stack, volume=volume, regions=tuple(regions), notes=tuple(notes))
-
-
-def _as_drawn_if_ungrown(lesion: Lesion) -> Lesion:
-    """An area that samples even tissue has no border to grow to, and stands as it was drawn."""
-    area = drawn_area(lesion) if lesion.growth_problem else None
-    return replace(lesion, mask=area, origin=Origin.MANUAL, cut_off=False) if area else lesion
-
-
-def _was_drawn_elsewhere(source: Source, stack: Stack) -> bool:
-    names_images = source.stack if isinstance(source, PlacedMark) else source.images
-    return bool(names_images) and not is_drawn_on(source, stack)
-
-
-def _is_vouched_for(lesion: Lesion, stack: Stack, survey: Survey, *, asked: bool) -> bool:
-    """Whether to take someone's word for the organ. A view with no bone is too narrow to tell."""
-    if names_liver(lesion.label, lesion.mark.label if lesion.mark else ""):
-        return True
-    has_landmarks = (survey.hu > BONE_HU).any()
-    in_headers = names_liver(stack.body_part, stack.description)
-    return (asked and in_headers) or (not has_landmarks and (asked or in_headers))
 
 
 def _region(
-    lesion: Lesion, volume: Volume, host: UniformTissue | None, place: Flags
+    series: SurveyedSeries,
+    volume: Volume,
+    lesion: Lesion,
+    place: Flags,
+    parenchyma: Parenchyma | None,
+    *,
+    is_candidate: bool,
 ) -> MeasuredRegion:
+    labels = (lesion.label, lesion.mark.label if lesion.mark else "")
+    in_liver = (
+        parenchyma is not None
+        and not any(map(names_other_organ, labels))
+        and (is_candidate or lies_in_liver(series.survey, place))
+    )
     area = drawn_area(lesion)
-    values = values_in(volume, area or lesion.mask)
+    mask = area or (None if lesion.growth_problem else lesion.mask)
+    liver_hu = parenchyma.nearby_hu(place) if parenchyma and in_liver else None
     return MeasuredRegion(
-        lesion=lesion,
+        sized=SizedLesion(lesion, series.stack, volume),
         area=area,
-        core=core_of(area or lesion.mask),
+        in_liver=in_liver,
+        is_candidate=is_candidate,
+        samples=(_sample(series, volume, mask, liver_hu),) if mask else (),
+    )
+
+
+def _sample(
+    series: SurveyedSeries, volume: Volume, mask: Mask, liver_hu: float | None
+) -> PhaseSample:
+    values = values_in(volume, mask)
+    return PhaseSample(
+        series=series,
+        volume=volume,
+        mask=mask,
+        core=core_of(mask),
         mean_hu=float(values.mean()),
         sd_hu=float(values.std()),
-        in_liver=host is not None,
-        liver_hu=host.nearby_hu(place) if host else None,
+        liver_hu=liver_hu,
     )
+
+
+def _in_other_phase(
+    main: SurveyedSeries, other: SurveyedSeries, regions: Sequence[MeasuredRegion]
+) -> tuple[list[MeasuredRegion], Parenchyma | None, str | None]:
+    """The regions with a sample in that phase, its parenchyma without them, and any problem."""
+    wanted = [at for at, region in enumerate(regions) if region.in_liver and region.samples]
+    regions = list(regions)
+    if not wanted:
+        return regions, other.parenchyma, None
+    alignment = LiverAlignment.of(main.survey, other.survey)
+    if not alignment.is_good:
+        problem = f"The {other.phase} series could not be aligned, so no region is measured in it."
+        return regions, other.parenchyma, problem
+    volume = _around_liver(other)
+    places = [
+        other.survey.voxels_of(alignment.moved(regions[at].lesion.mask, volume.grid))
+        for at in wanted
+    ]
+    parenchyma, problem = _without(other, places), None
+    for at, place in zip(wanted, places, strict=True):
+        own = regions[at].samples[0].mask
+        mask = alignment.moved(own, volume.grid)
+        depths = [one.grid.spacing_mm[0] if len(own.voxels) == 1 else 1 for one in (own, mask)]
+        is_whole = mask.volume_ml / depths[1] > 0.8 * own.volume_ml / depths[0]
+        if is_whole and parenchyma and place.any() and not meets_gap(mask, other.stack):
+            sample = _sample(other, volume, mask, parenchyma.nearby_hu(place))
+            regions[at] = replace(regions[at], samples=(*regions[at].samples, sample))
+        else:
+            problem = (
+                f"Regions that the {other.phase} series does not resolve or cover lack its value."
+            )
+    return regions, parenchyma, problem
+
+
+def _around_liver(series: SurveyedSeries) -> Volume:
+    """A copy, so that the rest of the series need not stay in memory."""
+    survey, volume = series.survey, series.stack.load()
+    liver_mm = corners_mm(survey.grid, Mask.of(survey.liver, survey.grid).box)
+    part = volume.cropped(box_around(volume.grid, liver_mm, 25))
+    return Volume(part.values.copy(), part.grid)

@@ -10,6 +10,7 @@ from pipelines.findings import Evaluation, Findings, Probability, Region
 from pipelines.learning import Bundle
 from pipelines.liver.analysis import MeasuredCt, MeasuredRegion
 from pipelines.liver.classes import CLASSES
+from pipelines.liver.method.phase import Phase
 from pipelines.liver.model import EnsemblePrediction, LiverModel
 from pipelines.liver.report import findings_of
 from pipelines.texture import PlanarSettings, planar_features
@@ -34,10 +35,15 @@ def classified_findings(
     """
     model = LiverModel.of(bundle) if bundle else None
     judged = [
-        _judged(measured, item, region, model, model.texture if model else texture)
+        _judged(item, region, model, model.texture if model else texture)
         for item, region in zip(measured.regions, regions, strict=True)
     ]
-    findings = findings_of(measured, [region for region, _ in judged])
+    findings = findings_of(measured, [region for region, _ in judged], asked=True)
+    judged = [
+        one for one, item in zip(judged, measured.regions, strict=True) if not item.is_candidate
+    ]
+    if not judged:
+        return findings
     if not bundle or not model:
         return replace(findings, notes=(*findings.notes, NO_CLASSIFIER))
     called = [(region, verdict) for region, verdict in judged if verdict]
@@ -46,9 +52,8 @@ def classified_findings(
     region, gravest = max(
         called, key=lambda pair: (CLASSES.index(pair[1].name), max(pair[1].probabilities.values()))
     )
-    subject = "Its texture" if len(judged) == 1 else f"The texture of {region.label}"
     summary = (
-        f"{findings.summary} {subject} is most like {_WORDS[gravest.name]}. "
+        f"{findings.summary} The texture of {region.label} is most like {_WORDS[gravest.name]}. "
         "Metastasis is not among the classes."
     )
     choices = ", ".join(_WORDS[name] for name in model.classes)
@@ -68,19 +73,21 @@ def classified_findings(
 
 
 def _judged(
-    measured: MeasuredCt,
     item: MeasuredRegion,
     region: Region,
     model: LiverModel | None,
     texture: PlanarSettings,
 ) -> tuple[Region, EnsemblePrediction | None]:
-    values = planar_features(measured.volume, item.core, texture)
+    plain = item.sample_in(Phase.PLAIN)
+    if not plain or item.is_candidate:
+        return region.withheld(item.why_no_class) if model and item.why_no_class else region, None
+    values = planar_features(plain.volume, plain.core, texture)
     named = zip(texture.names, values.tolist(), strict=True)
     features = {name: value for name, value in named if not math.isnan(value)}
     region = replace(region, details={**region.details, "features": features})
     if not model:
         return region, None
-    if reason := item.why_out_of_scope or model.why_no_class(values):
+    if reason := item.why_no_class or model.why_no_class(values):
         return region.withheld(reason), None
     verdict = model.verdict(values)
     notes = [_votes(verdict)]

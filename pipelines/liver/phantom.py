@@ -112,7 +112,12 @@ def ellipse_in(mask: Mask, label: str) -> Mark:
 
 
 def paint_abdomen(
-    seed: int, labels: Sequence[str], *, phase: Phase = "plain", slices: int = 14
+    seed: int,
+    labels: Sequence[str],
+    *,
+    phase: Phase = "plain",
+    slices: int = 14,
+    liver_hu: float | None = None,
 ) -> Abdomen:
     """Paint an abdomen with lesions in its liver.
 
@@ -123,7 +128,8 @@ def paint_abdomen(
     shape = (slices, *(round(size_mm / site.pixel_mm) for size_mm in _FIELD_MM))
     spacing_mm = (_SLICE_MM, site.pixel_mm, site.pixel_mm)
     grid = Grid.axial(shape, spacing_mm, ((1 - np.array(shape)) * spacing_mm / 2)[::-1])
-    liver_hu = float(random.normal(58, 5))
+    usual_hu = float(random.normal(58, 5))
+    liver_hu = usual_hu if liver_hu is None else liver_hu
     blood_rise, liver_rise = _ENHANCEMENT_HU[phase]
     values = np.repeat(_section(grid, liver_hu + liver_rise, 42 + blood_rise), slices, axis=0)
     regions = []
@@ -153,8 +159,9 @@ def _section(grid: Grid, liver_hu: float, blood_hu: float) -> Values:
     for angle in np.radians([*range(-50, 70, 22), *range(120, 240, 22)]):
         organ(141 * np.cos(angle), 101 * np.sin(angle), (4.5, 6), 500)
     organ(-76, 0, (55, 64), liver_hu)
-    organ(-28, -46, (62, 34), liver_hu)
-    organ(68, -28, (26, 22), 25)  # stomach
+    organ(-42, -52, (48, 38), liver_hu)
+    organ(0, -74, (58, 20), liver_hu)
+    organ(56, -32, (28, 22), 25)  # stomach
     organ(100, 28, (24, 30), 48 + 0.6 * (blood_hu - 42))  # spleen
     organ(52, 56, (20, 22), 32 + 0.8 * (blood_hu - 42))  # kidney
     organ(0, 62, (20, 18), 480)

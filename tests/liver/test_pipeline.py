@@ -11,7 +11,8 @@ from pipelines.liver.classes import CLASSES
 from pipelines.liver.model import shipped_model
 from pipelines.liver.phantom import ellipse_in, paint_abdomen, write_phantom
 from pipelines.phantoms.anatomy import ellipsoid, smooth_noise
-from tests.support.liver import answer, has_cyst_note, with_tissue, write_scans
+from tests.support.imaging import edit
+from tests.support.liver import answer, has_cyst_note, lesions_in, with_tissue, write_scans
 
 CENTRE_MM, KIDNEY_MM = (-80, 0, 0), (52, 56, 0)
 
@@ -30,7 +31,7 @@ def with_ball(volume, centre_mm, radius_mm, hu):
 def test_several_regions_get_measurements_classes_and_votes(tmp_path, drawn):
     truth = write_phantom(tmp_path, 11, labels=["cyst", "hcc", "haemangioma"], drawn=drawn)
     entry = answer(tmp_path)
-    cyst, *solid = sorted(entry["regions"], key=lambda region: region["label"])
+    cyst, *solid = lesions_in(entry)
     measured = cyst["measurements"]
     assert measured["volume_ml"] == pytest.approx(truth["volume_ml"], rel=0.3)
     assert measured["mean_hu"] == pytest.approx(
@@ -56,31 +57,79 @@ def test_a_patient_gets_the_cyst_note_only_when_asked_and_never_the_phantom_mode
     assert asked["regions"][0]["measurements"] == unasked["regions"][0]["measurements"]
 
 
+def test_a_lesion_is_measured_in_every_phase_after_breathing_has_moved_it(tmp_path):
+    scans = {
+        phase: paint_abdomen(8, ["hcc"], phase=phase) for phase in ("plain", "arterial", "portal")
+    }
+    moved = [
+        replace(
+            scan.volume, grid=replace(scan.volume.grid, origins_mm=scan.volume.grid.origins_mm + by)
+        )
+        for scan, by in zip(scans.values(), [(9, -12, 0), (-7, 8, 0), (0, 0, 0)], strict=True)
+    ]
+    lesion = scans["portal"].regions[0]
+    entry = answer(write_scans(tmp_path, *moved, marks=[ellipse_in(lesion, "")], on=2))
+    region, liver = entry["regions"]
+    measured, plain_hu = region["measurements"], scans["plain"].liver_hu
+    assert entry["details"]["phase"] == "portal venous"
+    assert measured["liver_hu"] == pytest.approx(plain_hu + 50, abs=1)
+    assert measured["portal_venous_hu"] == measured["mean_hu"]
+    # The lesion does not enhance, so only a misplaced sample would differ.
+    for key in ("non_enhanced_hu", "arterial_hu"):
+        assert measured[key] == pytest.approx(measured["mean_hu"], abs=3)
+    assert liver["measurements"]["non_enhanced_hu"] == pytest.approx(plain_hu, abs=1)
+    assert region["details"]["features"] and region["probabilities"]
+
+
 @pytest.mark.parametrize(
-    ("descriptions", "phases"),
+    ("phase", "description", "named"),
     [
-        (["Portal venous", "Non-contrast", "Arterial"], ["portal", "plain", "arterial"]),
-        ((), ["plain", "arterial", "portal"]),
+        ("arterial", "Routine", "arterial"),
+        ("portal", "Non-contrast", "portal venous"),
+        ("portal", "Post contrast 3 min", "delayed"),
+        ("plain", "Post contrast", "non-enhanced"),
     ],
 )
-def test_the_plain_phase_is_measured_wherever_the_mark_was_drawn(tmp_path, descriptions, phases):
-    scans = [paint_abdomen(8, ["hcc"], phase=phase, slices=10) for phase in phases]
-    marks, volumes = [ellipse_in(scans[0].regions[0], "")], (scan.volume for scan in scans)
-    entry = answer(write_scans(tmp_path, *volumes, descriptions=descriptions, marks=marks, on=2))
-    assert entry["regions"][0]["measurements"]["liver_hu"] == pytest.approx(
-        scans[0].liver_hu, abs=1
+def test_the_aorta_names_the_phase_and_only_a_plain_one_gets_a_class(
+    tmp_path, phase, description, named
+):
+    scan = paint_abdomen(8, ["hcc"], phase=phase, slices=9)
+    outlines = {"Lesion": scan.regions[0]}
+    entry = answer(
+        write_scans(tmp_path, scan.volume, descriptions=[description], outlines=outlines)
     )
-    assert any("Breathing may have moved" in note for note in entry["notes"])
+    assert entry["details"]["phase"] == named
+    assert bool(entry["regions"][0]["probabilities"]) == (phase == "plain")
+    overruled = any("but the aorta measures" in note for note in entry["notes"])
+    assert overruled == (description in ("Non-contrast", "Post contrast"))
 
 
-@pytest.mark.parametrize("description", ["Routine", "Non-contrast", "Post contrast"])
-@pytest.mark.parametrize("phase", ["arterial", "portal"])
-def test_an_enhanced_scan_is_declined_whatever_its_headers_say(tmp_path, phase, description):
-    scan = paint_abdomen(8, ["cyst"], phase=phase, slices=9)
-    write_scans(
-        tmp_path, scan.volume, descriptions=[description], outlines={"Cyst": scan.regions[0]}
-    )
-    assert "contrast-enhanced" in answer(tmp_path)
+@pytest.mark.parametrize(
+    ("liver_hu", "kvp", "grade", "words"),
+    [
+        (62, 120, None, "does not suggest steatosis"),
+        (49, 120, None, "above the threshold for moderate"),
+        (33, 120, "moderate", "Starekova"),
+        (12, 120, "severe", "Starekova"),
+        (33, 100, None, "this scan's is 100 kV"),
+    ],
+)
+def test_steatosis_is_graded_only_at_120_kv(tmp_path, liver_hu, kvp, grade, words):
+    scan = paint_abdomen(8, [], slices=5, liver_hu=liver_hu)
+    edit(write_scans(tmp_path, scan.volume).rglob("*.dcm"), KVP=kvp)
+    entry = answer(tmp_path)
+    (liver,) = entry["regions"]
+    assert liver["measurements"]["mean_hu"] == pytest.approx(liver_hu, abs=1)
+    assert liver["details"]["steatosis"] == grade and words in liver["notes"][0]
+    assert ("steatosis" in entry["report_text"]) == bool(grade)
+
+
+def test_the_studys_own_liver_outline_is_used(tmp_path, healthy):
+    own = with_ball(healthy, CENTRE_MM, 28, 0)[1]
+    outlines = {"liver": own, "liver_vessels": with_ball(healthy, CENTRE_MM, 9, 0)[1]}
+    (liver,) = answer(write_scans(tmp_path, healthy, outlines=outlines))["regions"]
+    assert liver["measurements"]["volume_ml"] == pytest.approx(own.volume_ml, rel=0.02)
+    assert liver["origin"] == "manual" and "already holds" in liver["notes"][-1]
 
 
 @pytest.mark.parametrize("case", ["fat", "dense", "uneven", "nodule", "necrosis", "fatty liver"])
@@ -90,11 +139,11 @@ def test_mimics_of_a_cyst_do_not_get_its_note(tmp_path, healthy, case):
     if case == "necrosis":
         healthy, _ = with_ball(healthy, CENTRE_MM, 32, 30)
     if case == "fatty liver":
-        healthy = replace(healthy, values=healthy.values - 32)
+        healthy = paint_abdomen(8, [], liver_hu=24).volume
     volume, mask = with_ball(healthy, CENTRE_MM, 20, hu)
     if case == "nodule":
         volume, _ = with_ball(volume, (-80, 0, 8), 6, 45)
-    (region,) = answer(write_scans(tmp_path, volume, outlines={"Lesion": mask}))["regions"]
+    (region,) = lesions_in(answer(write_scans(tmp_path, volume, outlines={"Lesion": mask})))
     assert region["details"]["in_liver"] and not has_cyst_note(region)
     if case == "fat":
         assert not region["probabilities"] and "far from" in region["notes"][0]
@@ -103,7 +152,7 @@ def test_mimics_of_a_cyst_do_not_get_its_note(tmp_path, healthy, case):
 def test_a_small_ellipse_deep_in_a_large_cyst_gets_the_note(tmp_path, healthy):
     volume, _ = with_ball(healthy, (-98, 0, 0), 28, 8)
     marks = [ellipse_in(with_ball(healthy, (-98, 0, 0), 8, 8)[1], "")]
-    (region,) = answer(write_scans(tmp_path, volume, marks=marks))["regions"]
+    (region,) = lesions_in(answer(write_scans(tmp_path, volume, marks=marks)))
     assert has_cyst_note(region) and region["measurements"]["contrast_hu"] < -35
 
 
@@ -112,7 +161,7 @@ def test_a_renal_cyst_is_not_a_liver_lesion(tmp_path, healthy):
     volume, hepatic = with_ball(volume, CENTRE_MM, 12, 6)
     write_scans(tmp_path / "both", volume, outlines={"Cyst 1": renal, "Cyst 2": hepatic})
     entry = answer(tmp_path / "both")
-    outside, inside = sorted(entry["regions"], key=lambda region: region["label"])
+    outside, inside = lesions_in(entry)
     assert has_cyst_note(inside) and inside["probabilities"]
     assert not has_cyst_note(outside) and not outside["probabilities"]
     assert "contrast_hu" not in outside["measurements"] and entry["conclusion"] is None
@@ -136,6 +185,7 @@ def test_another_body_part_is_not_taken_for_the_liver(tmp_path, part):
     assert "confirmed to lie in the liver" in answer(tmp_path / "silent", asked=False)
     (region,) = answer(tmp_path / "silent")["regions"]
     assert not has_cyst_note(region) and not region["probabilities"]
+    assert "No liver was found" in answer(write_scans(tmp_path / "unmarked", volume))
     write_scans(tmp_path / "told", volume, body_part=part.upper()[:5], outlines={"Cyst": mask})
     assert "another body part" in answer(tmp_path / "told")
 
@@ -148,7 +198,7 @@ def test_small_regions_are_handled_openly(tmp_path, healthy):
     shipped = shipped_model()
     lenient = replace(shipped, arrays=shipped.arrays | {"reaches": 9 * shipped.array("reaches")})
     entry = answer(tmp_path, model=lenient)
-    first, second = sorted(entry["regions"], key=lambda region: region["label"])
+    first, second = lesions_in(entry)
     assert not first["probabilities"] and "too small" in first["notes"][0]
     assert len(second["details"]["features"]) < 89
     assert second["probabilities"], second["notes"]

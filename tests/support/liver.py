@@ -52,3 +52,9 @@ def with_tissue(volume, share, hu):
 
 def has_cyst_note(region):
     return any("simple cyst" in note for note in region["notes"])
+
+
+def lesions_in(entry):
+    """The regions other than the liver, by label."""
+    regions = (region for region in entry["regions"] if region["label"] != "Liver")
+    return sorted(regions, key=lambda region: region["label"])

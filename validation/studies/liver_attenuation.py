@@ -1,8 +1,8 @@
 """Liver: attenuation.
 
 Three ellipses, on a tumour, its darkest part and the left lobe, go through `coread analyze`. The
-reference is the stored pixels inside each, read with pydicom. The cyst note, the classifier and the
-rules that recognise the liver and contrast have no figure from held-out patients.
+reference is the stored pixels inside each, read with pydicom. The cyst note, the steatosis note
+and the classifier have no figure from patients with a proven answer.
 """
 
 import json

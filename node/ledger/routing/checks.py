@@ -1,6 +1,7 @@
 """Schedules a study's checks against the PACS, and records what they find."""
 
 import hashlib
+import math
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import exists, select
@@ -38,6 +39,13 @@ def schedule(ledger: Ledger, study_id: int, *, failed: bool) -> StudyRow | None:
             gap_s = max(holdings.FIRST_CHECK_S, tx.now - study.last_received_at)
             study.check_at = tx.now + (min(gap_s / 4, _LONGEST_RETRY_S) if failed else gap_s)
         return study
+
+
+def bring_forward(ledger: Ledger, study_id: int, gap_s: float) -> None:
+    """Have the next check come within `gap_s`."""
+    with ledger.write() as tx:
+        if study := tx.lock_study(study_id):
+            study.check_at = min(study.check_at or math.inf, tx.now + gap_s)
 
 
 def record_marks(ledger: Ledger, study_id: int, listed: dict[str, str], absent: set[str]) -> bool:

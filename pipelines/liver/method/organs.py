@@ -1,9 +1,15 @@
 """What headers and labels say about which organ is meant."""
 
+import re
+
 from pipelines.imaging.classify.words import words
 from pipelines.imaging.study import Stack
 
 _LIVER = words("liver|hepat[a-z]*|hcc|leber[a-z]*|foie|h[ií]gado|fegato|lever")
+_ORGANS = {
+    **dict.fromkeys(("liver", "leber", "foie", "higado", "fegato", "lever"), "liver"),
+    **{name: name for name in ("spleen", "aorta", "gallbladder")},
+}
 _OTHER_ORGAN = words(
     "kidney|renal|rcc|nieren?[a-z]*|adrenal|spleen|splenic|pancrea[a-z]*|gall ?bladder|gb|lungs?|"
     "pulmonary|pleural?|stomach|gastric|colon|bowel|ovar[a-z]*|bladder|breast|bone|rib|nodes?|"
@@ -15,6 +21,16 @@ _OTHER_PART = words(
     "bladder|rectum|extremity|[a-z]*limb|leg|thigh|femur|knee|calf|ankle|foot|shoulder|arm|"
     "humerus|elbow|forearm|wrist|hand"
 )
+
+
+def organ_named(label: str, meaning: str) -> str:
+    """`liver`, `spleen`, `aorta` or `gallbladder` for an outline of the whole of it, or else empty.
+
+    The coded type counts only under an editor's default label: "Segment 7" may well be a part.
+    """
+    is_default = re.fullmatch("(segment|label|roi)?[ _]?1?", label, re.IGNORECASE)
+    name = re.sub("[^a-z0-9]", "", (meaning if is_default else label).lower())
+    return _ORGANS.get(name.removeprefix("whole").removeprefix("entire"), "")
 
 
 def names_liver(*texts: str) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from pipelines.arrays import Floats
 from pipelines.contract import PipelineSettings, Request
 from pipelines.errors import InputError
-from pipelines.imaging.study import Study
+from pipelines.imaging.study import Kind, Study
 from pipelines.learning.cohort import Cohort, Example, table_examples
 from pipelines.learning.sheet import (
     Arrays,
@@ -25,10 +25,11 @@ from pipelines.learning.sheet import (
 )
 from pipelines.learning.trainer import Task, Unusable
 from pipelines.liver.classes import CLASSES, LABELS
+from pipelines.liver.method.phase import Phase
 from pipelines.liver.model import TOO_SMALL, is_too_small, preprocessing_of
-from pipelines.liver.selection import LiverInputs, select_inputs
+from pipelines.liver.selection import NAME, LiverInputs, select_marked
 from pipelines.regions.labels import LesionNames
-from pipelines.tables import PHANTOM_COLUMN, normal_word, write_table
+from pipelines.tables import normal_word
 from pipelines.texture.planar.settings import PlanarSettings
 
 
@@ -40,15 +41,13 @@ class RegionMeasurer:
     texture: PlanarSettings
     version: str
 
-    def read(
-        self, sheet: Sheet, task: Task[Any], *, labelled: bool, save_to: Path | None = None
-    ) -> Cohort:
-        """`save_to` gets a table that the commands read back, with patients numbered."""
+    def read(self, sheet: Sheet, task: Task[Any], *, labelled: bool) -> Cohort:
         has_features = sheet.table.find(self.texture.names[0])
-        if not has_features and not sheet.folder:
+        if not (has_features or sheet.folder or sheet.image):
             raise InputError(
-                f"{sheet.table.path.name} has neither a 'study' column of folders nor the "
-                f"features that --save-features writes, from {self.texture.names[0]} on"
+                f"{sheet.table.path.name} has neither a 'study' column of folders, nor Image and "
+                "Mask columns, nor the features that --save-features writes, from "
+                f"{self.texture.names[0]} on"
             )
         read = self._from_table if has_features else self._from_studies
         examples = []
@@ -57,14 +56,7 @@ class RegionMeasurer:
                 task.left_out(Unusable(int(sheet.table.lines[one.row]), TOO_SMALL))
             else:
                 examples.append(one)
-        cohort = Cohort.of(sheet, examples, CLASSES, self.texture.names)
-        if save_to:
-            rows = (
-                [f"patient-{patient + 1}", one.label, int(one.holds_phantom), *one.data.tolist()]
-                for one, patient in zip(examples, cohort.patients, strict=True)
-            )
-            write_table(save_to, ["patient_id", "label", PHANTOM_COLUMN, *cohort.names], rows)
-        return cohort
+        return Cohort.of(sheet, examples, CLASSES, self.texture.names)
 
     def _from_table(self, sheet: Sheet, task: Task[Any], labelled: bool) -> list[Example[Floats]]:
         table = sheet.table
@@ -73,8 +65,11 @@ class RegionMeasurer:
         return table_examples(table, labels, values, range(len(table)))
 
     def _from_studies(self, sheet: Sheet, task: Task[Any], labelled: bool) -> list[Example[Floats]]:
+        from pipelines.batch.studies import ImageSheet
+
         wanted, cache = sheet.lesions(), task.cache
-        cases = sheet.cases(LABELS if labelled else None, apart_by=wanted)
+        images = ImageSheet(sheet, NAME, Kind.CT) if sheet.image else None
+        cases = sheet.cases(LABELS if labelled else None, apart_by=wanted, images=images)
 
         def measure_case(case: Case) -> Example[Floats]:
             study = case.study()
@@ -96,7 +91,7 @@ class RegionMeasurer:
         return self.names
 
     def _measured(self, study: Study, names: LesionNames, cache: Path | None) -> Arrays:
-        selected = require_ready(select_inputs(Request(study, PipelineSettings()), names))
+        selected = require_ready(select_marked(Request(study, PipelineSettings()), names))
         recipe = ["liver", self.version, preprocessing_of(self.texture), repr(names)]
         return cached(cache, selected.instances, recipe, lambda: self._features(selected.inputs))
 
@@ -104,12 +99,13 @@ class RegionMeasurer:
         from pipelines.liver.analysis import measure
         from pipelines.texture.planar.features import planar_features
 
-        measured = measure(inputs, asked=True)
-        regions = measured.regions
+        regions = measure(inputs).regions
+        samples = [item.sample_in(Phase.PLAIN) for item in regions]
+        missing = np.full(len(self.texture.names), np.nan)
         return {
             "labels": np.array([item.lesion.label for item in regions]),
-            "problems": np.array([item.why_out_of_scope or "" for item in regions]),
+            "problems": np.array([item.why_no_class or "" for item in regions]),
             "values": np.array(
-                [planar_features(measured.volume, r.core, self.texture) for r in regions]
+                [planar_features(s.volume, s.core, self.texture) if s else missing for s in samples]
             ),
         }

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pipelines.arrays import Floats, Indices
+from pipelines.arrays import Flags, Floats, Indices
 from pipelines.errors import InputError
 from pipelines.learning import Cohort, Task
 from pipelines.learning.metrics import Estimate, bootstrap
@@ -49,6 +49,8 @@ class Round:
 class BootstrapResult:
     """One architecture and voting scheme. Rows are the regions that some round tested."""
 
+    tested: Flags
+    """Which of the sample's regions those are."""
     labels: Indices
     patients: Indices
     calls: Floats
@@ -71,7 +73,7 @@ class BootstrapResult:
         kept = calls.any(axis=1)
         times = calls[kept].sum(axis=1, keepdims=True)
         shares = calls[kept] / times, probabilities[kept] / times
-        return cls(sample.labels[kept], sample.patients[kept], *shares, np.array(accuracies))
+        return cls(kept, sample.labels[kept], sample.patients[kept], *shares, np.array(accuracies))
 
     @property
     def right(self) -> Floats:

@@ -1,7 +1,5 @@
 """The options of `coread train liver` and `coread evaluate liver`."""
 
-from pathlib import Path
-
 from pydantic import Field
 
 from pipelines.liver.ensemble.design import EnsembleDesign
@@ -13,7 +11,4 @@ class LiverOptions(EnsembleDesign):
     rounds: int = Field(50, ge=2, le=2000, description="Bootstrap rounds over patients.")
     validation_share: float = Field(
         0.5, gt=0, lt=1, description="Of a round's undrawn patients, those who tune; the rest test."
-    )
-    save_features: Path | None = Field(
-        None, description="Also write the regions' features to this CSV, which DATA may then be."
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.learning import Cohort, Report, Task, plots
+from pipelines.learning import Cohort, Predictions, Report, Task, plots
 from pipelines.learning.metrics import auc
 from pipelines.liver.ensemble.design import ARCHITECTURES, VOTINGS, Architecture
 from pipelines.liver.training.evaluation import BootstrapResult, Round, run_rounds, sample_of
@@ -21,7 +21,7 @@ _MAX_FEATURES_SHOWN = 20
 
 def assess(
     cohort: Cohort, task: Task[LiverOptions], texture: PlanarSettings, report: Report
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Predictions]:
     """Fill the report and return the metrics, headed by the options' architecture, not the best."""
     options, seed, sample = task.options, task.seed, sample_of(cohort, texture)
     rounds = run_rounds(sample, task, list(ARCHITECTURES))
@@ -65,7 +65,19 @@ def assess(
         "selected": _selected(rounds, options.architecture, texture.names),
     }
     _describe(report, metrics)
-    return metrics
+    return metrics, _held_out(chosen, classes)
+
+
+def _held_out(outcome: BootstrapResult, classes: Sequence[str]) -> Predictions:
+    """Each region's mean probabilities over the rounds that tested it."""
+    probabilities = np.full((len(outcome.tested), len(classes)), np.nan)
+    right = np.full(len(outcome.tested), np.nan)
+    probabilities[outcome.tested], right[outcome.tested] = outcome.probabilities, outcome.right
+    return replace(
+        Predictions.likeliest(classes, probabilities),
+        withheld=np.where(outcome.tested, "", "No bootstrap round tested it."),
+        columns={"share_of_tests_right": right},
+    )
 
 
 def _by_class(outcome: BootstrapResult, classes: Sequence[str]) -> dict[str, dict[str, Any]]:

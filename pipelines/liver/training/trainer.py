@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle
 from pipelines.learning.card import CitedSource, Performance
 from pipelines.learning.cohort import Cohort
 from pipelines.learning.frame import CohortTrainer
+from pipelines.learning.predictions import Predictions
 from pipelines.learning.report import Report
 from pipelines.learning.sheet import read_sheet
 from pipelines.learning.trainer import Scores, Task, refuse_patients
@@ -41,10 +44,11 @@ class LiverTrainer(CohortTrainer[LiverOptions, Cohort]):
         return preprocessing_of(self._source.texture)
 
     def read_cohort(self, task: Task[LiverOptions]) -> Cohort:
-        path = task.options.save_features
-        if path and path.resolve() == task.data.resolve():
-            raise InputError("--save-features would overwrite DATA")
-        return self._source.read(read_sheet(task), task, labelled=True, save_to=path)
+        return self._source.read(read_sheet(task), task, labelled=True)
+
+    def read_for(self, bundle: Bundle, task: Task[LiverOptions]) -> Cohort:
+        source = replace(self._source, texture=LiverModel.of(bundle).texture)
+        return source.read(read_sheet(task), task, labelled=True)
 
     def trainable(self, cohort: Cohort) -> Cohort:
         return super().trainable(cohort.with_classes_present())
@@ -90,10 +94,20 @@ class LiverTrainer(CohortTrainer[LiverOptions, Cohort]):
             card, model_arrays(committee, sample.values, sample.patients, sample.families)
         )
 
-    def assess(self, cohort: Cohort, task: Task[LiverOptions], report: Report) -> dict[str, Any]:
+    def assess(
+        self, cohort: Cohort, task: Task[LiverOptions], report: Report
+    ) -> tuple[dict[str, Any], Predictions]:
         from pipelines.liver.training.report import assess
 
         return assess(cohort, task, self._source.texture, report)
+
+    def predict(self, bundle: Bundle, cohort: Cohort) -> Predictions:
+        model = LiverModel.of(bundle)
+        withheld = np.array([model.why_no_class(values) or "" for values in cohort.values], str)
+        probabilities = np.full((len(cohort), len(model.classes)), np.nan)
+        for at in np.flatnonzero(withheld == ""):
+            probabilities[at] = list(model.verdict(cohort.values[at]).probabilities.values())
+        return replace(Predictions.likeliest(model.classes, probabilities), withheld=withheld)
 
     def score(self, task: Task[LiverOptions], bundle: Bundle) -> Scores:
         """`score` is the probability of HCC."""
@@ -102,16 +116,19 @@ class LiverTrainer(CohortTrainer[LiverOptions, Cohort]):
         cohort = replace(self._source, texture=model.texture).read(sheet, task, labelled=False)
         if len(cohort):
             refuse_patients(bundle, table.take(cohort.rows), cohort.is_phantom.tolist())
-        rows: dict[int, dict[str, Any]] = {}
-        for row, values in zip(cohort.rows.tolist(), cohort.values, strict=True):
-            if reason := model.why_no_class(values):
-                rows[row] = {"note": reason}
-                continue
-            verdict = model.verdict(values)
-            shares = verdict.probabilities
-            rows[row] = {"score": shares.get("hcc"), "class": verdict.name, **shares}
+        answers = self.predict(bundle, cohort.saved_for(task))
+        shares = answers.probabilities
+        columns = {"score": shares.get("hcc"), "class": answers.called, "note": answers.withheld}
+        rows = {
+            row: {
+                name: one[at].item()
+                for name, one in {**columns, **shares}.items()
+                if one is not None
+            }
+            for at, row in enumerate(cohort.rows.tolist())
+        }
         names = ("score", "class", *CLASSES, "note")
-        return Scores.of(table, sheet.id or sheet.folder, names, rows, left_out)
+        return Scores.of(table, sheet.id or sheet.folder or sheet.image, names, rows, left_out)
 
     def require_servable(self, bundle: Bundle) -> None:
         if absent := [name for name in CLASSES if name not in bundle.card.class_counts]:

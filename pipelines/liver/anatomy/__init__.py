@@ -1,0 +1,1 @@
+"""The liver, spleen, aorta and gallbladder on any CT. Start with `survey`."""

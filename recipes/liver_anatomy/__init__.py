@@ -1,0 +1,1 @@
+"""Rebuilds the shipped liver anatomy network. Start with `__main__`."""

@@ -1,0 +1,1 @@
+"""Rebuilds the shipped network for candidate liver lesions. Start with `__main__`."""
