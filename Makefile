@@ -12,7 +12,7 @@ install: .venv/.installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable .
 # On every core, where pip would use one. Like pip, it passes over files meant for a newer Python.
-	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib node pipelines || true
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib coread node pipelines || true
 	touch $@
 
 .venv/.test-tools: .venv/.installed scripts/install-test-tools.sh

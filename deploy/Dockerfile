@@ -8,6 +8,7 @@ RUN apt-get update \
 
 WORKDIR /usr/src/coread
 COPY pyproject.toml constraints.txt README.md NOTICE ./
+COPY coread coread
 COPY node node
 COPY pipelines pipelines
 RUN pip install --no-cache-dir --constraint constraints.txt '.[postgres]' \

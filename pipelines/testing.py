@@ -21,7 +21,15 @@ from pipelines.errors import InputError
 from pipelines.findings import Findings, Provenance
 from pipelines.imaging import Study
 from pipelines.imaging.reading import find_files, read_studies
-from pipelines.learning import Bundle, Card, Task, load_bundle, save_bundle
+from pipelines.learning import (
+    Assessment,
+    Bundle,
+    Card,
+    CohortTrainer,
+    Task,
+    load_bundle,
+    save_bundle,
+)
 from pipelines.learning.report import metrics_json
 from pipelines.phantoms.cohort import write_cohort
 from pipelines.registry import AnyPipeline
@@ -187,11 +195,26 @@ def check_trainer(pipeline: AnyPipeline, folder: Path, *, cases: int = 24, **opt
     assessment = trainer.evaluate(task)
     assert {"auc", "accuracy"} & {*assessment.metrics}, "The metrics have no headline figure"
     assert assessment.report.phantom, "The report does not say that its cases are phantoms"
+    if isinstance(trainer, CohortTrainer):
+        _check_validation(trainer, task, bundle, assessment)
     trained_on = PhantomPatient(pipeline, folder / "served", seed=99 + cases)
     published = card.model_dump_json() + metrics_json(assessment.metrics) + assessment.report.html()
     assert not trained_on.names_patient(published), "The card or the report names a patient"
     assert last not in published, "The card or the report holds an id from the sheet"
     check_phantom_model(trained_on, bundle)
+
+
+def _check_validation(
+    trainer: CohortTrainer[Any, Any], task: Task[Any], bundle: Bundle, held_out: Assessment
+) -> None:
+    frozen = trainer.evaluate(task, bundle)
+    lines = list(held_out.predictions["line"])
+    assert lines == list(frozen.predictions["line"]), "The two evaluations list other cases"
+    assert frozen.metrics["overlap"]["lines"] == sorted(set(lines)), (
+        "A training case went unnoticed"
+    )
+    assert frozen.metrics["on_training_patients"], "Training patients passed for a validation"
+    metrics_json(frozen.metrics)
 
 
 def _classifies(findings: Findings) -> bool:

@@ -7,22 +7,14 @@ import SimpleITK as sitk
 
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
+from pipelines.imaging.processing.itk import itk_image
 from pipelines.imaging.processing.resampling import evened
 
 
 def to_image(volume: Volume, *, outside: float = 0.0) -> sitk.Image:
     """A tilted or uneven volume is first resampled onto its `even_grid`."""
     volume = evened(volume, outside=outside)
-    grid = volume.grid
-    steps = np.stack(
-        [grid.column_step_mm, grid.row_step_mm, grid.normal * grid.thicknesses_mm.mean()]
-    )
-    spacing_mm = np.linalg.norm(steps, axis=1)
-    image = sitk.GetImageFromArray(volume.values)
-    image.SetOrigin(grid.origins_mm[0].tolist())
-    image.SetSpacing(spacing_mm.tolist())
-    image.SetDirection((steps.T / spacing_mm).ravel().tolist())
-    return image
+    return itk_image(volume.values, volume.grid)
 
 
 def from_image(image: sitk.Image) -> Volume:

@@ -27,6 +27,8 @@ def test_a_wheel_and_a_git_url_install_and_run_the_demo(tmp_path):
     run(pip, "wheel", "--no-deps", ROOT)
     wheel = tmp_path / f"coread-{VERSION}-py3-none-any.whl"
     run(pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel)
+    run(tmp_path / "venv/bin/python", "-c", "import coread; coread.analyze, coread.features")
+    assert next((tmp_path / "venv").glob("lib/*/site-packages/coread/py.typed"))
     printed = run(coread, "demo", "--out", "demo")
     for name in pipeline_names():
         assert f"{name} (phantom): " in printed

@@ -20,6 +20,7 @@ from node.messages.content import ReportUpdate
 from node.messages.encode import encode_message, suffix_for
 from pipelines.answers import awaits_prior
 from pipelines.contract import Prior, Ready, Request
+from pipelines.imaging.reading import Reading
 from pipelines.imaging.stacks.splitting import grouped
 from pipelines.imaging.study import Study
 from pipelines.learning.bundle import Bundle
@@ -52,10 +53,10 @@ def analyse_studies(
     More than one process means forking, so the caller must have started no thread.
     """
     out.mkdir(parents=True, exist_ok=True)
-    latest_first = sorted(studies, key=lambda study: study.started or datetime.min, reverse=True)
+    latest_first = _latest_first(studies)
     patients = grouped(latest_first, lambda study: study.patient.id)
     processes = min(processes, len(patients))
-    work = partial(_analyse_patient, settings, out, pipeline, model, processes, messages)
+    work = partial(_write_patient, settings, out, pipeline, model, processes, messages)
     entries = []
     with parallel_map(processes) as each:
         for of_patient in each(work, patients):
@@ -67,7 +68,41 @@ def analyse_studies(
     (out / "findings.json").write_text(json.dumps(entries, indent=1), encoding="utf-8")
 
 
-def _analyse_patient(
+def analyses_of(
+    settings: Settings, studies: Sequence[Study], *, pipeline: str | None, model: Bundle | None
+) -> list[Analysis]:
+    """The same jobs in the same order as in `findings.json`, in this process and in memory."""
+    latest_first = _latest_first(studies)
+    found = [
+        done
+        for patient in grouped(latest_first, lambda study: study.patient.id)
+        for done in reversed([*_analyse_patient(settings, pipeline, model, 1, patient)])
+    ]
+    places = {study.uid: place for place, study in enumerate(latest_first)}
+    return sorted(found, key=lambda done: places[done.entry["study_uid"]])
+
+
+def check_choice(pipeline: str | None, model: Bundle | None) -> None:
+    """Raise `InputError` for a pipeline that does not exist, or a model that is another's."""
+    if pipeline:
+        load_pipeline(pipeline)
+        if model:
+            model.require_pipeline(pipeline)
+
+
+def omissions(reading: Reading) -> Iterator[str]:
+    """A sentence for each file, or group of files, that no analysis will see."""
+    of_studies = (item for study in reading.studies for item in study.skipped)
+    for skipped in (*reading.strays, *of_studies):
+        more = f" and {len(skipped.paths) - 1} more" if len(skipped.paths) > 1 else ""
+        yield f"Left out {skipped.paths[0]}{more}: {skipped.reason}"
+
+
+def _latest_first(studies: Sequence[Study]) -> list[Study]:
+    return sorted(studies, key=lambda study: study.started or datetime.min, reverse=True)
+
+
+def _write_patient(
     settings: Settings,
     out: Path,
     pipeline: str | None,
@@ -77,6 +112,17 @@ def _analyse_patient(
     latest_first: Sequence[Study],
 ) -> list[Entry]:
     takers = (settings.message_destinations or _SAMPLE_DESTINATIONS) if messages else ()
+    analyses = _analyse_patient(settings, pipeline, model, processes, latest_first)
+    return [done.entry | {"files": write_result(done, out, takers)} for done in analyses][::-1]
+
+
+def _analyse_patient(
+    settings: Settings,
+    pipeline: str | None,
+    model: Bundle | None,
+    processes: int,
+    latest_first: Sequence[Study],
+) -> Iterator[Analysis]:
     jobs: list[tuple[str, Request[Any], Selection | Exception]] = []
     priors: set[tuple[str, str]] = set()
     for study in latest_first:
@@ -99,8 +145,8 @@ def _analyse_patient(
             request = replace(request, prior=Prior(earlier, entries.get((name, earlier.uid))))
         with sharing_cores(processes):
             done = _analyse(settings, load_pipeline(name), request, selection)
-        entries[name, request.study.uid] = done.entry | {"files": _write(done, out, takers)}
-    return [*reversed(entries.values())]
+        entries[name, request.study.uid] = done.entry
+        yield done
 
 
 def _analyse(
@@ -142,7 +188,8 @@ def _select_with_prior(
     return request, run.select(pipeline, request)
 
 
-def _write(done: Analysis, out: Path, takers: Sequence[Destination]) -> list[str]:
+def write_result(done: Analysis, out: Path, takers: Sequence[Destination] = ()) -> list[str]:
+    """Write a job's objects, and its messages for `takers`, in place of an earlier run's."""
     study = hashlib.sha256(done.entry["study_uid"].encode()).hexdigest()[:8]
     stem = f"{done.entry['pipeline']}-{study}"
     for outdated in (*out.glob(f"{stem}-*.dcm"), *out.glob(f"{stem}-*-message.*")):

@@ -20,6 +20,7 @@ from pipelines.contract import (
 )
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
+from pipelines.imaging.grid import Mask
 from pipelines.imaging.study import Study
 from pipelines.learning.bundle import Bundle
 from pipelines.losses import with_losses
@@ -37,6 +38,8 @@ class Analysis:
     objects: tuple[ResultObject, ...]
     content: ResultContent | None = None
     """For HL7 and FHIR messages. A refusal has none."""
+    masks: tuple[Mask | None, ...] = ()
+    """One for each of the entry's regions."""
 
 
 def request_on(
@@ -94,7 +97,8 @@ def analyse(
     if isinstance(outcome, Findings):
         objects = encode_findings(outcome, context, kinds)
         entry |= {"status": "done"} | outcome.as_json()
-        return Analysis(entry, tuple(objects), content_of(outcome, context))
+        masks = tuple(region.mask for region in outcome.regions)
+        return Analysis(entry, tuple(objects), content_of(outcome, context), masks)
     # An earlier result must not go on looking current, whether or not anyone asked.
     answered = request.asked or replaces
     objects = encode_refusal(outcome.reason, outcome.advice, context, kinds) if answered else []

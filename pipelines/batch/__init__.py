@@ -1,6 +1,6 @@
 """Radiomic features for a table of images and masks, behind `coread features`.
 
-Start at `table.write_features`. `image_files` and `dicom_cases` load a row's case.
+Start at `table.write_features`. `cases` loads a row, and `studies` makes a study of one.
 """
 
-__all__ = ["dicom_cases", "image_files", "picking", "table"]
+__all__ = ["cases", "dicom_cases", "image_files", "picking", "studies", "table"]

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,6 +13,8 @@ from pipelines.batch.nifti import read_nifti
 from pipelines.batch.picking import Pick, Structure, StructureQuery, pick
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
+
+Source: TypeAlias = Path | sitk.Image
 
 _NIFTI = (".nii", ".nii.gz", ".nii.bz2", ".hdr")
 _ITK_READERS = {
@@ -27,9 +29,9 @@ def is_image_file(path: Path) -> bool:
     return path.name.lower().endswith((*_NIFTI, *_ITK_READERS))
 
 
-def read_image(path: Path) -> Volume:
-    """Reads a NIfTI, NRRD or MetaImage file that has one value for each voxel."""
-    file = _read(path, "image")
+def read_image(source: Source) -> Volume:
+    """Reads a NIfTI, NRRD, MetaImage or SimpleITK image that has one value for each voxel."""
+    file = _read(source, "image")
     if file.values.shape[3] > 1 or file.values.dtype.kind == "c":
         raise InputError("the image has colours or several values for each voxel")
     values = file.values[..., 0]
@@ -37,9 +39,9 @@ def read_image(path: Path) -> Volume:
     return Volume(values.astype(np.result_type(values, np.float32), copy=False), file.grid)
 
 
-def read_label(path: Path, query: StructureQuery) -> tuple[Mask, Pick]:
+def read_label(source: Source, query: StructureQuery) -> tuple[Mask, Pick]:
     """The structure that `query` picks, by its value or by its name in a 3D Slicer segmentation."""
-    file = _read(path, "mask")
+    file = _read(source, "mask")
     labels = _whole_numbers(file)
     if (query.channel or 0) >= labels.shape[3]:
         raise InputError(f"the mask has no channel {query.channel}")
@@ -100,7 +102,10 @@ def _structures(file: ImageFile, labels: NDArray[Any]) -> list[Structure]:
     return [Structure(number, name, channel=at) for (at, number), name in sorted(names.items())]
 
 
-def _read(path: Path, role: str) -> ImageFile:
+def _read(path: Source, role: str) -> ImageFile:
+    if not isinstance(path, Path):
+        check_size(path.GetSize(), path.GetNumberOfComponentsPerPixel(), role)
+        return _of_itk(path, role)
     if path.name.lower().endswith(_NIFTI):
         return read_nifti(path, role)
     reader = sitk.ImageFileReader()
@@ -112,7 +117,11 @@ def _read(path: Path, role: str) -> ImageFile:
         image = reader.Execute()
     except RuntimeError:
         raise InputError(f"the {role} file is damaged, or not what its name says") from None
-    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    return _of_itk(image, role)
+
+
+def _of_itk(image: sitk.Image, role: str) -> ImageFile:
+    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     if image.GetDimension() > 3:
         image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)]
     while image.GetDimension() < 3:

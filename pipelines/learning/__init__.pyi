@@ -9,6 +9,7 @@ __all__ = [
     "Example",
     "Options",
     "Performance",
+    "Predictions",
     "Report",
     "Scores",
     "Sheet",
@@ -32,6 +33,7 @@ from .bundle import Bundle, load_bundle, save_bundle
 from .card import Card, CitedSource, Performance
 from .cohort import Cohort, Example, measure_cohort
 from .frame import CohortTrainer
+from .predictions import Predictions
 from .report import Report
 from .sheet import Case, Sheet, cached, measure_cases, read_sheet, require_ready
 from .trainer import Assessment, Options, Scores, Task, Trainer, Unusable, refuse_patients

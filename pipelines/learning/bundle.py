@@ -54,6 +54,10 @@ class Bundle:
         """A phantom model scores only phantoms. For a table, every row must be marked."""
         return is_phantom or self.card.provenance is not Provenance.PHANTOM
 
+    def require_pipeline(self, pipeline: str) -> None:
+        if (card := self.card).pipeline != pipeline:
+            raise InputError(f"{card.name} is a model for {card.pipeline}, not for {pipeline}")
+
     def array(self, name: str) -> NDArray[Any]:
         if name not in self.arrays:
             raise InputError(f"The model {self.card.name} lacks its array {name!r}")

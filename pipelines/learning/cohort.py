@@ -3,6 +3,7 @@ on them."""
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import compress
@@ -18,13 +19,16 @@ from pipelines.learning.card import Card, TrainingPatients, summarise_features
 from pipelines.learning.sheet import ID_COLUMNS, Case, Sheet, measure_cases, read_sheet
 from pipelines.learning.splits import Split, grouped_folds, patient_groups
 from pipelines.learning.trainer import Task
-from pipelines.tables import Table
+from pipelines.tables import PHANTOM_COLUMN, Table, write_table
 
 if TYPE_CHECKING:
     from pipelines.imaging.study import Study
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_FEWEST_TELLING_VALUES = 10
+"""Fewer could be the same in two patients."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class Cohort:
     """Of two, the first is the positive one."""
     rows: Indices
     """In the sheet, where several cases may share one."""
+    lines: Indices
+    """Of those rows in the file. A line stands for its case wherever no id may."""
     labels: NDArray[np.str_]
     sites: NDArray[np.str_]
     patients: Indices
@@ -103,6 +109,7 @@ class Cohort:
         return cls(
             classes=tuple(classes),
             rows=rows,
+            lines=table.lines[rows],
             labels=np.array([one.label for one in examples], str),
             patients=patient_groups(studies, *(column.tolist() for column in ids)),
             ids=np.column_stack(ids),
@@ -141,6 +148,58 @@ class Cohort:
     @property
     def patient_count(self) -> int:
         return len(np.unique(self.patients[self.used]))
+
+    @property
+    def parts(self) -> Indices | None:
+        """Each case's number within its row, from 1; None if every row is one case."""
+        _, first, row_of = np.unique(self.rows, return_index=True, return_inverse=True)
+        return None if len(first) == len(self) else np.arange(len(self)) - first[row_of] + 1
+
+    def features(self) -> tuple[Indices, dict[str, NDArray[Any]]]:
+        """What was measured, by column, and the case that each row of it belongs to."""
+        return np.arange(len(self)), dict(zip(self.names, self.values.T, strict=True))
+
+    def measurements(self) -> Iterable[NDArray[Any]]:
+        """Each case's own numbers, whatever the run's seed and options."""
+        return self.values
+
+    def fingerprints(self) -> NDArray[np.uint64] | None:
+        """A digest of each case's measurements: 0 where they are too few to tell patients apart,
+        and None if that is so for all."""
+
+        def digest(values: NDArray[Any]) -> int:
+            if len(np.unique(values)) < _FEWEST_TELLING_VALUES:
+                return 0
+            content = np.nan_to_num(values.clip(-1e30, 1e30)).astype("<f4").tobytes()
+            return int.from_bytes(hashlib.sha256(content).digest()[:8])
+
+        prints = np.array(list(map(digest, self.measurements())), np.uint64)
+        return prints if prints.any() else None
+
+    def saved_for(self, task: Task[Any]) -> Self:
+        """Write the features if the task asks for them, and return the cohort."""
+        if task.save_features is None or not len(self):
+            return self
+        cases, features = self.features()
+        if not features:
+            raise InputError("--save-features has nothing to write: these cases have no features")
+        # No id is written. Numbering from 1 would make two cohorts seem to share their patients.
+        prints, firsts = self.fingerprints(), np.unique(self.patients, return_index=True)[1]
+        tag = hashlib.sha256((self.ids if prints is None else prints).tobytes()).hexdigest()[:8]
+        numbers = firsts.argsort().argsort()[np.unique(self.patients, return_inverse=True)[1]]
+        known = {
+            "coread_line": self.lines,
+            "coread_part": self.parts,
+            "patient_id": np.char.add(f"{tag}-patient-", (numbers + 1).astype(str)),
+            "label": self.labels,
+            "site": self.sites if all(self.sites) else None,
+            # Cases that are marked only in part must still make a phantom model.
+            PHANTOM_COLUMN: self.is_phantom | (self.holds_phantom and not self.is_phantom.any()),
+        }
+        columns = {name: one[cases] for name, one in known.items() if one is not None} | features
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        write_table(task.save_features, list(columns), rows)
+        return self
 
     def with_classes_present(self) -> Self:
         """The same cases, without the classes that none of them has."""

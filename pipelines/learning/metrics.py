@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import optimize, special
 from sklearn.metrics import confusion_matrix
 
 from pipelines.arrays import Floats, Indices
@@ -195,3 +195,30 @@ def calibration(truth: ArrayLike, probabilities: ArrayLike) -> Calibration:
         tuple(float(values[rows].mean()) for rows in bins),
         tuple(proportion(sick[rows].sum(), len(rows)) for rows in bins),
     )
+
+
+def calibration_line(truth: ArrayLike, probabilities: ArrayLike) -> tuple[Estimate, Estimate]:
+    """The calibration intercept (with the slope held at 1) and the slope, with Wald intervals.
+
+    Either is unknown where the likelihood has no maximum, as when the classes separate.
+    """
+    sick = np.asarray(truth, dtype=bool)
+    logits = special.logit(np.clip(probabilities, 1e-6, 1 - 1e-6))
+    if sick.all() or not sick.any():
+        return UNKNOWN, UNKNOWN
+
+    def last_coefficient(design: Floats, offset: Floats | float) -> Estimate:
+        def loss(weights: Floats) -> tuple[float, Floats]:
+            fit = design @ weights + offset
+            return np.sum(np.logaddexp(0, fit) - sick * fit), design.T @ (special.expit(fit) - sick)
+
+        weights = optimize.minimize(loss, np.zeros(design.shape[1]), jac=True).x
+        shares = special.expit(design @ weights + offset)
+        covariance = np.linalg.pinv(design.T * (shares * (1 - shares)) @ design)
+        return _normal(weights[-1], np.sqrt(covariance[-1, -1]))
+
+    ones = np.ones((len(sick), 1))
+    lowest, highest = ([end(logits[part]) for part in (sick, ~sick)] for end in (np.min, np.max))
+    overlap = max(lowest) < min(highest)
+    slope = last_coefficient(np.column_stack([ones, logits]), 0.0) if overlap else UNKNOWN
+    return last_coefficient(ones, logits), slope

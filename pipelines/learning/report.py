@@ -49,6 +49,7 @@ class Report:
     def __init__(self, title: str, *, phantom: bool) -> None:
         self.title = f"{title} (phantoms)" if phantom else title
         self.phantom = phantom
+        self.warnings: list[str] = []
         self._parts: list[str] = []
         if phantom:
             self.notice(PHANTOM_NOTICE)
@@ -61,6 +62,11 @@ class Report:
 
     def notice(self, text: str) -> None:
         self._parts.append(f'<p class="notice">{escape(text)}</p>')
+
+    def warn(self, text: str) -> None:
+        """A notice that whoever ran the evaluation is told of too."""
+        self.warnings.append(text)
+        self.notice(text)
 
     def table(
         self, columns: Sequence[str], rows: Iterable[Iterable[object]], *, caption: str = ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -59,6 +59,8 @@ class Task(Generic[OptionsT]):
     seed: int = 0
     cache: Path | None = None
     """Where measured features are kept between runs."""
+    save_features: Path | None = None
+    """A table to write the usable cases' features to."""
     series_kinds: Sequence[KindOverride] = ()
     """The site's corrections, so that training reads a series as the service does."""
     progress: Progress = lambda stage, done, total: None
@@ -78,11 +80,14 @@ class Task(Generic[OptionsT]):
 
 @dataclass(frozen=True)
 class Assessment:
-    """What `coread evaluate` writes: the metrics and the report."""
+    """What `coread evaluate` writes."""
 
     metrics: Mapping[str, Any]
     """`metrics.json`, with `auc` or `accuracy` at its top level. NumPy values are welcome."""
     report: Report
+    predictions: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """`predictions.csv`, by column: each case's answer from a model that had not seen it."""
+    left_out: Sequence[Unusable] = ()
 
 
 @dataclass(frozen=True)
@@ -154,16 +159,22 @@ class Trainer(ABC, Generic[OptionsT]):
     def require_servable(self, bundle: Bundle) -> None:
         """Raise `InputError` if the pipeline cannot run this bundle, whatever its card says."""
 
-    def _faults_of_card(self, card: Card) -> list[str]:
-        reasons = []
+    def require_preprocessing(self, card: Card) -> None:
+        """Raise `InputError` unless the model's inputs were made as the service makes them."""
+        if reasons := self._faults_of_preprocessing(card):
+            raise InputError(f"{card.name} cannot be applied to these cases: {reasons[0]}")
+
+    def _faults_of_preprocessing(self, card: Card) -> list[str]:
         # Through JSON, as the card's own went, so that tuples equal lists.
         json = TypeAdapter(dict[str, JsonValue])
         ours = json.validate_json(TypeAdapter(Any).dump_json(dict(self.preprocessing())))
         theirs = card.preprocessing
         if differing := sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)):
-            reasons.append(
-                f"its preprocessing differs from the service's in {', '.join(differing)}"
-            )
+            return [f"its preprocessing differs from the service's in {', '.join(differing)}"]
+        return []
+
+    def _faults_of_card(self, card: Card) -> list[str]:
+        reasons = self._faults_of_preprocessing(card)
         if card.provenance is Provenance.RULE:
             return reasons if card.sources else [*reasons, "its rule values cite no source"]
         fewest = self.min_cases_per_class

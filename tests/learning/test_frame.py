@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from pipelines.errors import InputError
@@ -7,6 +8,7 @@ from pipelines.learning import (
     CohortTrainer,
     Example,
     Options,
+    Predictions,
     Task,
     measure_cohort,
     read_sheet,
@@ -34,7 +36,10 @@ class Given(CohortTrainer):
         return Bundle(self.card(cohort, name="given"))
 
     def assess(self, cohort, task, report):
-        return {}
+        return {}, self.predict(None, cohort)
+
+    def predict(self, bundle, cohort):
+        return Predictions.binary(CLASSES, np.where(cohort.is_positive, 0.8, 0.3))
 
 
 def task_of(folder, in_images, **columns):

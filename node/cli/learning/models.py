@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from node.analysis.model_store import SHIPPED, InstalledModel, ModelStore
+from node.analysis.training import trainer_of
 from node.cli.auditing import open_trail
-from node.cli.learning.training import trainer_of
 from node.cli.options import Config, DataDir
 from node.config import Settings, load_settings
 from pipelines.errors import InputError

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from node.analysis.training import prepare_bundle_path, trainer_of
 from node.cli.learning import training as shared
 from node.cli.options import Config
 from node.config import load_settings
-from pipelines.errors import InputError
 from pipelines.learning.bundle import save_bundle
 
 app = typer.Typer(add_completion=False)
@@ -29,19 +29,18 @@ def train(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the unusable cases, and fit nothing.")
     ] = False,
+    save_features: shared.SaveFeatures = None,
     cache: shared.Cache = None,
     config: Config = None,
 ) -> None:
     """Fit a model bundle on a site's cases."""
     if not dry_run:
-        if out is None or out.is_dir() or out.resolve() == data.resolve():
-            raise InputError("--out must name the bundle's file, such as site.bundle")
-        out.parent.mkdir(parents=True, exist_ok=True)
+        prepare_bundle_path(out, data)
     settings = load_settings(config)
-    trainer = shared.trainer_of(pipeline, settings)
-    columns = {"label": label, "site": site, "id": id_column}
+    trainer = trainer_of(pipeline, settings)
+    given = {"label": label, "site": site, "id": id_column, "save_features": save_features}
     with shared.running_task(
-        ctx, trainer, settings, data=data, tiles=tiles, seed=seed, cache=cache, **columns
+        ctx, trainer, settings, data=data, tiles=tiles, seed=seed, cache=cache, **given
     ) as task:
         counts = trainer.check(task) if dry_run else {}
         bundle = None if dry_run else trainer.train(task)

@@ -1,8 +1,6 @@
 """What `train`, `evaluate` and `score` share: their options, progress bars and a pipeline's own
 options."""
 
-import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import Parameter, Signature
@@ -10,13 +8,12 @@ from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
-from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from typer.core import TyperCommand
 from typer.main import get_command
 
+from node.analysis.training import MAX_SEED, flag_of, task_of
 from node.config import Settings
-from pipelines.errors import InputError
 from pipelines.learning.trainer import Options, Task, Trainer, Unusable
 from pipelines.registry import load_pipeline, pipeline_names
 from pipelines.wording import counted
@@ -25,17 +22,23 @@ PipelineName = Annotated[
     str, typer.Argument(metavar="PIPELINE", help="With it, --help adds that pipeline's options.")
 ]
 Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A feature table, or a CSV of study folders.")
+    Path,
+    typer.Argument(
+        metavar="DATA", help="A CSV of study folders, of Image and Mask files, or of features."
+    ),
 ]
 Label = Annotated[str | None, typer.Option(help="The column of labels (default: label or target).")]
 Site = Annotated[str | None, typer.Option(help="The column of sites (default: site, if there).")]
 Id = Annotated[str | None, typer.Option("--id", help="The column of ids.")]
 Tiles = Annotated[Path | None, typer.Option(help="A folder or ZIP of image tiles.")]
-Seed = Annotated[int, typer.Option(min=0, max=10**6, help="The same seed gives the same result.")]
+Seed = Annotated[
+    int, typer.Option(min=0, max=MAX_SEED, help="The same seed gives the same result.")
+]
 Cache = Annotated[
     Path | None,
     typer.Option(help="Where features are kept between runs (default: ~/.cache/coread/features)."),
 ]
+SaveFeatures = Annotated[Path | None, typer.Option(help="Also write the features to this CSV.")]
 
 _OWN = "pipeline_option_"
 
@@ -56,17 +59,13 @@ class WithPipelineOptions(TyperCommand):
         return super().invoke(ctx)
 
 
-def _flag(field_name: object) -> str:
-    return f"--{field_name}".replace("_", "-")
-
-
 def _parameters(pipeline: str, options_type: type[Options]) -> list[Any]:
     def parameter(name: str, field: FieldInfo) -> Parameter:
-        is_flag, flag, default = field.annotation is bool, _flag(name), field.default
+        is_flag, flag, default = field.annotation is bool, flag_of(name), field.default
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         option = typer.Option(
             None,
-            f"{flag}/{_flag(f'no_{name}')}" if is_flag else flag,
+            f"{flag}/{flag_of(f'no_{name}')}" if is_flag else flag,
             help=(field.description or "") + ("" if shown in (None, "") else f" Default: {shown}."),
             metavar="" if is_flag else "VALUE",
             rich_help_panel=f"Options of {pipeline}",
@@ -86,18 +85,11 @@ def _parameters(pipeline: str, options_type: type[Options]) -> list[Any]:
     return list(get_command(holder).params)
 
 
-def trainer_of(pipeline: str, settings: Settings) -> Trainer[Any]:
-    """Make a pipeline's trainer with the site's settings."""
-    return load_pipeline(pipeline).trainer(settings.for_pipeline(pipeline))
-
-
 @contextmanager
 def running_task(
     ctx: typer.Context,
     trainer: Trainer[Any],
     settings: Settings,
-    *,
-    cache: Path | None,
     **fields: Any,
 ) -> Iterator[Task[Any]]:
     """A task whose progress and left-out cases show on standard error."""
@@ -122,34 +114,15 @@ def running_task(
             f"Line {case.line} is left out: {case.reason}" + (case.detail and f". {case.detail}")
         )
 
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache = cache or caches / "coread" / "features"
-    if settings.series_kinds:  # the same files then give other features
-        cache /= hashlib.sha256(repr(settings.series_kinds).encode()).hexdigest()[:16]
     with bars:
-        yield Task(
-            options=options,
-            cache=cache,
-            progress=progress,
-            left_out=left_out,
-            series_kinds=settings.series_kinds,
-            **fields,
-        )
+        yield task_of(trainer, settings, options, progress=progress, left_out=left_out, **fields)
 
 
-def _options(options_type: type[Options], given: dict[str, Any]) -> Options:
+def _options(options_type: type[Options], given: dict[str, Any]) -> dict[str, Any]:
     fields = options_type.model_fields
-    values = {
+    return {
         name: [part.strip() for part in text.split(",") if part.strip()]
         if get_origin(fields[name].annotation) is tuple
         else text
         for name, text in given.items()
     }
-    try:
-        return options_type.model_validate(values)
-    except ValidationError as error:
-        faults = (
-            f"{_flag(fault['loc'][0])}: {fault['msg']}" if fault["loc"] else fault["msg"]
-            for fault in error.errors()
-        )
-        raise InputError("; ".join(faults)) from None

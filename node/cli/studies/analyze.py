@@ -31,24 +31,19 @@ def analyze(
 ) -> None:
     """Route and analyse DICOM files as the service would, with no service."""
     use_one_thread()
-    from node.analysis.offline import analyse_studies
+    from node.analysis.offline import analyse_studies, check_choice, omissions
     from node.analysis.rules import wanted_pipelines, why_unwanted
     from node.config import load_settings
     from pipelines.imaging.reading import read_files
     from pipelines.learning.bundle import load_bundle
-    from pipelines.registry import load_pipeline
 
     settings = load_settings(config, data_dir=data_dir)
     bundle = load_bundle(model) if model else None
-    if pipeline:
-        load_pipeline(pipeline)
-        if bundle and bundle.card.pipeline != pipeline:
-            raise InputError(f"{model} is a model for {bundle.card.pipeline}, not for {pipeline}")
+    check_choice(pipeline, bundle)
     reading = read_files(paths, overrides=settings.series_kinds)
     studies, failed = reading.studies, False
-    for skipped in (*reading.strays, *(item for study in studies for item in study.skipped)):
-        more = f" and {len(skipped.paths) - 1} more" if len(skipped.paths) > 1 else ""
-        print(f"Left out {skipped.paths[0]}{more}: {skipped.reason}", file=sys.stderr)
+    for omission in omissions(reading):
+        print(omission, file=sys.stderr)
     if not studies:
         raise InputError("No DICOM study was found")
     for entry in analyse_studies(

@@ -115,7 +115,8 @@ def enrol_sites(bundle: Bundle, cases: AltCohort, options: AltOptions) -> Bundle
         "parameters": parameters.model_dump(),
         "limits": (*card.limits, limit),
     }
-    return Bundle(card.model_copy(update=changes), replace(model, combat=combat).arrays())
+    arrays = {**bundle.arrays, **replace(model, combat=combat).arrays()}
+    return Bundle(card.model_copy(update=changes), arrays)
 
 
 def _performance(cases: AltCohort, results: Results, options: AltOptions) -> dict[str, Performance]:

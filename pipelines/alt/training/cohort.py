@@ -66,8 +66,10 @@ class Listing:
 
     @property
     def holds_studies(self) -> bool:
-        """A feature table may keep a column of folders too, but it has columns of features."""
-        return bool(self.sheet.folder) and not any(map(_RADIOMIC.search, self.columns))
+        """A feature table may keep its paths too, but it has columns of features."""
+        return bool(self.sheet.folder or self.sheet.image) and not any(
+            map(_RADIOMIC.search, self.columns)
+        )
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -126,7 +128,10 @@ def _feature_columns(listing: Listing, task: Task[AltOptions]) -> Sequence[str]:
     others |= {name for name in table.columns if _NO_FEATURE.fullmatch(name) or _ID.fullmatch(name)}
     names = [name for name in table.columns if name not in others and table.is_numeric(name)]
     if not names:
-        raise InputError(f"{table.path.name} has neither a 'study' column nor columns of numbers")
+        raise InputError(
+            f"{table.path.name} has neither a 'study' column nor columns of numbers, nor Image "
+            "and Mask"
+        )
     return names
 
 

@@ -18,6 +18,7 @@ from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
 from pipelines.learning.combat import MIN_SITE_CASES
 from pipelines.learning.metrics import auc, diagnostic_table
+from pipelines.learning.ridge import ridge_probabilities
 from pipelines.learning.splits import Split, balanced_subsample, leave_one_site_out
 from pipelines.learning.trainer import Task
 from pipelines.parallel import map_cores
@@ -27,6 +28,7 @@ UNHARMONISED = "BART without ComBat"
 ENROLLED = "BART, site enrolled"
 GROWN = "BART on grown outlines"
 FOREST = "Random forest"
+RIDGE = "Ridge logistic regression"
 VOLUME = "Volume only"
 
 FOREST_TREES = 500
@@ -75,7 +77,7 @@ def cross_validate(cases: AltCohort, task: Task[AltOptions], *, compare: bool) -
     if min(cases.class_counts.values()) < _MIN_IN_CLASS:
         counts = " and ".join(f"{count} {name}" for name, count in cases.class_counts.items())
         raise InputError(f"{counts} cases are usable; each class needs {_MIN_IN_CLASS}")
-    usual = (_grown, _volume, _unharmonised, _forest) if compare else (_grown, _volume)
+    usual = (_grown, _volume, _unharmonised, _forest, _ridge) if compare else (_grown, _volume)
     rounds = [
         _Round(cases, _folds(cases, task, repeat), (*usual, *[_top] * (compare and not repeat)))
         for repeat in range(task.options.repeats if compare else 1)
@@ -95,7 +97,7 @@ def leave_sites_out(
 ) -> dict[str, tuple[AltCohort, Results]]:
     """Each site's cases and results. A site without which a class is missing gets none."""
     rounds = {
-        site: _Round(cases, [split], (_enrolled, _forest, _volume))
+        site: _Round(cases, [split], (_enrolled, _forest, _ridge, _volume))
         for site, split in leave_one_site_out(cases.sites.tolist(), cases.patients).items()
         if len(set(cases.is_positive[split[0]])) == 2
     }
@@ -203,13 +205,24 @@ def _forest(
     from sklearn.ensemble import RandomForestClassifier
 
     # Its trees hold single precision, and treat values closer than 1e-7 as equal.
-    centre, scale = train.values.mean(axis=0), train.values.std(axis=0)
-    known, new = (
-        (fit.combat.apply(part.values, part.sites) - centre) / np.where(scale > 0, scale, 1)
-        for part in (train, test)
-    )
+    known, new = _standardised(fit, train, test)
     forest = RandomForestClassifier(FOREST_TREES, random_state=seed).fit(known, train.is_positive)
     return {FOREST: (forest.predict_proba(new.clip(-1e30, 1e30))[:, 1], _plain_threshold(options))}
+
+
+def _ridge(fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int) -> _Answers:
+    known, new = _standardised(fit, train, test)
+    probabilities = ridge_probabilities(known, train.is_positive, train.patients, new, seed=seed)
+    return {RIDGE: (probabilities, _plain_threshold(options))}
+
+
+def _standardised(fit: Fit, train: AltCohort, test: AltCohort) -> list[Floats]:
+    """The harmonised features of both, in the training cases' SDs."""
+    centre, scale = train.values.mean(axis=0), train.values.std(axis=0)
+    return [
+        (fit.combat.apply(part.values, part.sites) - centre) / np.where(scale > 0, scale, 1)
+        for part in (train, test)
+    ]
 
 
 def _top(fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int) -> _Answers:

@@ -15,6 +15,7 @@ from pipelines.alt.training.evaluation import (
     BART,
     FOREST,
     GROWN,
+    RIDGE,
     UNHARMONISED,
     VOLUME,
     HeldOut,
@@ -23,7 +24,8 @@ from pipelines.alt.training.evaluation import (
 )
 from pipelines.alt.training.fitting import fit_combat
 from pipelines.alt.training.options import AltOptions
-from pipelines.learning import Report, Task, metrics, plots
+from pipelines.alt.training.scoring import INDETERMINATE, KNOWN_SITE
+from pipelines.learning import Predictions, Report, Task, metrics, plots
 from pipelines.learning.bart.selection import select_features
 
 READER = "Reader, score > 3"
@@ -42,7 +44,9 @@ _THRESHOLDS = (0.2, 0.32, 0.36, 0.4, 0.44, 0.48, 0.5, 0.55, 0.6, 0.7)
 _SHOWN_FEATURES = 15
 
 
-def assess(cases: AltCohort, task: Task[AltOptions], report: Report) -> dict[str, Any]:
+def assess(
+    cases: AltCohort, task: Task[AltOptions], report: Report
+) -> tuple[dict[str, Any], Predictions]:
     """Run every scheme, fill the report, and return the metrics."""
     results = evaluation.cross_validate(cases, task, compare=True) | _reader(cases)
     models = {name: figures(cases, held_out) for name, held_out in results.items()}
@@ -52,6 +56,7 @@ def assess(cases: AltCohort, task: Task[AltOptions], report: Report) -> dict[str
         **{key: models[BART][key].value for key in ("auc", *_HEADINGS)},
         "auc_interval": models[BART]["auc"].interval,
         "volume_only_auc": models[VOLUME]["auc"].value if VOLUME in models else None,
+        "ridge_auc": models[RIDGE]["auc"].value,
         "features": len(cases.names),
         "models": models,
         "comparisons": _comparisons(report, cases, results),
@@ -60,7 +65,51 @@ def assess(cases: AltCohort, task: Task[AltOptions], report: Report) -> dict[str
         "leave_one_site_out": _sites(report, cases, task),
         "balanced_subsamples": _balanced(report, cases, task),
         "selection": _selection(report, cases, task),
-    }
+    }, _held_out(cases, results)
+
+
+def _held_out(cases: AltCohort, results: Results) -> Predictions:
+    """Each model's mean over the repeats, and BART's most frequent call."""
+    means = {name: one.probabilities.mean(axis=0) for name, one in results.items()}
+    return Predictions(
+        probabilities={cases.classes[0]: means.pop(BART)},
+        called=np.where(results[BART].majority, *cases.classes),
+        columns={name: one for name, one in means.items() if name not in (READER, WARY_READER)},
+    )
+
+
+def baseline_figures(cases: AltCohort, answers: Predictions, report: Report) -> dict[str, Any]:
+    """Set a frozen model beside volume alone and the reader, neither of which needs fitting."""
+    truth, ours = cases.is_positive, answers.probabilities[cases.classes[0]]
+    rows: dict[str, dict[str, Any]] = {}
+    for name, scores in {VOLUME: cases.volume, "Reader": cases.reader}.items():
+        if scores is not None and len(np.unique(truth[known := ~np.isnan(scores)])) == 2:
+            rows[name] = {
+                "auc": metrics.auc(truth[known], scores[known]),
+                "delong": metrics.compare_aucs(truth[known], ours[known], scores[known]),
+            }
+    if rows:
+        report.heading("Baselines")
+        report.table(
+            ("", "AUC", "The model's AUC less this", "DeLong p"),
+            (
+                (name, f"{row['auc']:.3f}", f"{row['delong'].difference:+.3f}", row["delong"].p)
+                for name, row in rows.items()
+            ),
+        )
+    found = {"volume_only_auc": rows[VOLUME]["auc"].value if VOLUME in rows else None}
+    if answers.called is None:
+        return found | {"baselines": rows}
+    sure = ~answers.columns[INDETERMINATE]
+    right = metrics.proportion(int((answers.called == cases.labels)[sure].sum()), int(sure.sum()))
+    report.heading("In the service")
+    report.paragraph(
+        f"The service calls {(~sure).sum()} of these {len(cases)} cases indeterminate, since their "
+        f"intervals span the threshold. Its accuracy on the others is {right}."
+    )
+    if unseen := int((~answers.columns[KNOWN_SITE]).sum()):
+        report.notice(f"{unseen} cases are of a site that the model has not seen or enrolled.")
+    return found | {"baselines": rows, "indeterminate": (~sure).sum(), "accuracy_when_sure": right}
 
 
 def _reader(cases: AltCohort) -> Results:
@@ -76,14 +125,16 @@ def _overview(
     baseline = f"; volume alone gives {models[VOLUME]['auc']}" if VOLUME in models else ""
     report.paragraph(
         f"On {len(cases)} held-out cases with {len(cases.names)} features, BART has an AUC of "
-        f"{models[BART]['auc']}{baseline}. Brackets hold 95% intervals."
+        f"{models[BART]['auc']} and ridge logistic regression {models[RIDGE]['auc']}{baseline}. "
+        "Brackets hold 95% intervals."
     )
     if not baseline:
         report.notice("There is no volume-only baseline. Name the column of volumes with --volume.")
     report.paragraph(
         f"Cross-validation is {options.folds}-fold by patient, run {options.repeats} times (once "
-        "for the top-feature models). ComBat, feature ranking, the prior and any chosen threshold "
-        "are fitted inside each training fold. Intervals treat the cases as independent."
+        "for the top-feature models). ComBat, feature ranking, the prior, the ridge penalty and "
+        "any chosen threshold are fitted inside each training fold. Intervals treat the cases as "
+        "independent."
     )
 
 
@@ -100,7 +151,7 @@ def _performance(
         caption="Intervals: DeLong for AUC, Mercaldo's logit for PPV and NPV, else Clopper-Pearson",
     )
     curves = {}
-    for name in (BART, VOLUME, FOREST, UNHARMONISED, GROWN, READER):
+    for name in (BART, VOLUME, FOREST, RIDGE, UNHARMONISED, GROWN, READER):
         if name in results and not np.isnan(models[name]["auc"].value):
             known = results[name].answered
             scores = results[name].probabilities[:, known]
@@ -115,7 +166,7 @@ def _percent(estimate: metrics.Estimate) -> str:
 
 
 def _comparisons(report: Report, cases: AltCohort, results: Results) -> dict[str, Any]:
-    pairs = [(BART, other) for other in (VOLUME, UNHARMONISED, GROWN, WARY_READER)]
+    pairs = [(BART, other) for other in (VOLUME, RIDGE, UNHARMONISED, GROWN, WARY_READER)]
     rows: dict[str, Any] = {}
     for names in (*pairs, *combinations((BART, FOREST, READER), 2)):
         if not set(names) <= set(results):
@@ -151,7 +202,7 @@ def _comparisons(report: Report, cases: AltCohort, results: Results) -> dict[str
 def _calibration(report: Report, cases: AltCohort, results: Results) -> dict[str, Any]:
     curves = {
         name: metrics.calibration(cases.is_positive, results[name].probabilities.mean(axis=0))
-        for name in (BART, VOLUME, FOREST)
+        for name in (BART, VOLUME, FOREST, RIDGE)
         if name in results
     }
     briers = ", ".join(f"{name} {curve.brier:.3f}" for name, curve in curves.items())

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from pipelines.alt.analysis import MeasuredLesion, MeasuredT1, measure, with_features
-from pipelines.alt.method.fat import composition_of
+from pipelines.alt.method.scope import scope_of
 from pipelines.alt.model import PREPROCESSING, scanner_of
-from pipelines.alt.selection import select_inputs
+from pipelines.alt.selection import NAME, fat_suppressed_stack, select_inputs
 from pipelines.alt.training.cohort import AltCohort, Listing
 from pipelines.alt.training.options import AltOptions
 from pipelines.arrays import Floats
+from pipelines.batch.studies import ImageSheet
 from pipelines.contract import PipelineSettings, Request
 from pipelines.errors import InputError
+from pipelines.imaging import Kind, Stack, Volume
 from pipelines.learning import Example, Task
 from pipelines.learning.sheet import (
     Arrays,
@@ -36,20 +40,22 @@ def study_cohort(
 ) -> AltCohort:
     """Measure the studies. A lesion that the service would not classify is left out."""
     sheet, cache = listing.sheet, task.cache
-    wanted = sheet.lesions()
+    wanted, images = sheet.lesions(), ImageSheet(sheet, NAME, Kind.T1) if sheet.image else None
 
     def measure_case(case: Case) -> Example[Arrays]:
         study = case.study()
         selected = require_ready(select_inputs(Request(study, PipelineSettings()), names))
         label, inputs = wanted[case.row], selected.inputs
         recipe = [version, PREPROCESSING, repr(names), label, grow]
-        arrays = cached(cache, selected.instances, recipe, lambda: _features(inputs, label, grow))
+        second = fat_suppressed_stack(study, inputs)
+        read = {*selected.instances, *(second.instances if second else ())}
+        arrays = cached(cache, read, recipe, lambda: _features(inputs, second, label, grow))
         if problem := str(arrays["problem"]):
             raise InputError(problem)
         scanner = np.array(scanner_of(inputs.stack.acquisition))
         return Example.of(case, arrays | {"scanner": scanner}, study)
 
-    cases = sheet.cases(apart_by=wanted)
+    cases = sheet.cases(apart_by=wanted, images=images)
     found = measure_cases(measure_case, [cases[row] for row in listing.labelled_rows(task)], task)
     return listing.cohort(
         [one.holding(one.data["values"], listing.labels[one.row]) for one in found],
@@ -60,19 +66,24 @@ def study_cohort(
     )
 
 
-def _features(inputs: MarkedStack, label: str, grow: bool) -> Arrays:
-    measured = measure(inputs)
+def _features(inputs: MarkedStack, second: Stack | None, label: str, grow: bool) -> Arrays:
+    measured, suppressed = measure(inputs), None
+    with suppress(InputError):  # the service too goes on without it
+        suppressed = second.load() if second else None
     item = measured.lesions[lesion_index([one.lesion.label for one in measured.lesions], label)]
-    problem, values = _in_scope(item, measured)
+    problem, values = _in_scope(item, measured, suppressed)
     grown = values if item.lesion.mark else _NO_FEATURES
     if grow and not problem and not item.lesion.mark:
         again = with_features(regrown(item.lesion, measured.volume), measured.corrected)
-        grown = _in_scope(again, measured)[1]
+        grown = _in_scope(again, measured, suppressed)[1]
     return {"values": values, "grown": grown, "problem": np.array(problem)}
 
 
-def _in_scope(item: MeasuredLesion, measured: MeasuredT1) -> tuple[str, Floats]:
-    problem = item.why_no_class or composition_of(measured.corrected, item.lesion.mask).why_no_class
-    if problem or item.features is None:
-        return problem or "", _NO_FEATURES
+def _in_scope(
+    item: MeasuredLesion, measured: MeasuredT1, suppressed: Volume | None
+) -> tuple[str, Floats]:
+    if item.why_no_class or item.features is None:
+        return item.why_no_class or "", _NO_FEATURES
+    if doubt := scope_of(measured.corrected, item.lesion.mask, suppressed).doubt:
+        return doubt.reason, _NO_FEATURES
     return "", np.array([item.features[name] for name in FEATURE_NAMES])

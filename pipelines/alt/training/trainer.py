@@ -14,6 +14,7 @@ from pipelines.alt.training.options import AltOptions
 from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle, load_bundle
 from pipelines.learning.frame import CohortTrainer
+from pipelines.learning.predictions import Predictions
 from pipelines.learning.report import Report
 from pipelines.learning.trainer import Scores, Task, refuse_patients
 from pipelines.regions.labels import LesionNames
@@ -36,7 +37,11 @@ class AltTrainer(CohortTrainer[AltOptions, AltCohort]):
 
     def check(self, task: Task[AltOptions]) -> Mapping[str, int]:
         if task.options.enrol:
-            return {"unlabelled": len(self._cohort(Listing.read(task, labelled=False), task))}
+            return {
+                "unlabelled": len(
+                    self._cohort(Listing.read(task, labelled=False), task).saved_for(task)
+                )
+            }
         return super().check(task)
 
     def train(self, task: Task[AltOptions]) -> Bundle:
@@ -47,7 +52,7 @@ class AltTrainer(CohortTrainer[AltOptions, AltCohort]):
         bundle = load_bundle(task.options.enrol, pipeline=NAME)
         names = RadiomicModel.of(bundle).names
         cases = self._cohort(Listing.read(task, labelled=False), task, names)
-        return enrol_sites(bundle, cases, task.options)
+        return enrol_sites(bundle, cases.saved_for(task), task.options)
 
     def read_cohort(self, task: Task[AltOptions]) -> AltCohort:
         return self._cohort(Listing.read(task, labelled=True), task, grow=task.options.grown)
@@ -57,35 +62,46 @@ class AltTrainer(CohortTrainer[AltOptions, AltCohort]):
 
         return train_bundle(cohort, task)
 
-    def assess(self, cohort: AltCohort, task: Task[AltOptions], report: Report) -> dict[str, Any]:
+    def assess(
+        self, cohort: AltCohort, task: Task[AltOptions], report: Report
+    ) -> tuple[dict[str, Any], Predictions]:
         from pipelines.alt.training.report import assess
 
         return assess(cohort, task, report)
 
+    def read_for(self, bundle: Bundle, task: Task[AltOptions]) -> AltCohort:
+        return self._cohort_for(bundle, Listing.read(task, labelled=True), task)
+
+    def predict(self, bundle: Bundle, cohort: AltCohort) -> Predictions:
+        return scoring.predict(bundle, cohort)
+
+    def validate(
+        self, cohort: AltCohort, predictions: Predictions, task: Task[AltOptions], report: Report
+    ) -> Mapping[str, Any]:
+        from pipelines.alt.training.report import baseline_figures
+
+        shared = super().validate(cohort, predictions, task, report)
+        return {**shared, **baseline_figures(cohort, predictions, report)}
+
     def score(self, task: Task[AltOptions], bundle: Bundle) -> Scores:
         task, left_out = task.recording()
         listing = Listing.read(task, labelled=False)
-        table = listing.sheet.table
-        if is_size_model(bundle):
-            column = _volume_column(listing)
-            cases = self._cohort(listing, task, [column])
-            rows = scoring.score_volumes(bundle, cases, column)
-        elif listing.holds_studies and bundle.card.preprocessing != PREPROCESSING:
-            raise InputError(f"{bundle.card.name} scores only tables like its training table")
-        else:
-            model = RadiomicModel.of(bundle)
-            cases = self._cohort(listing, task, model.names)
-            rows = scoring.score_features(model, cases)
+        table, cases = listing.sheet.table, self._cohort_for(bundle, listing, task).saved_for(task)
         refuse_patients(bundle, table.take(cases.rows), cases.is_phantom.tolist())
-        scored = {
-            row: dict(zip(scoring.COLUMNS, cells, strict=True))
-            for row, cells in zip(cases.rows.tolist(), rows, strict=True)
-        }
+        rows = scoring.score_rows(self.predict(bundle, cases))
+        scored = dict(zip(cases.rows.tolist(), rows, strict=True))
         return Scores.of(table, listing.id_column(task.id), scoring.COLUMNS, scored, left_out)
 
     def require_servable(self, bundle: Bundle) -> None:
         if RadiomicModel.of(bundle).names != FEATURE_NAMES:
             raise InputError("its features are not the service's 1132")
+
+    def _cohort_for(self, bundle: Bundle, listing: Listing, task: Task[AltOptions]) -> AltCohort:
+        if is_size_model(bundle):
+            return self._cohort(listing, task, [_volume_column(listing)])
+        if listing.holds_studies and bundle.card.preprocessing != PREPROCESSING:
+            raise InputError(f"{bundle.card.name} scores only tables like its training table")
+        return self._cohort(listing, task, RadiomicModel.of(bundle).names)
 
     def _cohort(
         self,

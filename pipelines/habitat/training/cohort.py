@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pipelines.arrays import Flags, Values
+from pipelines.arrays import Flags, Indices, Values
 from pipelines.contract import Waiting
 from pipelines.errors import InputError
-from pipelines.habitat.habitats import TISSUES, tissue_named
+from pipelines.habitat.habitats import ADC_SCALE_MM2_S, TISSUES, tissue_named
 from pipelines.habitat.method.examining import examine
 from pipelines.habitat.method.scans import Scans
 from pipelines.habitat.model import PREPROCESSING
@@ -42,6 +43,18 @@ class HabitatCohort(Cohort):
 
     voxels: list[Values]
     """(voxels, 3), on the unit cube."""
+
+    def features(self) -> tuple[Indices, dict[str, NDArray[Any]]]:
+        """A row for each voxel, in the maps' own units."""
+        adc, fat, enhancement = np.concatenate(self.voxels).T
+        return np.repeat(np.arange(len(self)), list(map(len, self.voxels))), {
+            "adc_mm2_s": adc * ADC_SCALE_MM2_S,
+            "fat_fraction": fat,
+            "enhancement_fraction": 2 * enhancement - 1,
+        }
+
+    def measurements(self) -> list[Values]:
+        return self.voxels
 
 
 def read_cohort(task: Task[Any], settings: HabitatSettings) -> HabitatCohort:

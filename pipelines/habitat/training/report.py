@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.habitat.habitats import LABELS
+from pipelines.habitat.training.answers import held_out_answers
 from pipelines.habitat.training.cohort import HabitatCohort
 from pipelines.habitat.training.evaluation import (
     NOVEL_REGIONS,
@@ -21,13 +22,15 @@ from pipelines.habitat.training.evaluation import (
 )
 from pipelines.habitat.training.fitting import METHODS, SERVED
 from pipelines.habitat.training.options import HabitatOptions
-from pipelines.learning import Report, Task, plots
+from pipelines.learning import Predictions, Report, Task, plots
 from pipelines.learning.metrics import bootstrap
 
 Row = dict[str, Any]
 
 
-def assess(cohort: HabitatCohort, task: Task[HabitatOptions], report: Report) -> dict[str, Any]:
+def assess(
+    cohort: HabitatCohort, task: Task[HabitatOptions], report: Report
+) -> tuple[dict[str, Any], Predictions]:
     """Compare the classifiers both ways, fill the report, and return the metrics."""
     options, seed = task.options, task.seed
     regions = Regions.of(cohort, voxels=options.voxels, seed=seed)
@@ -79,7 +82,7 @@ def assess(cohort: HabitatCohort, task: Task[HabitatOptions], report: Report) ->
         "confusion": {"classes": LABELS, "voxels": confusion},
         "by_patient": by_patient,
         "by_region": by_region,
-    }
+    }, held_out_answers(cohort, folds[SERVED])
 
 
 def _row(regions: Regions, trials: Sequence[SplitResult]) -> Row:

@@ -11,7 +11,7 @@ from pipelines.habitat.habitats import TISSUES
 from pipelines.habitat.model import PAPER, PREPROCESSING, NaiveBayes
 from pipelines.habitat.settings import NAME, HabitatSettings
 from pipelines.habitat.training.options import HabitatOptions
-from pipelines.learning import Bundle, CohortTrainer, Performance, Report, Task
+from pipelines.learning import Bundle, CohortTrainer, Performance, Predictions, Report, Task
 
 if TYPE_CHECKING:
     from pipelines.habitat.training.cohort import HabitatCohort
@@ -68,10 +68,27 @@ class HabitatTrainer(CohortTrainer[HabitatOptions, "HabitatCohort"]):
 
     def assess(
         self, cohort: HabitatCohort, task: Task[HabitatOptions], report: Report
-    ) -> dict[str, Any]:
+    ) -> tuple[dict[str, Any], Predictions]:
         from pipelines.habitat.training.report import assess
 
         return assess(cohort, task, report)
+
+    def predict(self, bundle: Bundle, cohort: HabitatCohort) -> Predictions:
+        from pipelines.habitat.training.answers import model_answers
+
+        return model_answers(NaiveBayes.of(bundle), cohort)
+
+    def validate(
+        self,
+        cohort: HabitatCohort,
+        predictions: Predictions,
+        task: Task[HabitatOptions],
+        report: Report,
+    ) -> Mapping[str, Any]:
+        from pipelines.habitat.training.answers import voxel_figures
+
+        voxels = voxel_figures(cohort, predictions, report, seed=task.seed)
+        return {**voxels, **super().validate(cohort, predictions, task, report)}
 
     def require_servable(self, bundle: Bundle) -> None:
         NaiveBayes.of(bundle)

@@ -10,6 +10,7 @@ from pipelines.imaging.study import Instance, Study
 from pipelines.regions.annotation import Annotation
 from pipelines.regions.fields import name_of, reading
 from pipelines.regions.readers.classes import MEASUREMENT_REPORTS, PRESENTATION_STATES
+from pipelines.regions.readers.mask_file import MaskFile
 from pipelines.regions.readers.presentation import read_presentation_state
 from pipelines.regions.readers.report import may_hold_marks, read_report
 from pipelines.regions.readers.rtstruct import read_structure_set
@@ -31,7 +32,8 @@ def read_annotations(study: Study) -> dict[Instance, Annotation]:
     """Reads each annotation of a study. A damaged file gives one that holds only its `problem`."""
     known = (item for item in study.annotations if item.sop_class_uid in _READERS)
     files = {instance: instance.path.stat() for instance in known}
-    return {item: _read(item, file.st_size, file.st_mtime_ns) for item, file in files.items()}
+    found = {item: _read(item, file.st_size, file.st_mtime_ns) for item, file in files.items()}
+    return found | {one: one.annotation() for one in study.annotations if isinstance(one, MaskFile)}
 
 
 # The router asks for every pipeline, and again whenever the study changes.
