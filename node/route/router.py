@@ -129,14 +129,12 @@ def _plan(ledger: Ledger, stored: StoredStudy, match: RoutingMatch) -> Plan:
 
 def _input_key(stored: StoredStudy, match: RoutingMatch) -> str:
     """A digest of the ask and of the study's objects, without marks for other pipelines."""
-    others = {
-        instance.path
-        for instance, annotation in read_annotations(stored.study).items()
-        if (labels := [one.label for one in (*annotation.drawings, *annotation.outlines)])
-        and all(
-            (named := pipelines_named(label)) and match.pipeline not in named for label in labels
-        )
-    }
+    others = set()
+    for instance, annotation in read_annotations(stored.study).items():
+        asks = [pipelines_named(one.label) for one in annotation.drawings]
+        asks += [pipelines_named(one.label) for one in annotation.outlines]
+        if asks and all(named and match.pipeline not in named for named in asks):
+            others.add(instance.path)
     own = {digest for path, digest in stored.digests.items() if path not in others}
     return _digest(match.because, match.asked, own)
 

@@ -5,7 +5,7 @@ import pytest
 from node.ledger import commands
 from node.ledger.results import standing
 from node.ledger.results.recalls import withdraw_flawed
-from node.ledger.results.standing import Basis, StudyContent
+from node.ledger.results.standing import Basis, ResultInput
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.studies import StudyRow
@@ -17,7 +17,7 @@ LATER = 2_000_000
 
 def source(uid, read, unread=""):
     digests = {letter.lower(): letter for letter in read}
-    return StudyContent(
+    return ResultInput(
         uid=uid, read=digests, at_hand=digests | {one.lower(): one for one in unread}
     )
 

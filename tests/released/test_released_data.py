@@ -4,14 +4,16 @@ Each holds a phantom whose ALT results await the destination `pacs`, eight ackno
 the ledger lacks, and an installed model.
 """
 
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from pydicom import dcmread
 
 from node.analysis.model_store import SHIPPED, ModelStore
-from node.ledger.schema.jobs import FindingsRow, ResultRow
+from node.ledger.schema.jobs import FindingsRow, JobRow, ResultRow
 from node.ledger.schema.studies import QuarantineRow, StudyRow
 from node.route.stored import load_study
 from testbed.recorder import Recorder
@@ -43,6 +45,16 @@ def test_results_that_were_waiting_go_out_unchanged(folder):
     assert [one.dataset for one in pacs.received] == list(map(dcmread, files))
     (findings,) = rows(ledger, FindingsRow)
     assert findings.entry["regions"][0]["measurements"]["volume_ml"] == 3.648
+
+
+def test_old_names_are_searchable_and_a_kept_back_result_is_known_as_that(folder):
+    with closing(sqlite3.connect(folder / "data" / "ledger.sqlite")) as old, old:
+        old.execute("UPDATE studies SET patient_name = 'GARCÍA^ANA'")
+        old.execute("UPDATE jobs SET release = 'silent'")
+        old.execute("UPDATE events SET action = 'not approved' WHERE action = 'done'")
+    ledger = new_ledger(folder)
+    assert {study.search_name for study in rows(ledger, StudyRow)} == {"garcia^ana"}
+    assert [job.release for job in rows(ledger, JobRow)] == ["kept-back"]
 
 
 def test_the_installed_model_opens(folder):

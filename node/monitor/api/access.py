@@ -124,7 +124,15 @@ def audit_sheet(ctx: AdminContext, wanted: Annotated[AuditFilter, Query()]) -> R
         page, first = wanted.model_copy(update={"limit": 5000}), True
         while (lines := audit(ctx, page)) or first:
             rows = (
-                (moment(x.at), x.actor, x.action, x.study_id, x.job_id, x.detail) for x in lines
+                (
+                    moment(x.at),
+                    x.actor,
+                    x.action,
+                    x.study_id or x.erased_study_id,
+                    x.job_id,
+                    x.detail,
+                )
+                for x in lines
             )
             columns = ("time", "who", "action", "study", "job", "detail")
             write_rows(text := io.StringIO(), columns, rows)
