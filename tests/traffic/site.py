@@ -6,7 +6,9 @@ from copy import deepcopy
 from dataclasses import replace
 from itertools import count
 
+from highdicom.sr.utils import find_content_items
 from pydicom import dcmread
+from pydicom.sr.codedict import codes
 from pydicom.uid import BasicTextSRStorage, ImplicitVRLittleEndian, RLELossless, generate_uid
 from sqlalchemy import select
 
@@ -199,7 +201,7 @@ class Site:
         for pipeline in PIPELINES:
             title = load_pipeline(pipeline).title
             reports = [one for one in ours if title in _maker(one)]
-            found = [text for one in reports for text in _texts(one) if text.startswith(MARKER)]
+            found = [text for one in reports for text in _summaries(one) if text.startswith(MARKER)]
             expected = self._expected(pipeline) if pipeline in self.asked else []
             assert found == expected, f"{pipeline} is not made from what the PACS holds"
             assert len(reports) <= (pipeline in self.asked), f"{pipeline} has too many answers"
@@ -259,5 +261,5 @@ def _maker(result):
     return result.ContributingEquipmentSequence[0].ContributionDescription
 
 
-def _texts(report):
-    return [element.value for element in report.iterall() if element.keyword == "TextValue"]
+def _summaries(report):
+    return [item.TextValue for item in find_content_items(report, codes.LN.Summary, recursive=True)]
