@@ -40,13 +40,15 @@ def run() -> Iterator[Row]:
 
         once = ("--folds", 5, "--repeats", 1, "--top", "", "--shuffles", 0, "--subsamples", 0)
         wall, peak_mb = command("evaluate", "alt", TABLE, "--out", name, *once)
-        what = "evaluate alt, 114 cases, one 5-fold run of BART, forest and volume"
+        what = "evaluate alt, 114 cases, one 5-fold run of BART and its baselines"
         yield Row(what=what, interface="CLI", ours=wall, peak_mb=peak_mb)
 
 
 def _fitting(values: Any, is_alt: Any) -> Row:
     with peak_memory() as peak:
-        ours = seconds(lambda: Bart().fit(values, is_alt, seed=0), repeats=1, warm=False)
+        ours = seconds(
+            lambda: Bart().fit(values, is_alt, seed=0).latent(values), repeats=1, warm=False
+        )
     return Row(
         what=f"Fit BART, {len(values)} cases of {values.shape[1]} features",
         interface="Python",

@@ -44,7 +44,8 @@ class Overlap:
             for one in np.unique(cohort.ids).tolist()
             if one and any(form in known for form in {one, one.upper(), one.lower()})
         ]
-        by_id, by_content = np.isin(cohort.ids, seen).any(axis=1), np.zeros(len(cohort), bool)
+        by_id = np.asarray(np.isin(cohort.ids, seen).any(axis=1))
+        by_content = np.zeros(len(cohort), bool)
         if TRAINING_CASES in bundle.arrays and (prints := cohort.fingerprints()) is not None:
             by_content = np.isin(prints, bundle.array(TRAINING_CASES))
         found = np.isin(cohort.patients, cohort.patients[by_id | by_content])

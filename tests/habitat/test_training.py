@@ -10,6 +10,7 @@ from node.cli.learning import evaluate
 from pipelines.errors import InputError
 from pipelines.habitat.anatomy import draw_anatomy
 from pipelines.habitat.habitats import LABELS, TISSUES
+from pipelines.habitat.model import shipped_model
 from pipelines.habitat.phantom import training_regions
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.habitat.training import fitting
@@ -20,7 +21,7 @@ from pipelines.habitat.training.trainer import HabitatTrainer
 from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.trainer import Task
 from pipelines.phantoms.annotations import write_rtstruct, write_seg
-from pipelines.tables import write_table
+from pipelines.tables import read_table, write_table
 from testbed.habitats import Case
 from tests.support.habitats import COARSE, findings
 from tests.support.learning import anonymised
@@ -124,3 +125,15 @@ def test_an_anonymisers_one_id_gives_way_to_the_sheets(task, monkeypatch):
     assert TRAINER.read_cohort(anonymised(task, monkeypatch)).patient_count == 5
     with pytest.raises(InputError, match="same patient id"):
         TRAINER.train(task)
+
+
+def test_a_frozen_model_is_validated_on_regions_and_their_voxels_are_saved(task, tmp_path):
+    saving = replace(task, save_features=tmp_path / "voxels.csv")
+    done = TRAINER.evaluate(saving, shipped_model())
+    assert done.metrics["voxel_accuracy"].value > 0.7 and not done.metrics["overlap"]["can_tell"]
+    assert set(done.metrics["calibration"]) == set(TISSUES) and len(done.predictions["part"]) == 21
+    voxels = read_table(saving.save_features)
+    is_fat = np.array(voxels.text("label")) == "fat"
+    assert np.median(voxels.numbers("fat_fraction")[is_fat]) > 0.6
+    overlap = TRAINER.evaluate(task, TRAINER.train(task)).metrics["overlap"]
+    assert overlap["lines_by_id"] == overlap["lines_by_content"] == [2, 3, 4, 5, 6]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from pipelines.errors import InputError
 from pipelines.findings import Provenance
 from pipelines.learning import Bundle, Performance, Task
 from pipelines.learning.bart.forest import LEAF
-from pipelines.texture.names import FEATURE_NAMES
 from pipelines.wording import counted
 
 MIN_ENROLLED_CASES = 20
@@ -37,7 +35,7 @@ _METRICS = {
 def train_bundle(cases: AltCohort, task: Task[AltOptions]) -> Bundle:
     """Cross-validate, fit on every case, and write the card."""
     options = task.options
-    preprocessing = preprocessing_of(cases, options)
+    preprocessing = cases.making.preprocessing(cases.names)
     performance = _performance(cases, cross_validate(cases, task, compare=False), options)
     task.progress("Final fit", 0, 1)
     fit = fit_model(cases, options, seed=task.seed)
@@ -77,23 +75,12 @@ def train_bundle(cases: AltCohort, task: Task[AltOptions]) -> Bundle:
     return Bundle(card, model.arrays())
 
 
-def preprocessing_of(cases: AltCohort, options: AltOptions) -> dict[str, Any]:
-    """Say how these cases' features were made, for the card."""
-    if cases.scanners is None and not options.bias_corrected:
-        if cases.names == FEATURE_NAMES:
-            return radiomic_model.PREPROCESSING | {"bias_correction": "none declared"}
-        return {"input": "a feature table of unknown making"}
-    if cases.names != FEATURE_NAMES:
-        raise InputError("--bias-corrected needs the 1132 columns that coread features writes")
-    return radiomic_model.PREPROCESSING
-
-
 def enrol_sites(bundle: Bundle, cases: AltCohort, options: AltOptions) -> Bundle:
     """Add new sites to a model. Its trees, and its predictions at known sites, stay as they are."""
     model, card = RadiomicModel.of(bundle), bundle.card
     if not model.parameters.harmonised:
         raise InputError(f"{card.name} was trained without ComBat, so it has no sites to add to")
-    if preprocessing_of(cases, options) != card.preprocessing:
+    if cases.making.preprocessing(cases.names) != card.preprocessing:
         raise InputError(f"These cases were not preprocessed as those of {card.name} were")
     combat, counts = model.combat, Counter(cases.sites.tolist())
     for site, count in counts.items():

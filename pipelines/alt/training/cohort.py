@@ -1,4 +1,4 @@
-"""The cases that ALT's commands work on, from a feature table or a sheet of study folders."""
+"""The cases that ALT's commands work on, from a feature table or a sheet of studies or images."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipelines.alt.outcomes import OUTCOMES
+from pipelines.alt.training.making import Making
 from pipelines.alt.training.options import AltOptions
-from pipelines.arrays import Floats
+from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
 from pipelines.learning import sheet as sheets
 from pipelines.learning.cohort import Cohort, Example, table_examples
@@ -27,7 +28,7 @@ ONE_SITE = "training site"
 _READER_SCORES = {**{str(score): float(score) for score in range(1, 6)}, "": np.nan}
 _READER_COLUMNS = ("reader", "reader_score")
 _VOLUME = re.compile(r"(?i)(.*shape_(Voxel|Mesh)Volume|.*sf_volume_2\.5D|volume([ _]\w+)?)")
-_RADIOMIC = re.compile(r"(?i)_(shape|firstorder|gl[a-z]+m)_")
+_RADIOMIC = re.compile(r"(?i)_(shape(2D)?|firstorder|gl[a-z]+m|ngtdm)_")
 _NO_FEATURE = re.compile(r"(?i)|(diagnostics_|coread_|unnamed|accession).*|index|row|fold")
 _ID = re.compile(r"(?i)(?!.*_glcm_)(.*[ _]u?id|mrn|name|image)")
 
@@ -44,6 +45,17 @@ class AltCohort(Cohort):
     """Like `values`, from grown outlines; NaN where growing gave nothing to classify."""
     scanners: NDArray[np.str_] | None = None
     """None for a feature table."""
+    making: Making
+
+    def features(self) -> tuple[Indices, dict[str, NDArray[Any]]]:
+        """With what `train` needs to know of them, and the reader's scores."""
+        cases, features = super().features()
+        known = {name: np.full(len(self), value) for name, value in self.making.columns.items()}
+        if not np.isnan(self.reader).all():
+            known[_READER_COLUMNS[0]] = np.array(
+                [f"{n:g}" * (n == n) for n in self.reader.tolist()]
+            )
+        return cases, known | features
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +91,13 @@ class Listing:
         """What best tells the rows apart: a case's id rather than its patient's."""
         sheet = self.sheet
         own = sheet.id if named else sheet.table.find("id", "case_id", "case", "lesion_id")
-        return own or sheet.id or sheet.folder or next(filter(_ID.fullmatch, self.columns), None)
+        return (
+            own
+            or sheet.id
+            or sheet.folder
+            or sheet.image
+            or next(filter(_ID.fullmatch, self.columns), None)
+        )
 
     def labelled_rows(self, task: Task[AltOptions]) -> list[int]:
         for label, line in zip(self.labels, self.sheet.table.lines.tolist(), strict=True):
@@ -115,7 +133,10 @@ def table_cohort(
             rows.append(row)
     column = _volume_column(table, task.options.volume, names)
     volume = table.take(rows).numbers(column) if column and rows else None
-    return listing.cohort(table_examples(table, listing.labels, values, rows), names, volume=volume)
+    used = table.take(np.array(rows, int))
+    making = Making.of(used, names, declared_corrected=task.options.bias_corrected)
+    examples = table_examples(table, listing.labels, values, rows)
+    return listing.cohort(examples, names, volume=volume, making=making)
 
 
 def _feature_columns(listing: Listing, task: Task[AltOptions]) -> Sequence[str]:

@@ -38,6 +38,8 @@ _Answers = dict[str, tuple[Floats, float]]
 """Each model's probabilities for a fold's test cases, and its threshold."""
 _Extra = Callable[[Fit, AltCohort, AltCohort, AltOptions, int], _Answers]
 """More models for a fold, given its fit, its training and test cases, the options and a seed."""
+_View = Callable[[Fit, AltCohort, AltOptions], dict[str, Floats]]
+"""Other inputs for a fold's own model, made from the same test cases."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +79,14 @@ def cross_validate(cases: AltCohort, task: Task[AltOptions], *, compare: bool) -
     if min(cases.class_counts.values()) < _MIN_IN_CLASS:
         counts = " and ".join(f"{count} {name}" for name, count in cases.class_counts.items())
         raise InputError(f"{counts} cases are usable; each class needs {_MIN_IN_CLASS}")
-    usual = (_grown, _volume, _unharmonised, _forest, _ridge) if compare else (_grown, _volume)
+    usual = (_volume, _unharmonised, _forest, _ridge) if compare else (_volume,)
     rounds = [
-        _Round(cases, _folds(cases, task, repeat), (*usual, *[_top] * (compare and not repeat)))
+        _Round(
+            cases,
+            _folds(cases, task, repeat),
+            (*usual, *[_top] * (compare and not repeat)),
+            (_grown,),
+        )
         for repeat in range(task.options.repeats if compare else 1)
     ]
     results = _run(rounds, task, "Cross-validation")
@@ -97,7 +104,7 @@ def leave_sites_out(
 ) -> dict[str, tuple[AltCohort, Results]]:
     """Each site's cases and results. A site without which a class is missing gets none."""
     rounds = {
-        site: _Round(cases, [split], (_enrolled, _forest, _ridge, _volume))
+        site: _Round(cases, [split], (_forest, _ridge, _volume), (_enrolled,))
         for site, split in leave_one_site_out(cases.sites.tolist(), cases.patients).items()
         if len(set(cases.is_positive[split[0]])) == 2
     }
@@ -125,6 +132,7 @@ class _Round:
     cases: AltCohort
     splits: list[Split]
     extras: Sequence[_Extra]
+    views: Sequence[_View] = ()
 
 
 def _folds(cases: AltCohort, task: Task[AltOptions], repeat: int) -> list[Split]:
@@ -155,16 +163,26 @@ def _answer(options: AltOptions, seed: int, fold: tuple[int, tuple[_Round, Split
     seed = int(np.random.default_rng([seed, number]).integers(2**31))
     train, test = map(one.cases.take, split)
     fit = fit_model(train, options, seed=seed)
-    answers = {BART: (fit.probabilities(test), fit.threshold)}
+    inputs = {BART: fit.inputs(test)}
+    for view in one.views:
+        inputs |= view(fit, test, options)
+    together = fit.probabilities(np.vstack(list(inputs.values()))).reshape(len(inputs), -1)
+    answers = {name: (row, fit.threshold) for name, row in zip(inputs, together, strict=True)}
     for extra in one.extras:
         answers |= extra(fit, train, test, options, seed)
     return answers
 
 
-def _grown(fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int) -> _Answers:
-    if test.grown is None:
+def _grown(fit: Fit, test: AltCohort, options: AltOptions) -> dict[str, Floats]:
+    return {} if test.grown is None else {GROWN: fit.inputs(replace(test, values=test.grown))}
+
+
+def _enrolled(fit: Fit, test: AltCohort, options: AltOptions) -> dict[str, Floats]:
+    if not options.harmonise or len(test) < MIN_SITE_CASES:
         return {}
-    return {GROWN: (fit.probabilities(replace(test, values=test.grown)), fit.threshold)}
+    return {
+        ENROLLED: replace(fit, combat=fit.combat.enrol(test.sites[0], test.values)).inputs(test)
+    }
 
 
 def _volume(
@@ -187,16 +205,7 @@ def _unharmonised(
     if not options.harmonise or len({*train.sites, *test.sites}) < 2:
         return {}
     plain = fit.refitted(train, seed=seed, combat=fit_combat(train, harmonise=False))
-    return {UNHARMONISED: (plain.probabilities(test), fit.threshold)}
-
-
-def _enrolled(
-    fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed: int
-) -> _Answers:
-    if not options.harmonise or len(test) < MIN_SITE_CASES:
-        return {}
-    enrolled = replace(fit, combat=fit.combat.enrol(test.sites[0], test.values))
-    return {ENROLLED: (enrolled.probabilities(test), fit.threshold)}
+    return {UNHARMONISED: (plain.probabilities(plain.inputs(test)), fit.threshold)}
 
 
 def _forest(
@@ -231,7 +240,7 @@ def _top(fit: Fit, train: AltCohort, test: AltCohort, options: AltOptions, seed:
     ranked = ranked_columns(train, fit.combat, options, seed=seed)
     fits = {count: fit.refitted(train, seed=seed, columns=ranked[:count]) for count in counts}
     return {
-        f"BART, top {count} features": (one.probabilities(test), fit.threshold)
+        f"BART, top {count} features": (one.probabilities(one.inputs(test)), fit.threshold)
         for count, one in fits.items()
     }
 

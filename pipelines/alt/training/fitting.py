@@ -26,17 +26,20 @@ class Fit:
     posterior: Posterior
     threshold: float
 
-    def probabilities(self, cases: AltCohort) -> Floats:
-        """NaN for a case with no features."""
-        values = self.combat.apply(cases.values, cases.sites)[:, self.columns]
+    def inputs(self, cases: AltCohort) -> Floats:
+        """The cases' features as the trees read them."""
+        return self.combat.apply(cases.values, cases.sites)[:, self.columns]
+
+    def probabilities(self, values: Floats) -> Floats:
+        """From `inputs`. NaN for a case with no features."""
         known = ~np.isnan(values).any(axis=1)
         return np.where(known, mean_probability(self.posterior, np.nan_to_num(values)), np.nan)
 
     def refitted(self, cases: AltCohort, *, seed: int, **changes: Any) -> Fit:
         """The same prior and threshold, with another `combat` or other `columns`."""
         other = replace(self, **changes)
-        values = other.combat.apply(cases.values, cases.sites)[:, other.columns]
-        return replace(other, posterior=self.bart.fit(values, cases.is_positive, seed=seed))
+        posterior = self.bart.fit(other.inputs(cases), cases.is_positive, seed=seed)
+        return replace(other, posterior=posterior)
 
 
 def fit_combat(cases: AltCohort, *, harmonise: bool) -> Combat:

@@ -42,7 +42,7 @@ class AltOptions(Options):
     volume: str | None = Field(None, description="A feature table's column of volumes.")
     reader: str | None = Field(None, description="The column of a reader's scores, 1 to 5.")
     bias_corrected: bool = Field(
-        False, description="train: the table's 1132 features come from N4-corrected images."
+        False, description="The table's images had N4 before, which it does not record."
     )
     enrol: Path | None = Field(
         None, description="train: add DATA's sites, which need no labels, to this bundle."

@@ -11,6 +11,7 @@ from pipelines.alt.method.scope import scope_of
 from pipelines.alt.model import PREPROCESSING, scanner_of
 from pipelines.alt.selection import NAME, fat_suppressed_stack, select_inputs
 from pipelines.alt.training.cohort import AltCohort, Listing
+from pipelines.alt.training.making import Making
 from pipelines.alt.training.options import AltOptions
 from pipelines.arrays import Floats
 from pipelines.batch.studies import ImageSheet
@@ -62,6 +63,7 @@ def study_cohort(
         FEATURE_NAMES,
         volume=np.array([one.data["values"][_VOLUME] for one in found]),
         grown=np.array([one.data["grown"] for one in found]) if grow else None,
+        making=Making(),
         scanners=np.array([one.data["scanner"] for one in found]),
     )
 

@@ -42,7 +42,9 @@ class AltTrainer(CohortTrainer[AltOptions, AltCohort]):
                     self._cohort(Listing.read(task, labelled=False), task).saved_for(task)
                 )
             }
-        return super().check(task)
+        cases = self.read_cohort(task).saved_for(task)
+        cases.making.preprocessing(cases.names)  # refuses what `train` would
+        return cases.class_counts
 
     def train(self, task: Task[AltOptions]) -> Bundle:
         from pipelines.alt.training.bundling import enrol_sites
@@ -101,7 +103,9 @@ class AltTrainer(CohortTrainer[AltOptions, AltCohort]):
             return self._cohort(listing, task, [_volume_column(listing)])
         if listing.holds_studies and bundle.card.preprocessing != PREPROCESSING:
             raise InputError(f"{bundle.card.name} scores only tables like its training table")
-        return self._cohort(listing, task, RadiomicModel.of(bundle).names)
+        cases = self._cohort(listing, task, RadiomicModel.of(bundle).names)
+        cases.making.require_fits(bundle.card)
+        return cases
 
     def _cohort(
         self,

@@ -1,3 +1,3 @@
 """Moves voxels: `resampling` between grids, and `registration` on the copies of `raster`."""
 
-__all__ = ["raster", "registration", "resampling", "separable"]
+__all__ = ["itk", "raster", "registration", "resampling", "separable"]

@@ -37,7 +37,7 @@ class Bart(BartSettings):
 
 
 class Posterior(Protocol):
-    """A sampler's fitted trees."""
+    """A sampler's fitted trees. Each question may run the chain, so ask for all rows at once."""
 
     def latent(self, rows: NDArray[Any]) -> Floats:
         """(rows, draws) on the probit scale, from the sampler's own predictor."""

@@ -7,6 +7,7 @@ stochtree draws a threshold evenly between a feature's extremes, which wastes mo
 empty tail of a skewed feature. Given ranks, it draws among the observed values, as BART is defined.
 """
 
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -28,17 +29,52 @@ _Node = tuple[int, int, int]
 
 
 class StochtreePosterior:
-    """Trees drawn by stochtree."""
+    """Trees drawn by stochtree.
+
+    Copying and freeing the draws is a third of a fit's time, and cross-validation asks each fit one
+    question. So none is kept: every method runs the same seeded chain, and reads it as it goes.
+    """
 
     def __init__(self, bart: BartSettings, values: Floats, positive: Flags, seed: int) -> None:
         if len(values) < _MIN_CASES:
             raise InputError(f"Too few cases: BART needs {_MIN_CASES} in every training fold")
-        self._bart = bart
+        self._bart, self._values, self._positive, self._seed = bart, values, positive, seed
         self._offset = float(ndtri(positive.mean()))
-        self._draws = stochtree.ForestContainer(bart.trees)
+        self._cuts = _cuts(values)
 
+    def latent(self, rows: NDArray[Any]) -> Floats:
+        dataset = self._ranked(rows)
+        return np.column_stack([forest.predict(dataset) for forest in self._chain()]) + self._offset
+
+    def split_counts(self, features: int) -> Indices:
+        return np.asarray(
+            sum(forest.get_overall_split_counts(features) for forest in self._chain())
+        )
+
+    def export(self) -> Forest:
+        trees = self._bart.trees
+        for _ in self._chain(draws := stochtree.ForestContainer(trees)):
+            pass
+
+        def describe(node: _Node) -> tuple[int, float, tuple[_Node, ...]]:
+            if draws.is_leaf_node(*node):
+                return LEAF, draws.node_leaf_values(*node)[0], ()
+            children = draws.left_child_node(*node), draws.right_child_node(*node)
+            feature, rank = draws.node_split_index(*node), int(draws.node_split_threshold(*node))
+            return (
+                feature,
+                self._cuts[feature][rank],
+                tuple((*node[:2], child) for child in children),
+            )
+
+        roots = product(range(self._bart.draws), range(trees), [0])
+        return Forest.from_nodes(roots, describe, trees=trees, offset=self._offset)
+
+    def _chain(self, kept: Any = None) -> Iterator[Any]:
+        """The one forest as it stands at each draw. A container `kept` gets a copy of each."""
+        bart, values, positive = self._bart, self._values, self._positive
         cases, features = values.shape
-        self._cuts = [_cuts(column) for column in values.T]
+        container = stochtree.ForestContainer(bart.trees) if kept is None else kept
         dataset, residual = self._ranked(values), stochtree.Residual(np.zeros(cases))
         noise = stochtree.GlobalModelConfig(global_error_variance=1.0)
         prior = stochtree.ForestModelConfig(
@@ -56,7 +92,7 @@ class StochtreePosterior:
         )
         sampler.prepare_for_sampler(dataset, residual, forest, 0, np.zeros(1))
 
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(self._seed)
         tree_random = stochtree.RNG(int(random.integers(2**31)))
         sign, latent = np.where(positive, 1.0, -1.0), np.full(cases, self._offset)
         for step in range(bart.burn_in + bart.draws):
@@ -66,49 +102,28 @@ class StochtreePosterior:
             latent = fit - sign * ndtri((1 - random.random(cases)) * ndtr(sign * fit))
             residual.update_data(latent - fit)
             sampler.sample_one_iteration(
-                self._draws,
+                container,
                 forest,
                 dataset,
                 residual,
                 tree_random,
                 noise,
                 prior,
-                keep_forest=step >= bart.burn_in,
+                keep_forest=kept is not None and step >= bart.burn_in,
                 gfr=False,
             )
-
-    def latent(self, rows: NDArray[Any]) -> Floats:
-        sums = np.reshape(self._draws.predict(self._ranked(rows)), (len(rows), -1))
-        return np.asarray(sums + self._offset)
-
-    def split_counts(self, features: int) -> Indices:
-        return np.asarray(self._draws.get_overall_split_counts(features))
-
-    def export(self) -> Forest:
-        draws, trees = self._draws, self._bart.trees
-
-        def describe(node: _Node) -> tuple[int, float, tuple[_Node, ...]]:
-            if draws.is_leaf_node(*node):
-                return LEAF, draws.node_leaf_values(*node)[0], ()
-            children = draws.left_child_node(*node), draws.right_child_node(*node)
-            feature, rank = draws.node_split_index(*node), int(draws.node_split_threshold(*node))
-            return (
-                feature,
-                self._cuts[feature][rank],
-                tuple((*node[:2], child) for child in children),
-            )
-
-        roots = product(range(self._bart.draws), range(trees), [0])
-        return Forest.from_nodes(roots, describe, trees=trees, offset=self._offset)
+            if step >= bart.burn_in:
+                yield forest
 
     def _ranked(self, rows: NDArray[Any]) -> Any:
         ranks = [cuts.searchsorted(column) for cuts, column in zip(self._cuts, rows.T, strict=True)]
         dataset = stochtree.Dataset()
-        dataset.add_covariates(np.column_stack(ranks).astype(float))
+        dataset.add_covariates(np.ascontiguousarray(np.transpose(ranks), float))
         return dataset
 
 
-def _cuts(column: Floats) -> Floats:
-    """The upper end of each rank: halfway to the next value."""
-    distinct = np.unique(column)
-    return np.append((distinct[:-1] + distinct[1:]) / 2, np.inf)
+def _cuts(values: Floats) -> Floats:
+    """(features, cases): the upper end of each rank, halfway to the next value; then infinity."""
+    ordered = np.sort(np.ascontiguousarray(values.T))
+    above = np.column_stack([ordered[:, 1:], np.full(len(ordered), np.inf)])
+    return np.sort(np.where(above > ordered, (ordered + above) / 2, np.inf))

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pipelines.arrays import Flags, Indices, Pixels
+from pipelines.arrays import Flags, Floats, Indices, Pixels
 from pipelines.errors import InputError
 from pipelines.learning import Cohort, Example, Task, Unusable
 from pipelines.learning.sheet import (
@@ -52,6 +53,18 @@ class SkinCohort(Cohort):
 
     def take(self, rows: Indices | Flags) -> Self:
         return replace(super().take(rows), lesions=self.lesions.take(rows))
+
+    def features(self) -> tuple[Indices, dict[str, NDArray[Any]]]:
+        """The scanner's measurements, under SLICE-3D's names."""
+        lesions = self.lesions
+        if np.isnan(lesions.measures).all():
+            return super().features()
+        names = (measure.columns[0] for measure in MEASURES)
+        measures = dict(zip(names, lesions.measures.T, strict=True))
+        return np.arange(len(self)), {"age_approx": lesions.age_years, **measures}
+
+    def measurements(self) -> Floats:
+        return self.lesions.measures
 
     @cached_property
     def truth(self) -> Flags:
@@ -147,6 +160,7 @@ def _from_table(table: Table, task: Task[Any]) -> SkinCohort:
     return SkinCohort(
         classes=CLASSES,
         rows=np.arange(len(table)),
+        lines=table.lines,
         labels=np.where(truth, *CLASSES),
         sites=np.array(one_spelling(hospitals)),
         patients=patient_groups(patients, named),

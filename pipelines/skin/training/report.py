@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipelines.learning import Report, Task, plots
+from pipelines.learning import Predictions, Report, Task, plots
 from pipelines.learning.metrics import Estimate
+from pipelines.skin.training.answers import held_out_answers
 from pipelines.skin.training.cohort import SkinCohort
 from pipelines.skin.training.evaluation import CAPTURE_SIZE, Evaluator, Figures
 from pipelines.skin.training.options import SkinOptions
@@ -24,7 +25,9 @@ _HEADINGS = {
 _FORMATS = {"lesions": "d", "malignant": "d", "nnt_80": ".0f", "nnt_90": ".0f"}
 
 
-def assess(cohort: SkinCohort, task: Task[SkinOptions], report: Report) -> Figures:
+def assess(
+    cohort: SkinCohort, task: Task[SkinOptions], report: Report
+) -> tuple[Figures, Predictions]:
     """Cross-validate every variant, fill the report, and return the metrics."""
     evaluator = Evaluator(stacker := Stacker(cohort, task))
     results = evaluator.results()
@@ -71,7 +74,7 @@ def assess(cohort: SkinCohort, task: Task[SkinOptions], report: Report) -> Figur
         report.heading("What the score follows")
         plot = plots.bar_plot(results["correlations"], "Spearman's correlation")
         report.figure(plot, f"With the held-out score from {results['variant']}")
-    return results
+    return results, held_out_answers(evaluator)
 
 
 def _table(report: Report, first: str, rows: dict[str, Figures | None], caption: str) -> None:

@@ -12,6 +12,7 @@ from pipelines.errors import InputError
 from pipelines.learning.bundle import Bundle
 from pipelines.learning.card import Performance, summarise_features
 from pipelines.learning.frame import CohortTrainer
+from pipelines.learning.predictions import Predictions
 from pipelines.learning.report import Report
 from pipelines.learning.trainer import Scores, Task, Unusable, refuse_patients
 from pipelines.skin.analysis import score_lesions
@@ -66,12 +67,29 @@ class SkinTrainer(CohortTrainer[SkinOptions, SkinCohort]):
         )
         return model.as_bundle(card)
 
-    def assess(self, cohort: SkinCohort, task: Task[SkinOptions], report: Report) -> dict[str, Any]:
+    def assess(
+        self, cohort: SkinCohort, task: Task[SkinOptions], report: Report
+    ) -> tuple[dict[str, Any], Predictions]:
         from pipelines.skin.training.report import assess
 
         return assess(cohort, task, report)
 
+    def predict(self, bundle: Bundle, cohort: SkinCohort) -> Predictions:
+        from pipelines.skin.training.answers import model_answers
+
+        return model_answers(model_of(bundle), cohort)
+
+    def validate(
+        self, cohort: SkinCohort, predictions: Predictions, task: Task[SkinOptions], report: Report
+    ) -> Mapping[str, Any]:
+        from pipelines.skin.training.answers import triage_figures
+
+        shared = super().validate(cohort, predictions, task, report)
+        return {**shared, **triage_figures(cohort, predictions, report)}
+
     def score(self, task: Task[SkinOptions], bundle: Bundle) -> Scores:
+        if task.save_features:
+            raise InputError("--save-features has nothing to add: the table holds the features")
         table = read_lesion_table(task.data, task.id)
         refuse_patients(bundle, table)
         id_column = table.require(*([task.id] if task.id else ID_COLUMNS))
