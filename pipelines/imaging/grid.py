@@ -196,6 +196,16 @@ class Mask:
         """The grid's index of the first slice with the most voxels. The mask is not empty."""
         return self.corner[0] + int(np.count_nonzero(self.voxels, axis=(1, 2)).argmax())
 
+    def meets(self, other: Mask) -> bool:
+        """Whether two masks on one grid share a voxel."""
+        pair = (self, other)
+        low = np.maximum(self.corner, other.corner)
+        high = np.minimum(*(np.add(one.corner, one.voxels.shape) for one in pair))
+        if (high <= low).any():
+            return False
+        own, others = (one.voxels[*map(slice, low - one.corner, high - one.corner)] for one in pair)
+        return bool((own & others).any())
+
     def full(self) -> Flags:
         whole = np.zeros(self.grid.shape, dtype=bool)
         whole[self.box] = self.voxels

@@ -127,7 +127,7 @@ def measure(inputs: LiverInputs, *, candidates: bool = False) -> MeasuredCt:
     marked, found = len(lesions), None
     if candidates and main.parenchyma and main.phase.is_venous:
         masks = find_candidates(volume, main.survey, main.parenchyma.mean_hu)
-        masks = [mask for mask in masks if not any(_meet(mask, one.mask) for one in lesions)]
+        masks = [mask for mask in masks if not any(mask.meets(one.mask) for one in lesions)]
         lesions += [_candidate(main, mask, n) for n, mask in enumerate(masks[:MOST_CANDIDATES], 1)]
         found = len(masks)
 
@@ -172,15 +172,6 @@ def _without(series: SurveyedSeries, places: Sequence[Flags]) -> Parenchyma | No
     if not (places and series.parenchyma):
         return series.parenchyma
     return Parenchyma.of(series.survey, np.logical_or.reduce(places)) or series.parenchyma
-
-
-def _meet(first: Mask, second: Mask) -> bool:
-    low = np.maximum(first.corner, second.corner)
-    high = np.maximum(low, np.min([[side.stop for side in m.box] for m in (first, second)], axis=0))
-    one, other = (
-        m.voxels[tuple(map(slice, low - m.corner, high - m.corner))] for m in (first, second)
-    )
-    return bool((one & other).any())
 
 
 def _candidate(series: SurveyedSeries, mask: Mask, number: int) -> Lesion:

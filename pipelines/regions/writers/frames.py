@@ -25,9 +25,12 @@ def reference_to(frame: Frame) -> Reference:
     return Reference(image.series_uid, image.sop_class_uid, image.sop_uid, frame.number)
 
 
-def source_images(stack: Stack, indices: Iterable[int]) -> list[Dataset]:
+def source_images(
+    stack: Stack, indices: Iterable[int], shape: tuple[int, int] | None = None
+) -> list[Dataset]:
     """Make stand-ins for some slices. The last part of each one's UID is its index."""
     grid = stack.grid
+    rows, columns = shape or grid.shape[1:]
     slice_mm, row_mm, column_mm = grid.spacing_mm
     images = [
         stand_in(
@@ -36,8 +39,8 @@ def source_images(stack: Stack, indices: Iterable[int]) -> list[Dataset]:
             or derived_uid("frame", stack.series_uid),
             ImagePositionPatient=grid.origins_mm[index].tolist(),
             ImageOrientationPatient=(*grid.column_step_mm / column_mm, *grid.row_step_mm / row_mm),
-            Rows=int(grid.rows),
-            Columns=int(grid.columns),
+            Rows=int(rows),
+            Columns=int(columns),
             SamplesPerPixel=1,
         )
         for index in indices

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
 from highdicom import seg
 from pydicom import Dataset
 
+from pipelines.arrays import Flags
 from pipelines.dicom.writing import NewObject
 from pipelines.imaging.grid import Mask
 from pipelines.imaging.study import Stack
@@ -23,43 +26,44 @@ def segmentation(
     **attributes: Any,
 ) -> Dataset:
     """Build a segmentation with a segment for each of `masks`, which lie on `stack.grid`."""
-    planes = [
-        (number, index, mask.box[1:], plane)
-        for number, mask in enumerate(masks, 1)
-        for index, plane in enumerate(mask.voxels, mask.corner[0])
-        if plane.any()
-    ]
-    # highdicom wants whole slices, so it gets only those that hold something.
-    indices = sorted({index for _, index, _, _ in planes}) or [0]
-    pixels: Any = np.zeros((len(indices), *stack.grid.shape[1:]), np.min_scalar_type(len(masks)))
-    overlaps = False
-    for number, index, box, plane in planes:
-        labels = pixels[indices.index(index)][box]
-        overlaps = overlaps or bool(labels[plane].any())
-        labels[plane] = number
-    empty = [number for number, mask in enumerate(masks, 1) if mask.is_empty]
-    if overlaps or empty:
-        pixels = np.moveaxis(np.zeros((len(masks), *pixels.shape), bool), 0, -1)
-        for number, index, box, plane in planes:
-            pixels[indices.index(index), *box, number - 1] = plane
-        # Readers expect a frame for every segment, and highdicom drops blank ones.
-        pixels[0, 0, 0, np.array(empty, int) - 1] = True
-    sources = source_images(stack, indices)
-    dataset = seg.Segmentation(sources, pixels, "BINARY", segments, **new.arguments())
-    if empty:
-        _blank(dataset, empty)
-    tie_to_stack(dataset, stack)
+    shown = {
+        (index, at)
+        for at, mask in enumerate(masks)
+        for index in (np.flatnonzero(mask.voxels.any(axis=(1, 2))) + mask.corner[0]).tolist()
+    }
+    indices = sorted({index for index, _ in shown}) or [0]
+    # Readers expect a frame for every segment, even an empty one.
+    shown |= {(indices[0], at) for at, mask in enumerate(masks) if mask.is_empty}
+    # highdicom wants every segment on every slice in memory, so it lays out frames of one pixel.
+    dots = np.zeros((len(indices), 1, 1, len(masks)), bool)
+    for index, at in shown:
+        dots[bisect_left(indices, index), 0, 0, at] = True
+    sources = source_images(stack, indices, shape=(1, 1))
+    dataset = seg.Segmentation(sources, dots, "BINARY", segments, **new.arguments())
+    frames = zip(tie_to_stack(dataset, stack), _segment_numbers(dataset), strict=True)
+    dataset.Rows, dataset.Columns = int(stack.grid.rows), int(stack.grid.columns)
+    dataset.PixelData = _packed(_plane(masks[number - 1], index) for index, number in frames)
+    overlaps = any(first.meets(second) for first, second in combinations(masks, 2))
     new.complete(dataset, SegmentsOverlap="YES" if overlaps else "NO", **attributes)
     return dataset
 
 
-def _blank(dataset: Dataset, segment_numbers: list[int]) -> None:
-    """Clear the first pixel of the segments' frames, which follow each other bit by bit."""
-    bits = bytearray(dataset.PixelData)
+def _segment_numbers(dataset: Dataset) -> Iterator[int]:
     shared = dataset.SharedFunctionalGroupsSequence[0].get("SegmentIdentificationSequence")
-    for frame, groups in enumerate(dataset.PerFrameFunctionalGroupsSequence):
-        (segment,) = shared or groups.SegmentIdentificationSequence
-        if segment.ReferencedSegmentNumber in segment_numbers:
-            byte, bit = divmod(frame * dataset.Rows * dataset.Columns, 8)
-            bits[byte] &= ~(1 << bit)
-    dataset.PixelData = bytes(bits)
+    for groups in dataset.PerFrameFunctionalGroupsSequence:
+        yield (shared or groups.SegmentIdentificationSequence)[0].ReferencedSegmentNumber
+
+
+def _plane(mask: Mask, index: int) -> Flags:
+    plane = np.zeros(mask.grid.shape[1:], bool)
+    if 0 <= index - mask.corner[0] < len(mask.voxels):
+        plane[mask.box[1:]] = mask.voxels[index - mask.corner[0]]
+    return plane
+
+
+def _packed(planes: Iterator[Flags]) -> bytes:
+    """Frames follow each other bit by bit (PS3.5 8.1.1), so any eight of them fill whole bytes."""
+    parts = []
+    while eight := list(islice(planes, 8)):
+        parts.append(np.packbits(eight, bitorder="little").tobytes())
+    return b"".join([*parts, b"\0" * (sum(map(len, parts)) % 2)])
