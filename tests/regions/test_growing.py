@@ -88,6 +88,11 @@ def test_another_series_shows_the_ends_unless_the_patient_moved(shift_mm, helps)
         assert dice(helped, alone) == 1
 
 
+def test_an_ellipse_on_the_tip_of_a_larger_mass_gives_no_size():
+    ends = [(-12, 0, 16), (12, 0, 16), (0, -12, 16), (0, 12, 16)]
+    assert grow(Mark(Shape.ELLIPSE, np.array(ends, float)), mass(20)[0]).problem == growing.LEAKED
+
+
 def test_growing_copies_no_whole_volume():
     grid = Grid.axial((200, 512, 512), (4, 1, 1), (-40, -40, -120))
     values = np.zeros(grid.shape, np.float32)

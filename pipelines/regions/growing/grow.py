@@ -57,12 +57,12 @@ def grow(
         return Growth(pixels_under(mark, grid), NOTHING_SEEN)
     if sized.length_mm < _MIN_PIXELS * min(grid.spacing_mm[1:]):
         return Growth(pixels_under(mark, grid), TOO_SMALL)
-    view = View.of(sized, grid)
+    view, others = View.of(sized, grid), [*others]
     found = estimate(view, volume, method, others)
     body = _body(found.inside, view)
     if body[_FAR_SLICES].any():  # A lipoma may be several times as long as it is wide.
         view = view.deepened(2)
-        found = estimate(view, volume, method)
+        found = estimate(view, volume, method, others)
         body = _body(found.inside, view)
     field = np.where(ndimage.binary_dilation(body), found.inside, 0)
     field[body] = np.maximum(field[body], 0.51)

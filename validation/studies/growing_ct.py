@@ -1,0 +1,76 @@
+"""Growing an outline from a caliper on liver CT.
+
+The network saw only implanted lesions, in other patients. The level at which the border is drawn is
+chosen here with each patient left out, but the rest of the method was developed with these 21
+lesions in view. Marks and intervals are as [on MR](#growing-an-outline-from-a-caliper-on-mr),
+but a careless line stays on the largest slice, since many of the lesions fill only two or three.
+A second caliper does not narrow the volume's interval in coread, as that fit holds too few. The
+medians' intervals count lesions, not patients.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from pipelines.imaging.grid import Mask, Volume
+from pipelines.regions.growing.estimate import CT
+from pipelines.regions.growing.grow import grow
+from pipelines.regions.marks import Mark, Shape
+from testbed.lesions import edge_to_edge, lengthwise
+from testbed.livers import LESION, LIVER, expert_labelled
+from validation.figures import LITS, Figure, Used, share
+from validation.studies._growths import Outcome, accuracy, coverage
+
+_OFFSETS = (0.7, 1.0, 1.3)
+_STRAYS_A_SCAN = 4
+
+
+def run() -> Iterator[Figure]:
+    random = np.random.default_rng(0)
+    cases, refused = [], []
+    for name, volume, labels in expert_labelled():
+        cases += [(name[0], volume, truth) for truth in _lesions(labels)]
+        refused += [bool(grow(mark, volume, CT).problem) for mark in _strays(labels, random)]
+    tried = {
+        method: [Outcome(who, one, grow(edge_to_edge(one), ct, method)) for who, ct, one in cases]
+        for method in (replace(CT, offset=offset) for offset in _OFFSETS)
+    }
+    careful, astray, twice = [], [], []
+    for number, (patient, volume, truth) in enumerate(cases):
+        method = min(tried, key=lambda method: _bias_without(patient, tried[method]))
+        line = edge_to_edge(truth)
+        moved_mm = random.normal(0, 0.05 * line.length_mm, (2, 3)) * (1, 1, 0)
+        rough = Mark(Shape.LINE, line.points_mm + moved_mm)
+        both = grow(rough if number % 2 else line, volume, method, second=lengthwise(truth, random))
+        careful.append(tried[method][number])
+        astray.append(Outcome(patient, truth, grow(rough, volume, method)))
+        twice.append(Outcome(patient, truth, both))
+    yield from accuracy("from a careful line", careful, LITS, Used.YES)
+    yield from accuracy("from a careless line", astray, LITS, Used.YES)
+    yield from accuracy("from either and a second caliper", twice, LITS, Used.YES)
+    yield from coverage("from one line", careful + astray, LITS)
+    yield from coverage("from two", twice, LITS)
+    what = f"Calipers in normal liver that give no outline, of {len(refused)}"
+    yield Figure(what, share(refused), LITS, len({case[0] for case in cases}), Used.YES, ".0%")
+
+
+def _bias_without(patient: str, outcomes: list[Outcome]) -> float:
+    others = [one.bias for one in outcomes if one.patient != patient and not one.growth.problem]
+    return abs(float(np.median(others)))
+
+
+def _lesions(labels: Volume) -> Iterator[Mask]:
+    parts, _ = ndimage.label(labels.values == LESION)
+    for number, box in enumerate(ndimage.find_objects(parts), start=1):
+        yield Mask.of(parts[box] == number, labels.grid, tuple(span.start for span in box))
+
+
+def _strays(labels: Volume, random: np.random.Generator) -> Iterator[Mark]:
+    """Lines of 16 to 36 pixels, well inside the liver and clear of its lesions."""
+    deep = ndimage.minimum_filter(labels.values[:, ::4, ::4] == LIVER, (5, 11, 11))
+    for index, *centre in random.choice(np.argwhere(deep), _STRAYS_A_SCAN) * (1, 4, 4):
+        angle = random.uniform(0, np.pi)
+        arm = random.uniform(8, 18) * np.array([np.sin(angle), np.cos(angle)])
+        yield Mark.on_slice(labels.grid, index, Shape.LINE, [centre - arm, centre + arm])
