@@ -98,7 +98,7 @@ def fits_a_phone(page, *paths):
     """No state, button or link may need sideways scrolling."""
     page.set_viewport_size({"width": 375, "height": 700})
     for path in paths:
-        page.goto(path)
+        assert page.goto(path).ok, path
         beyond = "all => all.filter(one => one.getBoundingClientRect().right > 375)"
         controls = page.locator("main :is(.pill, button, .button, input)")
         assert controls.evaluate_all(f"{beyond}.map(one => one.outerHTML)") == [], path
