@@ -89,11 +89,18 @@ class Change:
 
     @property
     def text(self) -> str:
-        """Such as "long axis 28 to 34 mm, volume 8.1 to 13 mL"."""
+        """Such as "long axis 28 to 34 mm; volume 8.1 to 13 mL"."""
         visits = (self.before, self.now)
         volumes = " to ".join(_volume_text(item.measurements[-1]) for item in visits)
         lengths = " to ".join(whole_millimetres(item.measurements[0]) for item in visits)
-        return f"long axis {lengths} mm, " * self._in_one_plane + f"volume {volumes} mL"
+        sizes = {_length_range: f"long axis {lengths} mm", _volume_range: f"volume {volumes} mL"}
+        if not self._in_one_plane:
+            del sizes[_length_range]
+        is_called = self.trend is not Trend.UNCLEAR
+        return "; ".join(
+            words + ", within its uncertainty" * (is_called and not _sign(*map(of, visits)))
+            for of, words in sizes.items()
+        )
 
 
 def _of_prior(size: Measurement, concept: codes.Code) -> Measurement:

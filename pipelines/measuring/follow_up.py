@@ -124,7 +124,8 @@ def _sentence(changes: Sequence[tuple[Region, Change]], count: int, day: str) ->
         return f"No lesion could be compared with the study of {day}."
     region, change = changes[0]
     if count == 1:
-        return f"Compared with {day}, it {_WORDS[change.trend]} ({change.text})."
+        which = "marked" if change.now.lesion.mark else "outlined"
+        return f"Compared with {day}, the {which} lesion {_WORDS[change.trend]} ({change.text})."
     trends = Counter(change.trend for _, change in changes)
     counts = [
         f"{trends[trend]} {words}"

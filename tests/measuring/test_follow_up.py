@@ -56,7 +56,7 @@ def test_a_lesion_keeps_its_uid_over_three_visits_and_only_real_growth_is_called
     assert third["evaluations"]["change"] == "Larger"
     assert third["measurements"]["diameter_change_mm"] == pytest.approx(11, abs=2)
     assert third["measurements"]["volume_change_percent"] == pytest.approx(190, rel=0.15)
-    assert "Compared with 2024-03-01, it is larger" in entries[2]["report_text"]
+    assert "Compared with 2024-03-01, the outlined lesion is larger" in entries[2]["report_text"]
     assert entries[2]["report_text"].count(". ") == 2
 
 

@@ -13,7 +13,7 @@ from pipelines.imaging.reading import read_studies, read_study
 from pipelines.phantoms.annotations import write_presentation_state
 from pipelines.regions.marks import caliper_across
 from pipelines.registry import load_pipeline
-from testbed.dcmtk import storescu
+from testbed.dcmtk import dcmtk, storescu
 from testbed.orthanc import Orthanc
 from testbed.recorder import Recorder
 from testbed.service import Service, broker, eventually
@@ -66,6 +66,8 @@ def test_a_sarcoma_comes_back_as_seg_report_and_key_image(data, tmp_path, kind):
         dataset.save_as(path)
     ((_, segment),) = validators.dcmqi_segments(paths[1], tmp_path / "dcmqi").values()
     assert validators.dice_with(segment, mass) >= 0.98
+    assert sum(path.stat().st_size for path in paths) < 1e6
+    dcmtk("dcmconv", "+te", paths[1], paths[1])  # dicom3tools cannot inflate
     assert validators.result_errors(paths, [one.path for one in stack.instances]) == []
     assert validators.sr_validator_errors(paths[2]) == []
 

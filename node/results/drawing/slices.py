@@ -120,7 +120,8 @@ class SliceView:
                     for path in contours(overlay.mask, self._panel.index)
                 ]
                 stroke(picture, paths, overlay.colour)
-                draw_tag(picture, paths, overlay.colour, self._tags.get(overlay.mask, ""))
+                if not self._panel.lines:  # beside a length, a number would read as part of it
+                    draw_tag(picture, paths, overlay.colour, self._tags.get(overlay.mask, ""))
         grid, lines = self._panel.volume.grid, self._panel.lines
         pixels = (grid.to_index(line.points_mm)[:, :0:-1] + 0.5 for line in lines)
         paths = [(self._orientation.to_mm(points) - corner_mm) * per_mm for points in pixels]

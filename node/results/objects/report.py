@@ -27,6 +27,7 @@ from pipelines.regions.writers import content
 from pipelines.regions.writers.content import MODIFIER, Concept, ContentNode
 from pipelines.regions.writers.frames import reference_to
 from pipelines.regions.writers.report import measurement_report
+from pipelines.wording import rounded_within
 
 _PROCEDURES = {
     "CT": standard.LN.CTUnspecifiedBodyRegion,
@@ -155,11 +156,16 @@ def _measurement(measurement: Measurement, shares_concept: bool) -> ContentNode:
     name = measurement.concept
     if shares_concept:  # OHIF prints a name without its modifiers, so two volumes would look alike
         name = replace(name, meaning=measurement.label)
-    return content.number(name, measurement.value, measurement.unit, *children)
+    value, interval = measurement.value, measurement.interval
+    value = rounded_within(value, interval)[0] if interval else value  # viewers print every digit
+    return content.number(name, value, measurement.unit, *children)
 
 
 def _limits(measurement: Measurement) -> Iterator[ContentNode]:
-    for name, limit in zip(concepts.MEASUREMENT_LIMITS, measurement.interval or (), strict=False):
+    if not measurement.interval:
+        return
+    _, *limits = rounded_within(measurement.value, measurement.interval)
+    for name, limit in zip(concepts.MEASUREMENT_LIMITS, limits, strict=True):
         words = f"{measurement.label}: {name.meaning}"
         of = content.text(standard.DCM.EquivalentMeaningOfConceptName, words, MODIFIER)
         yield content.number(name, limit, measurement.unit, of)

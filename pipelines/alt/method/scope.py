@@ -14,7 +14,6 @@ _MOST_UNEXPLAINED = 0.28
 """Of the ring round the outline: what is neither muscle, bone nor subcutaneous fat."""
 _LEAST_SIGNAL = 0.7
 """From 0 at muscle to 1 at fat."""
-_LEAST_SUPPRESSED = 0.6
 _MOST_BRIGHT_AROUND = 0.15
 _NOT_EXCLUDED = "another tumour, including a sarcoma, is not excluded."
 
@@ -43,7 +42,7 @@ class Scope:
         around, suppression = self.surroundings, self.suppression
         if reason := self.composition.why_no_class:
             return Doubt(reason, is_grave=around is not None)
-        if suppression and suppression.suppressed < _LEAST_SUPPRESSED:
+        if suppression and not suppression.is_fat:
             reason = "It is bright on T1 but does not darken with fat suppression, and may be blood"
         elif suppression and suppression.bright_around > _MOST_BRIGHT_AROUND:
             reason = "Tissue beside it is bright with fat suppression, so it may be part of a mass"

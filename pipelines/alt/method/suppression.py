@@ -16,6 +16,7 @@ _NEARBY_MM = 40
 """Suppression is uneven over a large field, so fat and muscle are taken from near the lesion."""
 _LEAST_COVERED = 0.7
 _LEAST_PIXELS = 50
+_LEAST_SUPPRESSED = 0.6
 _FAT_MARGIN = 1.5
 _BRIGHT = 1.8
 """Times the brighter of muscle and suppressed fat."""
@@ -29,11 +30,15 @@ class Suppression:
     """Of the lesion: as dark as fat, or darker than muscle."""
     bright_around: float
 
+    @property
+    def is_fat(self) -> bool:
+        return self.suppressed >= _LEAST_SUPPRESSED
+
 
 def suppression_of(
     corrected: Volume, lesion: Mask, levels: tuple[float, float], other: Volume
 ) -> Suppression | None:
-    """None if `other` misses the lesion, or shows no muscle and fat near it to compare with.
+    """None if `other` misses the lesion, or shows no muscle and suppressed fat near it.
 
     `levels` is the signal of muscle and of fat in `corrected`.
     """
@@ -60,12 +65,12 @@ def suppression_of(
     own, ring, muscles, fats = (one[np.isfinite(one)] for one in (own, ring, muscles, fats))
     if len(muscles) < _LEAST_PIXELS or not len(ring):
         return None
-    # The lower quartile, since some of what passes for muscle on T1 may be tumour.
-    muscle_level = float(np.quantile(muscles, 0.25))
-    fat_level = float(np.median(fats)) if len(fats) >= _LEAST_PIXELS else 0.0
-    # Fat brighter than this was not suppressed here, or is itself part of the mass.
-    fat_level = min(fat_level, _FAT_MARGIN * muscle_level)
-    return Suppression(
-        suppressed=float(np.mean(own <= max(muscle_level, _FAT_MARGIN * fat_level))),
-        bright_around=float(np.mean(ring > _BRIGHT * max(float(np.median(muscles)), fat_level))),
+    # Some of what passes for muscle on T1 may be tumour, and fat is suppressed unevenly.
+    dark_muscle, muscle_level = np.quantile(muscles, [0.25, 0.5])
+    fat_level, bright_fat = np.quantile(fats, [0.5, 0.75]) if len(fats) >= _LEAST_PIXELS else (0, 0)
+    found = Suppression(
+        suppressed=float(np.mean(own <= max(dark_muscle, _FAT_MARGIN * bright_fat))),
+        bright_around=float(np.mean(ring > _BRIGHT * max(muscle_level, bright_fat))),
     )
+    # Where suppression failed, to be as bright as fat proves nothing; to be brighter still does.
+    return None if found.is_fat and fat_level > _FAT_MARGIN * muscle_level else found
