@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pipelines.arrays import Floats
 from pipelines.cno.outcomes import SPELLINGS
 from pipelines.cno.selection import CnoInputs, choose_stations, select_inputs, why_unlike
 from pipelines.contract import Declined, Pipeline, PipelineSettings, Prior, Ready, Request, Waiting
 from pipelines.findings import Findings
-from pipelines.imaging import Study
+from pipelines.imaging import Mask, Study, Volume
 from pipelines.learning import Trainer
 from pipelines.regions import DEFAULT_NAMES, LesionNames
 
@@ -49,6 +50,12 @@ class Cno(Pipeline[CnoSettings, CnoInputs]):
             return classified_findings(request.model, inputs, request.study, prior)
         return findings_of(analyse(inputs, prior.findings), request.study, prior)
 
+    def outline_caliper(self, ends_mm: Floats, volume: Volume) -> Mask:
+        from pipelines.cno.method.marks import outline_mark
+        from pipelines.regions.marks import Mark, Shape
+
+        return outline_mark(Mark(Shape.LINE, ends_mm), volume)
+
     def write_phantom(self, folder: Path, seed: int) -> Mapping[str, Any]:
         from pipelines.cno.phantom import write_phantom
 
@@ -65,7 +72,7 @@ class Cno(Pipeline[CnoSettings, CnoInputs]):
         import pipelines.cno.report  # noqa: F401
         from pipelines.cno.method.difference import subtract
         from pipelines.cno.method.scan import prepare
-        from pipelines.imaging.grid import Grid, Volume
+        from pipelines.imaging import Grid
 
         values = np.random.default_rng(0).uniform(1, 2, (8, 32, 32)).astype(np.float32)
         if scan := prepare(Volume(values, Grid.axial(values.shape, (5, 1.7, 1.7)))):

@@ -88,6 +88,10 @@ def _follow_up(analysis: ResponseAnalysis, prior: Study, when: str) -> Iterator[
         yield f"{response.capitalize()}{scope} since {when}: {what}."
         if response is Response.WORSE and any(one.change in LOSSES for one in lesions):
             yield "The change is mixed, and any increase counts as worse."
+        elif _total_disagrees(response, marked):
+            yield "The total moved the other way through differences too small to count."
+        if unseen := analysis.comparison.unseen:
+            yield f"{counted(unseen, 'marked lesion')} of the prior could not be assessed."
         if missed := sum(not station.compared.any() for station in stations):
             yield f"{missed} of {len(stations)} stations could not be compared."
     yield from _marked_volumes(marked)
@@ -103,6 +107,11 @@ def _follow_up(analysis: ResponseAnalysis, prior: Study, when: str) -> Iterator[
                 f"Differences of up to {millilitres(largest_ml)} were put down to fluid, motion or "
                 "fat suppression."
             )
+
+
+def _total_disagrees(response: Response, marked: Sequence[FollowedLesion]) -> bool:
+    change_ml = round(Totals.of(marked, compared=True).oedema_change_ml or 0, 1)
+    return response is (Response.IMPROVED if change_ml > 0 else Response.WORSE) and change_ml != 0
 
 
 def _limits(analysis: ResponseAnalysis) -> str:
@@ -192,8 +201,6 @@ def _follow_up_notes(analysis: ResponseAnalysis) -> Iterator[str]:
         )
         if station.stack.gaps:
             yield f"Slices are missing from {station.name}, and that anatomy is not assessed."
-    if comparison.unseen and comparison.middles:
-        yield f"{counted(comparison.unseen, 'lesion')} of the prior study could not be assessed."
     if failed := {
         one.station.name for one in comparison.set_aside if one.mimic is Mimic.SUPPRESSION
     }:

@@ -17,7 +17,7 @@ from pipelines.imaging.study import Kind
 from pipelines.learning.bundle import load_bundle, save_bundle
 from pipelines.learning.report import metrics_json
 from pipelines.learning.trainer import Task
-from pipelines.tables import write_table
+from pipelines.tables import read_table, write_table
 from tests.support.cno import A, knee, run, write_scans
 from tests.support.learning import anonymised
 
@@ -130,3 +130,11 @@ def test_an_anonymisers_one_id_gives_way_to_the_sheets(task, monkeypatch):
     assert TRAINER.read_cohort(anonymised(task, monkeypatch)).patient_count == 6
     with pytest.raises(InputError, match="same patient id"):
         TRAINER.train(task)
+
+
+def test_a_frozen_ensemble_is_validated_with_its_own_network(task, tmp_path):
+    plain = replace(task, options=CnoOptions(), save_features=tmp_path / "features.csv")
+    done = TRAINER.evaluate(plain, TRAINER.train(task))
+    assert done.metrics["on_training_patients"] and set(done.metrics["calibration"]) == {*CLASSES}
+    assert done.metrics["overlap"]["lines_by_content"] == done.predictions["line"] == [*range(2, 8)]
+    assert read_table(plain.save_features).matrix(["earlier_0", "later_191"]).shape == (6, 2)

@@ -7,8 +7,9 @@ import pytest
 
 from pipelines.cno.anatomy import ScanConditions
 from pipelines.cno.phantom import position_mm
+from pipelines.cno.pipeline import Cno
 from pipelines.contract import Prior
-from tests.support.cno import A, changes, knee, marked, measured, run, write_scans
+from tests.support.cno import A, changes, knee, marked, measured, request_for, run, write_scans
 
 LOW = replace(A, centre_mm=(0.0, 0.0, -42.0))
 
@@ -27,6 +28,13 @@ def test_marks_say_which_lesions_to_follow(tmp_path, visits, caliper):
     assert region["origin"] == ("semiautomatic" if caliper else "manual")
     assert set(region["intervals"]) == ({"volume_ml", "prior_volume_ml"} if caliper else set())
     assert "Not marked, and so not counted: signal rose in 1 place" in findings.summary
+
+
+def test_the_monitors_preview_is_the_outline_that_is_reported(tmp_path, visits):
+    study = marked(tmp_path, visits[0], 1)
+    (placed,) = Cno().select(request_for(study)).inputs.marks.marks
+    preview = Cno().outline_caliper(placed.mark.points_mm, study.stacks[0].load())
+    assert preview.volume_ml == run(study).regions[0].mask.volume_ml > 1
 
 
 def test_a_different_drawing_is_no_change(tmp_path, visits):

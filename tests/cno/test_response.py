@@ -54,6 +54,10 @@ def test_lesions_are_measured_where_they_are(course, child):
         assert values["signal_ratio"] == pytest.approx(truth.ratio * MARROW, rel=0.25)
 
 
+def test_veins_under_the_skin_are_not_failed_fat_suppression(course):
+    assert not any("Fat suppression" in note for one in course for note in one.notes)
+
+
 def test_totals_add_up_for_the_patient_and_each_station(course):
     baseline, follow_up, last = (one.details["totals"] for one in course)
     lesion, change = (measured(one) for one in course[1].regions)

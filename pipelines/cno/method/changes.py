@@ -39,6 +39,7 @@ _DEEP_SHARE = 0.05
 
 _FAT_MM = 9.0
 _FAT_SHEET_ML = 4.0
+_FAT_LAYER_MM = 2.5
 _SUPPRESSION_REACH_MM = 45.0
 _FOCAL_MM = 24.0
 
@@ -156,9 +157,12 @@ def _has_moved(pair: Difference, brighter: int, box: Box, core: Flags) -> bool:
 
 def _is_fat_sheet(pair: Difference, brighter: int, patch: Patch) -> bool:
     """Where suppression fails, the fat under the skin lights up, and the marrow near it too."""
-    thickness_mm, width_mm, _ = patch.extents_mm
+    thickness_mm, width_mm, length_mm = patch.extents_mm
     # A slab one slice thick is the end of a stack, and not the curve of a limb.
     if patch.volume_ml < _FAT_SHEET_ML or width_mm < _FOCAL_MM or thickness_mm < _FAT_MM:
+        return False
+    # A winding vein is as wide, and covers little of that area.
+    if 1000 * patch.volume_ml / (width_mm * length_mm) < _FAT_LAYER_MM:
         return False
     scan = pair.scans[brighter]
     points_mm = pair.alignment(patch.points_mm) if brighter else patch.points_mm

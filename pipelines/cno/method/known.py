@@ -106,7 +106,9 @@ def marked_lesions(
             try:
                 found += [(station, known) for known in _outlined(own, station)]
             except InputError as error:
-                notes.append(f"A mark was left out of {station.name}. {error}.")
+                # An outline is tried on every station, and most do not show it.
+                if marks or station.stack.gaps or len(stations) == 1:
+                    notes.append(f"A mark was left out of {station.name}. {error}.")
     if None in homes or ((sources.marks or sources.outlines) and not found):
         notes.append("A mark or outline does not lie on the analysed series, and was left out.")
     return found, notes

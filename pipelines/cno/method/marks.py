@@ -31,11 +31,11 @@ _POINT_REACHES_MM = (12.0, 24.0, 45.0)
 class Levels:
     """The shares of a lesion's height over normal marrow at which it is cut."""
 
-    marked: float = 0.25
+    marked: float = 0.2
     """On the marked slice."""
-    beyond: float = 0.55
+    beyond: float = 0.7
     """On the others."""
-    point: float = 0.45
+    point: float = 0.55
     """Around a point, to find the lesion's length."""
 
 

@@ -35,7 +35,7 @@ SMALLEST_ML = 0.1
 SMALL_ML = 1.0
 """Slices cut a smaller lesion so differently each time that its signal may change twice as much."""
 
-GROWN_VOLUME = Margin(0.25, 2.5)
+GROWN_VOLUME = Margin(0.35, 4.0)
 """Where the readers' volume lay for 90% of the marks in the study `cno_oedema`."""
 
 
@@ -45,5 +45,6 @@ def ball_radius_mm(volume_ml: float) -> float:
 
 
 def faintest_change(deviation: float) -> float:
-    """The least change in signal that the search reports, in a pair with this much noise."""
-    return max(MIN_SIGNAL_CHANGE, NOISE_DEVIATIONS * deviation)
+    """The least change in a lesion's signal that the search finds, in a pair with this noise."""
+    # Thick slices and smoothing leave a small lesion about 60% of its contrast.
+    return max(MIN_SIGNAL_CHANGE, NOISE_DEVIATIONS * deviation) / 0.6
