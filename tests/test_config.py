@@ -69,6 +69,54 @@ def test_secrets_beat_the_file_and_the_environment_beats_them(tmp_path, monkeypa
     assert (settings.receive.ae_title, os.environ["PGPASSWORD"]) == ("AI", "x")
 
 
+DESTINATIONS = """
+[[destinations]]
+name = "Cloud PACS"
+address = "https://pacs.example/dicom-web"
+[[destinations]]
+name = "ehr"
+address = "fhir+https://ehr.example/r4"
+oauth = { token_url = "https://login.example/token", client_id = "coread" }
+"""
+
+
+@pytest.mark.parametrize("secret", ["hunter2", "12345", "null", '{"a": 1}'])
+def test_each_secret_may_stay_out_of_the_file(tmp_path, monkeypatch, secret):
+    sso = "issuer = 'https://login.example'\nclient_id = 'c'\nroles = { admin = ['it'] }"
+    names = ("DESTINATIONS__EHR__OAUTH__CLIENT_SECRET", "MONITOR__SSO__CLIENT_SECRET")
+    (tmp_path / "secrets.env").write_text("".join(f"COREAD_{name}={secret}\n" for name in names))
+    monkeypatch.setenv("COREAD_DESTINATIONS__CLOUD_PACS__TOKEN", secret)
+    monkeypatch.setenv("COREAD_ARCHIVE__TOKEN", secret)
+    archive = "[archive]\naddress = 'https://pacs.example'"
+    settings = load(tmp_path, f"{DESTINATIONS}{archive}\n[monitor.sso]\n{sso}")
+    cloud, ehr = settings.destinations
+    held = (cloud.token, ehr.oauth.client_secret, settings.monitor.sso.client_secret)
+    assert {one.get_secret_value() for one in (*held, settings.archive.token)} == {secret}
+    assert (cloud.oauth, ehr.token) == (None, None)
+
+
+def test_a_secret_for_no_destination_is_named_but_not_quoted(tmp_path, monkeypatch):
+    monkeypatch.setenv("COREAD_DESTINATIONS__CLOUD__TOKEN", "hunter2")
+    with pytest.raises(InputError, match=r"__CLOUD must name .* CLOUD_PACS, EHR$") as error:
+        load(tmp_path, DESTINATIONS)
+    assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"issuer": "http://login.example"}, "must begin with https"),
+        ({"roles": {"admin": []}}, "names no group"),
+        ({"roles": {"sender": ["it"]}}, "'admin', 'reader' or 'viewer'"),
+        ({"roles": {"admin": "it"}}, "roles.admin"),
+    ],
+)
+def test_unsafe_or_useless_sign_on_settings_are_refused(change, reason):
+    sso = {"issuer": "https://login.example", "client_id": "c", "client_secret": "s"}
+    with pytest.raises(InputError, match=reason):
+        load_settings(monitor={"sso": sso | {"roles": {"admin": ["it"]}} | change})
+
+
 @pytest.mark.parametrize("command", ["status", "users list", "health"])
 def test_commands_look_where_the_secrets_send_the_service(tmp_path, command):
     (config := tmp_path / "coread.toml").touch()

@@ -44,7 +44,8 @@ def is_url(address: str) -> bool:
     return address.lower().startswith(("http://", "https://"))
 
 
-def _check_url(address: str, tls: ClientTls | None) -> None:
+def check_url(address: str, tls: ClientTls | None) -> None:
+    """Refuse a URL that holds a secret, or that would not use the certificates given."""
     url = urlsplit(address)
     # The address is shown in logs and on the monitor.
     if not url.hostname or url.port == 0 or "@" in url.netloc or url.query:
@@ -69,7 +70,7 @@ class OAuth(Section):
     def _check_token_url(self) -> Self:
         if not is_url(self.token_url):
             raise ValueError("token_url must begin with http:// or https://")
-        _check_url(self.token_url, self.tls)
+        check_url(self.token_url, self.tls)
         return self
 
 
@@ -128,7 +129,7 @@ class Peer(Section):
                     "token, oauth, username and password are for FHIR and DICOMweb only"
                 )
             return self
-        _check_url(self.url, self.tls)
+        check_url(self.url, self.tls)
         if self.oauth:
             if self.token or self.username:
                 raise ValueError("set oauth, or a token, or a username, and not two of them")

@@ -1,6 +1,7 @@
 """One typed, frozen settings object, from the TOML file, the environment and the command line."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from enum import StrEnum
@@ -22,6 +23,7 @@ from node.config.peer import Peer
 from node.config.receive import ReceiveSettings
 from node.config.route import RoutingSettings, Rule
 from node.config.secrets_file import SECRETS_NAME, read_secrets
+from node.config.syslog import SyslogSettings
 from node.config.work import RetentionSettings, WorkSettings
 from pipelines.contract import PipelineSettings
 from pipelines.errors import InputError
@@ -58,6 +60,7 @@ class Settings(BaseSettings):
     archive: Peer | None = None
     """The PACS to query for marks and priors; None means the first DICOM destination."""
     webhook: WebhookSettings | None = None
+    syslog: SyslogSettings | None = None
     monitor: MonitorSettings = MonitorSettings()
     routing: RoutingSettings = RoutingSettings()
     rules: tuple[Rule, ...] = ()
@@ -127,7 +130,10 @@ def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
     """
     try:
         values = _read_toml(config) if config else {}
-        values = _merged(_merged(values, _environment(config)), overrides)
+        environment = _environment(config)
+        if isinstance(by_name := environment.get("destinations"), Mapping):
+            environment["destinations"] = _merged_by_name(values.get("destinations"), by_name)
+        values = _merged(_merged(values, environment), overrides)
         settings = Settings(**values)
     except ValidationError as error:
         raise InputError(f"The configuration is not valid. {_faults(error)}") from None
@@ -168,6 +174,21 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
             merged[key] = _merged(merged.get(key, {}), value)
         elif value is not None:
             merged[key] = value
+    return merged
+
+
+def _merged_by_name(destinations: Any, by_name: Mapping[str, Any]) -> list[Any]:
+    """Give each of the file's destinations its `COREAD_DESTINATIONS__<NAME>__` variables."""
+    merged = list(destinations) if isinstance(destinations, list) else []
+    names = [str(to.get("name", "")) if isinstance(to, Mapping) else "" for to in merged]
+    keys = [re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_") for name in names]
+    for key, over in by_name.items():
+        if keys.count(key) != 1 or not isinstance(over, Mapping):
+            raise InputError(
+                f"COREAD_DESTINATIONS__{key.upper()} must name one destination of the file, and "
+                f"then a setting. The destinations are: {', '.join(keys).upper() or 'none'}"
+            )
+        merged[keys.index(key)] = _merged(merged[keys.index(key)], over)
     return merged
 
 
