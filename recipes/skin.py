@@ -22,8 +22,8 @@ from pipelines.learning.trainer import Task
 from pipelines.skin.model import SHIPPED, InputMix, model_of, shipped_model
 from pipelines.skin.training.cohort import read_cohort
 from pipelines.skin.training.options import SkinOptions
+from pipelines.skin.training.seen_tiles import SEEN_TILES, id_digests
 from pipelines.skin.training.stacking import Stacker
-from pipelines.skin.training.tile_learning import SEEN_TILES, id_digests
 from pipelines.skin.training.trainer import SkinTrainer
 from pipelines.tables import read_table, write_table
 

@@ -11,10 +11,11 @@ from xxhash import xxh3_128_hexdigest
 
 from pipelines.batch.cases import CaseTable
 from pipelines.batch.image_files import is_image_file
+from pipelines.batch.orientation import as_scanned, mask_as_scanned
 from pipelines.errors import InputError
 from pipelines.identity import PRODUCT, derived_uid
 from pipelines.imaging.classify.overrides import KindOverride
-from pipelines.imaging.grid import Grid, Mask, Volume
+from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.reading import read_study
 from pipelines.imaging.study import (
     Acquisition,
@@ -28,10 +29,6 @@ from pipelines.imaging.study import (
 )
 from pipelines.learning.sheet import Sheet
 from pipelines.regions.readers.mask_file import MaskFile
-
-_SCANNED = {0: ((0, 0, -1), (0, 1, 0)), 1: ((0, 0, -1), (1, 0, 0)), 2: ((0, 1, 0), (1, 0, 0))}
-"""By the patient's axis across the slices, how a scanner steps from row to row and along one."""
-_THICKER = 1.2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,22 +58,21 @@ class ImageSheet:
         if (mask := case.mask).is_empty:
             raise InputError("the mask is empty")
         if is_image_file(image):
-            study = _study_of(image, case.volume, self._kind, is_phantom=self._is_marked[row])
+            volume, mask = as_scanned(case.volume, mask)
+            study = _study_of(image, volume, self._kind, is_phantom=self._is_marked[row])
             stack = study.stacks[0]
         else:
             study = read_study([image], overrides=self._series_kinds)
             study = replace(study, holds_phantom=study.holds_phantom or self._is_marked[row])
             stack = next(one for one in study.stacks if one.grid.matches(case.volume.grid))
-        if not mask.grid.matches(stack.grid):
-            mask = Mask.of(*_as_scanned(mask.full(), mask.grid))
+            mask = mask if mask.grid.matches(stack.grid) else mask_as_scanned(mask)
         uid = _uid_of(mask.voxels, mask.grid, mask.corner)
         drawn = MaskFile(mask_path, uid, "", uid, "", label=self._label, mask=mask, stack=stack)
         return replace(study, annotations=(drawn,))
 
 
 def _study_of(path: Path, volume: Volume, kind: Kind, *, is_phantom: bool) -> Study:
-    values, grid = _as_scanned(volume.values, volume.grid)
-    values = np.ascontiguousarray(values, np.float32)
+    values, grid = volume.values, volume.grid
     if not np.isfinite(values).all():
         raise InputError("the image holds values that are not numbers")
     uid, modality = _uid_of(values, grid), "CT" if kind is Kind.CT else "MR"
@@ -96,7 +92,7 @@ def _study_of(path: Path, volume: Volume, kind: Kind, *, is_phantom: bool) -> St
         acquisition=Acquisition(),
         grid=grid,
         frames=tuple(Frame(instance, number) for number in range(1, len(values) + 1)),
-        volume=Volume(values, grid),
+        volume=volume,
     )
     return Study(
         uid=uid,
@@ -112,28 +108,6 @@ def _study_of(path: Path, volume: Volume, kind: Kind, *, is_phantom: bool) -> St
         is_phantom=is_phantom,
         holds_phantom=is_phantom,
     )
-
-
-def _as_scanned(values: NDArray[Any], grid: Grid) -> tuple[NDArray[Any], Grid]:
-    """The same voxels in the order of a scanner's DICOM, on which texture features depend."""
-    origin_mm = grid.origins_mm[0]
-    across_mm = grid.origins_mm[1] - origin_mm if len(values) > 1 else None
-    across_mm = grid.normal * grid.lone_thickness_mm if across_mm is None else across_mm
-    steps_mm = np.array([across_mm, grid.row_step_mm, grid.column_step_mm])
-    lengths = np.linalg.norm(steps_mm, axis=1)
-    slices = int(lengths.argmax()) if lengths.max() > _THICKER * np.median(lengths) else 0
-    down, along = np.array(_SCANNED[int(np.abs(steps_mm[slices]).argmax())])
-    in_plane = [axis for axis in range(3) if axis != slices]
-    order = [
-        slices,
-        *sorted(in_plane, key=lambda axis: abs(steps_mm[axis] @ along) / lengths[axis]),
-    ]
-    values, steps_mm = values.transpose(order), steps_mm[order]
-    for axis, wanted in enumerate((np.cross(along, down), down, along)):
-        if steps_mm[axis] @ wanted < 0:
-            origin_mm = origin_mm + (values.shape[axis] - 1) * steps_mm[axis]
-            values, steps_mm[axis] = np.flip(values, axis), -steps_mm[axis]
-    return values, Grid.from_steps(values.shape, steps_mm, origin_mm)
 
 
 def _uid_of(values: NDArray[Any], grid: Grid, *more: object) -> str:

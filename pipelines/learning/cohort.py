@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pipelines.arrays import Flags, Floats, Indices
 from pipelines.errors import InputError
 from pipelines.findings import Provenance
+from pipelines.learning.bundle import Bundle
 from pipelines.learning.card import Card, TrainingPatients, summarise_features
 from pipelines.learning.sheet import ID_COLUMNS, Case, Sheet, measure_cases, read_sheet
 from pipelines.learning.splits import Split, grouped_folds, patient_groups
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+TRAINING_CASES = "training_cases"
+"""The bundle's array of `Cohort.fingerprints`. Bundles of coread 0.1 lack it."""
 
 _FEWEST_TELLING_VALUES = 10
 """Fewer could be the same in two patients."""
@@ -175,6 +179,12 @@ class Cohort:
 
         prints = np.array(list(map(digest, self.measurements())), np.uint64)
         return prints if prints.any() else None
+
+    def seen_by(self, bundle: Bundle) -> Flags:
+        """Which cases were measured exactly as one of a model's training cases was."""
+        if TRAINING_CASES not in bundle.arrays or (prints := self.fingerprints()) is None:
+            return np.zeros(len(self), bool)
+        return np.isin(prints, bundle.array(TRAINING_CASES))
 
     def saved_for(self, task: Task[Any]) -> Self:
         """Write the features if the task asks for them, and return the cohort."""

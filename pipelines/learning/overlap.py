@@ -9,11 +9,8 @@ import numpy as np
 
 from pipelines.arrays import Flags
 from pipelines.learning.bundle import Bundle
-from pipelines.learning.cohort import Cohort
+from pipelines.learning.cohort import TRAINING_CASES, Cohort
 from pipelines.wording import counted
-
-TRAINING_CASES = "training_cases"
-"""The bundle's array of `Cohort.fingerprints`. Bundles of coread 0.1 lack it."""
 
 
 def remembering(bundle: Bundle, cohort: Cohort) -> Bundle:
@@ -29,7 +26,7 @@ class Overlap:
 
     by_id: Flags
     by_content: Flags
-    """Measured exactly as a training case was."""
+    """The very cases that it was trained on, whatever their patients' ids."""
     found: Flags
     """Those, and the other cases of their patients."""
     why_unsure: str
@@ -45,9 +42,7 @@ class Overlap:
             if one and any(form in known for form in {one, one.upper(), one.lower()})
         ]
         by_id = np.asarray(np.isin(cohort.ids, seen).any(axis=1))
-        by_content = np.zeros(len(cohort), bool)
-        if TRAINING_CASES in bundle.arrays and (prints := cohort.fingerprints()) is not None:
-            by_content = np.isin(prints, bundle.array(TRAINING_CASES))
+        by_content = cohort.seen_by(bundle)
         found = np.isin(cohort.patients, cohort.patients[by_id | by_content])
         unnamed = int((cohort.ids == "").all(axis=1).sum())
         if not known.hashes:

@@ -13,8 +13,8 @@ import coread
 from pipelines.alt.model import PREPROCESSING
 from pipelines.learning.bundle import save_bundle
 from pipelines.learning.card import TrainingPatients
+from pipelines.learning.cohort import TRAINING_CASES
 from pipelines.learning.metrics import calibration_line
-from pipelines.learning.overlap import TRAINING_CASES
 from pipelines.learning.ridge import ridge_probabilities
 from pipelines.tables import read_table
 from pipelines.texture.names import FEATURE_NAMES
@@ -155,7 +155,13 @@ def test_the_shipped_skin_model_is_validated_on_a_table(data, tmp_path):
         done = coread.evaluate("skin", tmp_path / "some.csv", model="shipped")
     strict, wide = (one["cancers_flagged"]["value"] for one in done.metrics["thresholds"].values())
     assert done.metrics["sensitivity"] == strict <= wide and done.metrics["pauc"] > 0.1
-    assert len(done.predictions["line"]) == done.metrics["cases_tested"] + len(done.left_out)
+    unscored = [
+        line
+        for line, score in zip(*map(done.predictions.get, ("line", "score")), strict=True)
+        if score is None
+    ]
+    assert unscored == [case.line for case in done.left_out]
+    assert done.metrics["overlap"]["lines_by_content"], "its network learnt from these tiles"
 
 
 def radiomic_table(path, bias, parameters="default"):

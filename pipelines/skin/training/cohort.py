@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pipelines.arrays import Flags, Floats, Indices, Pixels
 from pipelines.errors import InputError
-from pipelines.learning import Cohort, Example, Task, Unusable
+from pipelines.learning import Bundle, Cohort, Example, Task, Unusable
 from pipelines.learning.sheet import (
     FOLDER_COLUMNS,
     LABEL_COLUMNS,
@@ -31,6 +31,7 @@ from pipelines.skin.lesions import Lesions
 from pipelines.skin.method.context import MIN_LESIONS
 from pipelines.skin.table import ID_COLUMNS, lesions_of, patient_ids, read_lesion_table
 from pipelines.skin.tiles import TilePath, find_tiles, read_tile
+from pipelines.skin.training.seen_tiles import SEEN_TILES, id_digests
 from pipelines.skin.vocabulary import MEASURES, SMALLEST_MM
 from pipelines.tables import YES_NO, Table
 
@@ -65,6 +66,10 @@ class SkinCohort(Cohort):
 
     def measurements(self) -> Floats:
         return self.lesions.measures
+
+    def seen_by(self, bundle: Bundle) -> Flags:
+        tiles = bundle.arrays.get(SEEN_TILES, ())
+        return super().seen_by(bundle) | np.isin(id_digests(self.lesions.ids.tolist()), tiles)
 
     @cached_property
     def truth(self) -> Flags:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipelines.arrays import Floats, Indices
 from pipelines.errors import InputError
@@ -22,20 +21,13 @@ from pipelines.skin.method.ranker import Arrays
 from pipelines.skin.model import model_of, shipped_model
 from pipelines.skin.training.cohort import SkinCohort, read_source
 from pipelines.skin.training.options import SkinOptions
+from pipelines.skin.training.seen_tiles import SEEN_TILES, id_digests
 
 if TYPE_CHECKING:
     from pipelines.skin.training.fine_tuning import TileNetwork, TrainingSchedule
 
-SEEN_TILES = "seen_tiles"
-"""The shipped bundle's array of `id_digests` of the public tiles that its network learnt from."""
 
 _MAX_BENIGN = 30_000
-
-
-def id_digests(ids: Iterable[str]) -> NDArray[np.uint64]:
-    """Hash lesion ids, so that a bundle can know its training tiles."""
-    digests = (hashlib.sha256(lesion.casefold().encode()).digest()[:8] for lesion in ids)
-    return np.frombuffer(b"".join(digests), "<u8")
 
 
 @dataclass(frozen=True, eq=False)
