@@ -3,14 +3,19 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-debian=(chromium curl dcmtk dicom3tools docker-compose gcc git openssl orthanc orthanc-dicomweb
-        pixelmed-apps postgresql prometheus redis-server strace systemd)
+debian=(chromium curl dcmtk dicom3tools docker-compose gcc git nginx openssl orthanc
+        orthanc-dicomweb pixelmed-apps postgresql prometheus redis-server rsyslog rsyslog-openssl
+        strace systemd)
+command -v npm >/dev/null || debian+=(npm)
 if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${debian[@]}" 2>&1 | sort -u)" != installed ]; then
     as_root=$([ "$(id -u)" = 0 ] || echo sudo)
     $as_root apt-get update -qq
     $as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --yes --no-install-recommends "${debian[@]}" >/dev/null
 fi
+
+# The OpenID Connect provider that single sign-on is tested against.
+npm install --prefix .venv/npm --silent --no-audit --no-fund --ignore-scripts oidc-provider@9.16.1
 
 install=(.venv/bin/pip install --quiet --no-compile --constraint constraints.txt)
 "${install[@]}" --editable '.[test]'

@@ -6,7 +6,7 @@ import re
 import secrets
 import threading
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from node.config import Settings
 from node.ledger import accounts as stored
 from node.ledger.accounts import LONGEST_LOGIN_S
 from node.ledger.database import Ledger, Transaction
-from node.ledger.schema.monitor import Access, LoginRow, TokenRow, UserRow
+from node.ledger.schema.monitor import Access, LoginRow, SsoLoginRow, TokenRow, UserRow
 from node.spool.files import write_durably
 from pipelines.errors import InputError
 
@@ -27,6 +27,8 @@ SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 256
 USER_ROLES = (Access.ADMIN, Access.READER, Access.VIEWER)
 """Each may do all that those after it may."""
 
+_SSO_PREFIX = "sso:"
+"""No local name has a colon, so the provider's `admin` is never taken for ours."""
 _SCRYPT_COST = (2**15, 8, 3)
 _HASHING = threading.BoundedSemaphore(2)
 """Each hash takes 32 MiB and a core."""
@@ -46,6 +48,10 @@ class Principal:
     @property
     def actor(self) -> str:
         return self.name if self.cookie else f"token:{self.name}"
+
+    @property
+    def is_sso(self) -> bool:
+        return self.name.startswith(_SSO_PREFIX)
 
     @property
     def is_admin(self) -> bool:
@@ -167,6 +173,29 @@ def log_in(ledger: Ledger, user: UserRow, address: str) -> str | None:
         return cookie if stored.open_login(tx, user, _digest(cookie), address) else None
 
 
+def sign_on(
+    ledger: Ledger, subject: str, name: str, groups: Iterable[str], address: str
+) -> str | None:
+    """Start a login for someone from the provider; None if no group gives them a role."""
+    cookie = secrets.token_urlsafe(32)
+    groups = sorted(one for one in groups if _role_of(ledger.settings, [one]))
+    name = _SSO_PREFIX + plain_name(name)
+    login = SsoLoginRow(digest=_digest(cookie), subject=subject, name=name, groups=groups)
+    with ledger.write() as tx:
+        stored.open_sso_login(tx, login, address)
+    return cookie if groups else None
+
+
+def list_signed_on(tx: Transaction, settings: Settings) -> dict[str, tuple[Access, float]]:
+    """Give the role and last use of those who are logged in by single sign-on, by name."""
+    logins = tx.scalars(select(SsoLoginRow).order_by(SsoLoginRow.name, SsoLoginRow.seen_at))
+    return {
+        login.name: (role, login.seen_at)
+        for login in logins
+        if _is_live(tx, settings, login) and (role := _role_of(settings, login.groups))
+    }
+
+
 def log_out(ledger: Ledger, principal: Principal) -> None:
     """End the login that a request came with."""
     if not principal.cookie:
@@ -180,15 +209,17 @@ def principal_with_cookie(ledger: Ledger, cookie: str, *, active: bool) -> Princ
 
     A page that refreshes itself is not `active`, so an unattended screen logs out.
     """
-    idle_s = ledger.settings.monitor.idle_minutes * 60
     with ledger.read() as tx:
-        login = tx.get(LoginRow, _digest(cookie))
-        if not login or tx.now > min(login.seen_at + idle_s, login.created_at + LONGEST_LOGIN_S):
+        login = tx.get(LoginRow, _digest(cookie)) or tx.get(SsoLoginRow, _digest(cookie))
+        if not login or not _is_live(tx, ledger.settings, login):
             return None
-        user = tx.get(UserRow, login.user)
+        if isinstance(login, SsoLoginRow):
+            name, role = login.name, _role_of(ledger.settings, login.groups)
+        else:
+            name, role = login.user, tx.scalar(select(UserRow.access).filter_by(name=login.user))
     if active:
         stored.note_use(ledger, login)
-    return Principal(user.name, user.access, cookie) if user else None
+    return Principal(name, role, cookie) if role else None
 
 
 def principal_with_token(ledger: Ledger, token: str) -> Principal | None:
@@ -204,6 +235,17 @@ def principal_with_token(ledger: Ledger, token: str) -> Principal | None:
 def plain_name(name: str) -> str:
     """Spell a user's or token's name as it is stored."""
     return name.strip().lower().replace("\0", "?")
+
+
+def _is_live(tx: Transaction, settings: Settings, login: LoginRow | SsoLoginRow) -> bool:
+    idle_s = settings.monitor.idle_minutes * 60
+    return tx.now <= min(login.seen_at + idle_s, login.created_at + LONGEST_LOGIN_S)
+
+
+def _role_of(settings: Settings, groups: Sequence[str]) -> Access | None:
+    roles = settings.monitor.sso.roles if settings.monitor.sso else {}
+    held = {Access(role) for role, named in roles.items() if named.intersection(groups)}
+    return next((role for role in USER_ROLES if role in held), None)
 
 
 def _forget_first_password(ledger: Ledger, name: str) -> None:

@@ -8,6 +8,7 @@ from node.admin.accounts import first_password_path
 from node.admin.status import ServiceStatus, read_status
 from node.config import Settings
 from node.ledger.database import Transaction
+from node.ledger.deliveries.audit import oldest_unsent_s
 from node.ledger.schema.jobs import JobState
 from node.roles import ProcessRole
 from node.wording import duration, size
@@ -64,6 +65,9 @@ def read_overview(tx: Transaction, settings: Settings) -> Overview:
             for a in status.model_alerts
         ),
     ]
+    if settings.syslog and (behind_s := oldest_unsent_s(tx)) > LONG_QUEUE_S:
+        text = f"The audit trail's copy to syslog is {duration(behind_s)} behind"
+        found.append(Alert(Level.FAULT, text, "Its lines are kept. Run all checks.", "/setup"))
     if first_password_path(settings).exists():
         detail = "It lies in a file in the data folder until it is changed."
         found.append(Alert(Level.TASK, "admin still has its first password", detail, "/account"))

@@ -1,5 +1,6 @@
 """Tries everything that the service depends on. It changes nothing but a file of its own."""
 
+import asyncio
 import socket
 import tempfile
 from collections.abc import Callable, Iterator
@@ -15,13 +16,17 @@ from node.admin.alerts import Level, disk_alert
 from node.admin.status import disk_bytes, nearest_existing
 from node.config import Settings
 from node.config.deliver import Destination
+from node.config.monitor import SsoSettings
 from node.config.peer import Peer, checked_ae_title
+from node.config.syslog import SyslogSettings
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import existing_ledger
 from node.ledger.heartbeats import living
 from node.models.outcomes import active_card
 from node.net.archive import archive_at
 from node.net.messaging import probe
+from node.net.syslog import send_messages
+from node.net.web.oidc import CALLBACK_PATH, OpenIdProvider
 from node.receive.admission import check_exposure
 from node.roles import ProcessRole
 from node.spool.files import write_durably
@@ -101,6 +106,10 @@ def _peer_checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
         yield f"Destination {to.name}", partial(echo, settings, to)
     if pacs := settings.queried_pacs:
         yield "Searching the PACS", partial(_search, settings, pacs)
+    if settings.monitor.sso:
+        yield "Single sign-on", partial(_sso, settings, settings.monitor.sso)
+    if settings.syslog:
+        yield "Syslog", partial(_syslog, settings.syslog)
 
 
 def _data_folder(settings: Settings) -> str:
@@ -194,6 +203,16 @@ def _search(settings: Settings, pacs: Peer) -> str:
             raise
         raise _CheckWarningError(f"{error} Marks and priors must then be pushed.") from None
     return f"{pacs.address} answers queries."
+
+
+def _sso(settings: Settings, sso: SsoSettings) -> str:
+    asyncio.run(OpenIdProvider(sso).probe(settings.monitor.url.rstrip("/") + CALLBACK_PATH))
+    return f"{sso.issuer} gives its keys, and does not refuse the client {sso.client_id}."
+
+
+def _syslog(to: SyslogSettings) -> str:
+    send_messages(to, [])
+    return f"{to.address} takes a connection over TLS."
 
 
 def _pipeline(settings: Settings, name: str) -> str:

@@ -9,6 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import Settings
 from node.config.deliver import Destination
+from node.deliver.audit import AuditForwarder
 from node.deliver.messenger import MessageSender
 from node.deliver.sender import DestinationSender
 from node.deliver.webhook import Webhook
@@ -16,14 +17,14 @@ from node.ledger.database import Ledger
 from node.ledger.deliveries import outbox
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, NotificationRow
 from node.ledger.schema.jobs import JobRow, JobState
-from node.ledger.schema.operations import Pausable
+from node.ledger.schema.operations import UNSENT, EventRow, Pausable
 from node.ledger.schema.studies import StudyRow
 from node.logs import log
 
 IDLE_POLL_S, BUSY_POLL_S = 0.5, 0.03
 _BEHIND_S = 2
 _STOP_GRACE_S = 3
-_WEBHOOK, _BUSY = ("webhook", ""), ("busy", "")
+_WEBHOOK, _SYSLOG, _BUSY = ("webhook", ""), ("syslog", ""), ("busy", "")
 
 
 class _Lane(threading.Thread):
@@ -56,7 +57,7 @@ def sender_for(
 def run(
     settings: Settings, ledger: Ledger, stop: threading.Event, ready: Callable[[], None]
 ) -> None:
-    """Deliver results and webhook calls until told to stop."""
+    """Deliver results, webhook calls and the audit trail until told to stop."""
     for to in settings.destinations:
         if to.tls:
             to.tls.context()  # a missing certificate should stop the start
@@ -64,6 +65,8 @@ def run(
     lanes = {("to", name): _Lane(sender.deliver_due, stop) for name, sender in senders.items()}
     if settings.webhook:
         lanes[_WEBHOOK] = _Lane(Webhook(ledger, settings.webhook).post_due, stop)
+    if settings.syslog:
+        lanes[_SYSLOG] = _Lane(AuditForwarder(ledger, settings.syslog, stop).forward_due, stop)
     ready()
     query, pause_s, renewed_at = _what_is_due(), 0.0, 0.0
     while not stop.wait(pause_s):
@@ -123,8 +126,12 @@ def _what_is_due() -> Executable:
     )
     # A short job could come and go between two idle polls.
     settling = exists().where(StudyRow.route_at <= soon, StudyRow.route_at > now - 60)
+    # In order of id, or SQLite would walk the whole audit trail by another index.
+    unsent = select(EventRow.id).where(UNSENT, EventRow.forward_at <= now)
+    unsent = unsent.order_by(EventRow.id).limit(1)
     return union_all(
         deliveries,
         select(*map(literal, _WEBHOOK)).where(notifications),
+        select(*map(literal, _SYSLOG)).where(unsent.scalar_subquery().is_not(None)),
         select(*map(literal, _BUSY)).where(working | settling, ~behind),
     )

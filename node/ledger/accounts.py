@@ -5,7 +5,7 @@ from contextlib import suppress
 from sqlalchemy import delete, select, update
 
 from node.ledger.database import Ledger, LedgerDownError, Transaction
-from node.ledger.schema.monitor import Access, LoginRow, TokenRow, UserRow
+from node.ledger.schema.monitor import Access, LoginRow, SsoLoginRow, TokenRow, UserRow
 from pipelines.errors import InputError
 
 LONGEST_LOGIN_S = 12 * 3600
@@ -64,13 +64,39 @@ def open_login(tx: Transaction, user: UserRow, digest: str, address: str) -> boo
     return True
 
 
+def open_sso_login(tx: Transaction, login: SsoLoginRow, address: str) -> None:
+    """Log in someone with groups. Their other logins get the same groups, or end with none."""
+    expired = SsoLoginRow.created_at < tx.now - LONGEST_LOGIN_S
+    theirs, origin = (
+        SsoLoginRow.subject == login.subject,
+        f"from {address}, subject {login.subject}",
+    )
+    tx.execute(delete(SsoLoginRow).where(expired if login.groups else expired | theirs))
+    if not login.groups:
+        tx.note("login refused", f"{origin}, in no group with a role", actor=login.name)
+        return
+    tx.execute(update(SsoLoginRow).where(theirs).values(groups=login.groups))
+    login.created_at = login.seen_at = tx.now
+    tx.add(login)
+    tx.note("logged in", f"{origin}, in {', '.join(login.groups)}", actor=login.name)
+
+
+def close_sso_logins(tx: Transaction, actor: str, name: str) -> None:
+    """End every login of someone who came by single sign-on."""
+    if not tx.count(SsoLoginRow, SsoLoginRow.name == name):
+        raise InputError("Nobody of that name is logged in by single sign-on.")
+    tx.execute(delete(SsoLoginRow).filter_by(name=name))
+    tx.note("logins ended", name, actor=actor)
+
+
 def close_login(tx: Transaction, actor: str, digest: str) -> None:
     """End one login."""
-    tx.execute(delete(LoginRow).filter_by(digest=digest))
+    for table in (LoginRow, SsoLoginRow):
+        tx.execute(delete(table).filter_by(digest=digest))
     tx.note("logged out", actor=actor)
 
 
-def note_use(ledger: Ledger, row: LoginRow | TokenRow) -> None:
+def note_use(ledger: Ledger, row: LoginRow | SsoLoginRow | TokenRow) -> None:
     """Record, now and then, when a login or token was last used."""
     if ledger.clock() > (row.seen_at or 0) + _NOTE_USE_EVERY_S:
         # A full disk must not hide the page and the metrics that report it.

@@ -16,11 +16,14 @@ from node.admin.accounts import Principal
 from node.ledger.database import Ledger, LedgerDownError
 from node.ledger.schema.monitor import Access
 from node.monitor.rendering import LEDGER_DOWN, STOW_ROOT, is_page, refusal
+from node.net.web.oidc import CALLBACK_PATH
 
 LARGEST_BODY_BYTES = 64 * 1024
 LARGEST_SHEET_BYTES = 2_000_000
 LIVE_HEADER, CSRF_HEADER = "X-Live", "X-CSRF-Token"
+SSO_PATH = "/login/sso"
 
+_OPEN = ("/healthz", "/login", SSO_PATH, CALLBACK_PATH)
 _LOOKING = ("GET", "HEAD")
 _OWN_ACCOUNT = ("/api/logout", "/api/password")
 _HEADERS = {
@@ -88,7 +91,7 @@ class AuthMiddleware:
         path, acts = request.scope["path"], request.method not in _LOOKING
         if acts and _from_another_site(request):
             return refusal(request, 403, "The request came from another site.")
-        if path in ("/healthz", "/login") or path.startswith("/static/"):
+        if path in _OPEN or path.startswith("/static/"):
             return None
         principal = await run_in_threadpool(self._identify, request)
         if principal is None:

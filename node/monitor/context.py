@@ -1,7 +1,7 @@
 """What a route is given: the ledger, and who is asking."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
 from fastapi import Depends, HTTPException, Path, Request
@@ -18,6 +18,7 @@ from node.ledger.schema.base import Base
 from node.models.monitoring import ModelMonitor
 from node.monitor.rendering import render
 from node.monitor.throttle import Throttle
+from node.net.web.oidc import OpenIdProvider
 from pipelines.registry import pipeline_names
 
 _P = ParamSpec("_P")
@@ -33,6 +34,7 @@ class Shared:
     audit: AuditLogger
     throttle: Throttle
     model_monitor: ModelMonitor
+    provider: OpenIdProvider | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

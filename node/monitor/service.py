@@ -20,6 +20,7 @@ from node.models.monitoring import ModelMonitor
 from node.monitor.app import create_app
 from node.monitor.context import Shared
 from node.monitor.throttle import Throttle
+from node.net.web.oidc import OpenIdProvider
 from node.receive.uploads import Uploads
 from node.spool.scratch import scratch_dir
 
@@ -46,7 +47,10 @@ def run(
     """Serve HTTP until `stop` is set."""
     monitor = settings.monitor
     tls = monitor.tls.context() if monitor.tls else None
-    shared = Shared(ledger, AuditLogger(ledger), Throttle(ledger.clock), ModelMonitor(ledger))
+    provider = OpenIdProvider(monitor.sso) if monitor.sso else None
+    shared = Shared(
+        ledger, AuditLogger(ledger), Throttle(ledger.clock), ModelMonitor(ledger), provider=provider
+    )
     uploads = Uploads(ledger)
 
     def announce() -> None:

@@ -4,10 +4,11 @@ import socket
 import ssl
 
 from node.config.peer import Peer
+from node.config.syslog import SyslogSettings
 from node.errors import NeverWorksError, TryAgainError
 
 
-def connect(peer: Peer, host: str, port: int) -> socket.socket:
+def connect(peer: Peer | SyslogSettings, host: str, port: int) -> socket.socket:
     """Connect, or say why not."""
     try:
         connection = socket.create_connection((host, port), peer.timeout_s)

@@ -46,6 +46,21 @@ class LoginRow(Base):
     seen_at: Mapped[float]
 
 
+class SsoLoginRow(Base):
+    """One browser's login by single sign-on. The person has no row among the users."""
+
+    __tablename__ = "sso_logins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    subject: Mapped[str]
+    """The provider's lasting id of the person."""
+    name: Mapped[str]
+    groups: Mapped[list[Any]] = mapped_column("group_names")
+    """Those of the person's groups that gave a role."""
+    created_at: Mapped[float]
+    seen_at: Mapped[float]
+
+
 class TokenRow(Base):
     """An API token, known only by its digest."""
 

@@ -20,6 +20,12 @@ class EventRow(Base):
             sqlite_where=text("actor IS NOT NULL"),
             postgresql_where=text("actor IS NOT NULL"),
         ),
+        Index(
+            "audit_unsent",
+            "id",
+            sqlite_where=text("actor IS NOT NULL AND forward_at IS NOT NULL"),
+            postgresql_where=text("actor IS NOT NULL AND forward_at IS NOT NULL"),
+        ),
         NEVER_REUSE_IDS,
     )
 
@@ -36,6 +42,11 @@ class EventRow(Base):
     detail: Mapped[str] = mapped_column(default="")
     objects: Mapped[int | None]
     """How many arrived, on a line about an arrival."""
+    forward_at: Mapped[float | None] = mapped_column(server_default="0")
+    """When a line of the audit trail is next due at syslog; None once that has it."""
+
+
+UNSENT = EventRow.actor.is_not(None) & EventRow.forward_at.is_not(None)
 
 
 class Pausable(StrEnum):

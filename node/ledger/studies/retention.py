@@ -9,7 +9,7 @@ from node.ledger.outline_studies import may_serve_a_scan
 from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import UNFINISHED, JobRow, JobState, Release, ResultRow
-from node.ledger.schema.operations import EventRow
+from node.ledger.schema.operations import UNSENT, EventRow
 from node.ledger.schema.studies import InstanceRow, PriorRow, QuarantineRow, StudyRow
 from node.ledger.studies.copies import forget_spare_files, retire
 from node.ledger.studies.erasure import erase_study
@@ -56,6 +56,8 @@ def apply_retention(ledger: Ledger, *, search_spool: bool = True) -> None:
             tx.delete(row)
             log.info("Retention removed quarantined file %d", row.id)
         old = EventRow.at < now - keep.records_days * _DAY_S
+        if ledger.settings.syslog:
+            old &= ~UNSENT
         lines = tx.connection().execute(delete(EventRow).where(old, EventRow.study_id.is_(None)))
         if lines.rowcount:
             log.info("Retention removed %d lines of history", lines.rowcount)

@@ -11,6 +11,7 @@ from pydantic import Field
 from node.admin import accounts
 from node.admin.audit import AuditFilter, TimelineEntry, audit_trail
 from node.admin.fields import Fields, Named
+from node.ledger.accounts import close_sso_logins
 from node.ledger.schema.monitor import Access, UserRow
 from node.monitor.api.answer import Answer, DocumentedRoute, attachment
 from node.monitor.auth import cookie_name
@@ -53,7 +54,8 @@ def checked_password(ctx: RequestContext, name: str, password: str) -> UserRow |
 def log_out(ctx: Context, response: Response) -> Answer:
     """End this login."""
     accounts.log_out(ctx.ledger, ctx.principal)
-    response.delete_cookie(cookie_name(ctx.ledger))
+    if not ctx.provider:  # else the spent cookie makes the provider ask who comes next
+        response.delete_cookie(cookie_name(ctx.ledger))
     return Answer("Logged out.", location="/login")
 
 
@@ -63,6 +65,8 @@ def change_password(ctx: Context, body: NewPassword) -> Answer:
     name, cookie = ctx.principal.name, ctx.principal.cookie
     if not cookie:
         raise InputError("A token has no password.")
+    if ctx.principal.is_sso:
+        raise InputError("Your password is kept by the single sign-on provider.")
     if body.new != body.repeated:
         raise InputError("The two new passwords differ.")
     if not checked_password(ctx, name, body.current):
@@ -94,6 +98,13 @@ def remove_user(ctx: AdminContext, body: Named) -> Answer:
     """Remove a user."""
     accounts.remove_user(ctx.ledger, ctx.actor, body.name)
     return Answer(f"Removed {body.name}.")
+
+
+@router.post("/users/end-logins")
+def end_logins(ctx: AdminContext, body: Named) -> Answer:
+    """End the logins of someone who came by single sign-on."""
+    ctx.command(close_sso_logins, accounts.plain_name(body.name))
+    return Answer(f"Ended the logins of {body.name}.")
 
 
 @router.post("/tokens")

@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, HTTPException, Query, Response
 from fastapi.responses import RedirectResponse
@@ -10,7 +11,7 @@ from node.admin import accounts
 from node.admin.audit import AuditFilter
 from node.monitor.api.access import audit as read_audit
 from node.monitor.api.access import checked_password
-from node.monitor.auth import cookie_name
+from node.monitor.auth import SSO_PATH, cookie_name
 from node.monitor.context import AdminContext, Context, RequestContext
 from node.monitor.rendering import render
 
@@ -22,7 +23,7 @@ Typed = Annotated[str, Form(max_length=2000)]
 @router.get("/login")
 def login_form(ctx: Context, next: str = "/") -> Response:
     """Show the login form."""
-    return _login_page(ctx, 200, next)
+    return login_page(ctx, 200, next)
 
 
 @router.post("/login")
@@ -31,16 +32,12 @@ def log_in(ctx: Context, name: Typed = "", password: Typed = "", next: Typed = "
     try:
         user = checked_password(ctx, name, password)
     except HTTPException as limit:
-        page = _login_page(ctx, limit.status_code, next, limit.detail)
+        page = login_page(ctx, limit.status_code, next, limit.detail)
         page.headers.update(limit.headers or {})
         return page
     if not (cookie := user and accounts.log_in(ctx.ledger, user, ctx.address)):
-        return _login_page(ctx, 401, next, "The name or the password is wrong.")
-    is_ours = re.fullmatch(r"/(?!/)[!-\[\]-~]*", next)
-    answer = RedirectResponse(next if is_ours else "/", 303)
-    secure = ctx.request.url.scheme == "https"
-    answer.set_cookie(cookie_name(ctx.ledger), cookie, httponly=True, secure=secure)
-    return answer
+        return login_page(ctx, 401, next, "The name or the password is wrong.")
+    return logged_in(ctx, cookie, next)
 
 
 @router.get("/account")
@@ -53,7 +50,8 @@ def account(ctx: Context) -> Response:
 def access(ctx: AdminContext) -> Response:
     """List the users and tokens."""
     users, tokens = ctx.read(accounts.list_accounts)
-    return ctx.page("access", users=users, tokens=tokens)
+    signed_on = ctx.read(accounts.list_signed_on, ctx.settings)
+    return ctx.page("access", users=users, tokens=tokens, signed_on=signed_on)
 
 
 @router.get("/audit")
@@ -62,6 +60,33 @@ def audit(ctx: AdminContext, wanted: Annotated[AuditFilter, Query()]) -> Respons
     return ctx.page("audit", lines=read_audit(ctx, wanted), wanted=wanted)
 
 
-def _login_page(ctx: RequestContext, status: int, next: str, problem: str = "") -> Response:
+def login_page(ctx: RequestContext, status: int, next: str, problem: str = "") -> Response:
+    """Show the ways to log in, which lead on to `next`."""
     first = accounts.first_password_path(ctx.settings).exists()
-    return render(ctx.request, "login", status, next=next, problem=problem, first=first)
+    sso = ctx.provider and f"{SSO_PATH}?{urlencode({'next': next})}"
+    return render(ctx.request, "login", status, next=next, problem=problem, first=first, sso=sso)
+
+
+def logged_in(ctx: RequestContext, cookie: str, next: str) -> Response:
+    """Set a login's cookie, and go on to the page that was wanted."""
+    answer = RedirectResponse(own_page(next), 303)
+    set_cookie(ctx, answer, cookie_name(ctx.ledger), cookie)
+    return answer
+
+
+def own_page(target: str) -> str:
+    """Give the target if it is a page of the monitor, and else the first page."""
+    return target if re.fullmatch(r"/(?!/)[!-\[\]-~]{0,2000}", target) else "/"
+
+
+def set_cookie(
+    ctx: RequestContext,
+    answer: Response,
+    name: str,
+    value: str,
+    path: str = "/",
+    life_s: int | None = None,
+) -> None:
+    """Set a cookie that scripts cannot read and that, once under TLS, stays under it."""
+    secure = ctx.request.url.scheme == "https"
+    answer.set_cookie(name, value, life_s, path=path, httponly=True, secure=secure)
