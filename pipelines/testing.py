@@ -63,7 +63,8 @@ class PhantomPatient:
         try:
             if awaits_prior(answer := pipeline.select(request)):
                 priors = [one for one in earlier if not pipeline.why_not_comparable(request, one)]
-                request = replace(request, prior=Prior(priors[-1]) if priors else NoPrior("None."))
+                none = NoPrior("No earlier study of this patient was found.")
+                request = replace(request, prior=Prior(priors[-1]) if priors else none)
                 answer = pipeline.select(request)
             if not isinstance(answer, Ready):
                 return answer

@@ -28,6 +28,8 @@ from pipelines.regions.placing import PlacedMark
 NOT_IN_LIVER = "The region could not be confirmed to lie in the liver."
 MOST_CANDIDATES = 20
 
+_FAT_HU = -40
+
 
 @dataclass(frozen=True, kw_only=True)
 class PhaseSample:
@@ -189,7 +191,7 @@ def _drawn_elsewhere(sources: LesionSources, series: SurveyedSeries) -> Iterator
         names_images = source.stack if isinstance(source, PlacedMark) else source.images
         return bool(names_images) and not is_drawn_on(source, series.stack)
 
-    if any(map(was, (*sources.outlines, *sources.marks))):
+    if any(map(was, sources.outlines)) or any(map(was, sources.marks)):
         yield (
             f"Regions drawn on another series were measured at the same position in "
             f"{name_of(series.stack)}. Breathing may have moved the liver: please check them."
@@ -244,6 +246,7 @@ def _in_other_phase(
     """The regions with a sample in that phase, its parenchyma without them, and any problem."""
     wanted = [at for at, region in enumerate(regions) if region.in_liver and region.samples]
     regions = list(regions)
+    problem: str | None = None
     if not wanted:
         return regions, other.parenchyma, None
     alignment = LiverAlignment.of(main.survey, other.survey)
@@ -255,20 +258,27 @@ def _in_other_phase(
         other.survey.voxels_of(alignment.moved(regions[at].lesion.mask, volume.grid))
         for at in wanted
     ]
-    parenchyma, problem = _without(other, places), None
+    parenchyma = _without(other, places)
     for at, place in zip(wanted, places, strict=True):
-        own = regions[at].samples[0].mask
-        mask = alignment.moved(own, volume.grid)
-        depths = [one.grid.spacing_mm[0] if len(own.voxels) == 1 else 1 for one in (own, mask)]
-        is_whole = mask.volume_ml / depths[1] > 0.8 * own.volume_ml / depths[0]
-        if is_whole and parenchyma and place.any() and not meets_gap(mask, other.stack):
+        own = regions[at].samples[0]
+        mask = alignment.moved(own.mask, volume.grid)
+        is_there = place.any() and _is_same_tissue(own, volume, mask)
+        if is_there and parenchyma and not meets_gap(mask, other.stack):
             sample = _sample(other, volume, mask, parenchyma.nearby_hu(place))
             regions[at] = replace(regions[at], samples=(*regions[at].samples, sample))
         else:
-            problem = (
-                f"Regions that the {other.phase} series does not resolve or cover lack its value."
-            )
+            problem = f"Regions that the {other.phase} series does not show clearly lack its value."
     return regions, parenchyma, problem
+
+
+def _is_same_tissue(own: PhaseSample, volume: Volume, moved: Mask) -> bool:
+    """Whether the other series covers the region, and it has not slipped into fat or lung."""
+    masks = (own.mask, moved)
+    depths = [one.grid.spacing_mm[0] if len(own.mask.voxels) == 1 else 1 for one in masks]
+    if moved.volume_ml / depths[1] < 0.8 * own.mask.volume_ml / depths[0]:
+        return False
+    before, after = values_in(own.volume, own.mask), values_in(volume, moved)
+    return bool(np.mean(after < _FAT_HU) - np.mean(before < _FAT_HU) < 0.1)
 
 
 def _around_liver(series: SurveyedSeries) -> Volume:
