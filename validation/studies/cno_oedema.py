@@ -1,0 +1,145 @@
+"""CNO on real marrow oedema.
+
+The five patients are adults with spondyloarthritis, not children with CNO, and all were looked at
+in development. Oedema is what three of four readings agree on; the readers agree with each other at
+a median Dice of 0.55.
+
+Marks are placed by program on the largest slice of each lesion of 0.2 mL or more. The three levels
+that cut an outline are chosen with the lesion's patient left out, but the method's form was set on
+all of them, as was the 90% interval of a volume.
+The 95% intervals treat one patient's lesions and pairs as independent, so they are too narrow.
+
+For response, the second visit is the same scan turned, shifted, bent and resampled, with new
+shading, gain and noise, and with its oedema kept or painted over with normal marrow. Its bowel and
+vessels do not change as they would in a true repeat. Painted pairs are of the three patients with
+2 mL or more, and are read in both directions. The rules for change were set on other poses of
+the same patients. Only the least change in signal is also chosen with each left out, in a row of
+its own.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+
+from pipelines.cno.analysis import analyse
+from pipelines.cno.method import rule
+from pipelines.cno.method.changes import find_changes
+from pipelines.cno.method.marks import Levels, outline_mark
+from pipelines.cno.method.stations import Pairing
+from pipelines.cno.pipeline import CnoSettings
+from pipelines.cno.selection import CnoInputs, choose_inputs
+from pipelines.imaging import Study
+from testbed.oedema import PATIENTS, dice, marks_on, patient, with_marks, write_visit
+from validation.figures import DataSet, Figure, Used, median, share
+
+OEDEMA = DataSet(
+    "Marrow oedema",
+    'STIR and T1 of sacroiliac joints with four readings (Hepburn et al., "Volume of hyperintense '
+    'inflammation"). No licence is stated, so it is used only to evaluate and to set rules',
+)
+RESCANS = DataSet("Rescans of the oedema patients", is_phantom=True)
+SHAPES = ("caliper", "ellipse", "point")
+LEVELS = [Levels(*values) for values in product((0.2, 0.3), (0.55, 0.7), (0.45, 0.55))]
+SEEDS = (100, 101)
+FLOORS = (0.4, 0.3, 0.2)
+
+
+class Judged(NamedTuple):
+    """Whether one pair got the right word."""
+
+    name: str
+    marked: bool
+    changed: bool
+    right: bool
+    right_at: list[bool]
+    """From the subtraction alone, with each of `FLOORS` as the least change in signal."""
+
+
+def run() -> Iterator[Figure]:
+    yield from _marks()
+    yield from _response()
+
+
+def _marks() -> Iterator[Figure]:
+    cases = [(name, lesion) for name in PATIENTS for lesion in patient(name).lesions()]
+    names = np.array([name for name, _ in cases])
+    scores = np.zeros((len(LEVELS), len(cases), len(SHAPES), 2))
+    for at, (name, lesion) in enumerate(cases):
+        marks = marks_on(lesion)
+        for (row, levels), (column, shape) in product(enumerate(LEVELS), enumerate(SHAPES)):
+            mask = outline_mark(marks[shape], patient(name).stir, levels)
+            scores[row, at, column] = (
+                dice(mask, lesion),
+                lesion.volume_ml / max(mask.volume_ml, 1e-3),
+            )
+    held = np.array(
+        [
+            scores[scores[:, names != name, :, 0].mean((1, 2)).argmax(), at]
+            for at, name in enumerate(names)
+        ]
+    )
+    count = len(set(names))
+    for column, shape in enumerate(SHAPES):
+        what = f"CNO: Dice from one {shape}, median of {len(cases)} lesions"
+        yield Figure(what, median(held[:, column, 0]), OEDEMA, count, Used.YES)
+    inside = (held[..., 1] >= rule.GROWN_VOLUME.low) & (held[..., 1] <= rule.GROWN_VOLUME.high)
+    what = "CNO: readers' volume within the 90% interval"
+    yield Figure(what, share(inside), OEDEMA, count, Used.YES, ".0%")
+
+
+def _response() -> Iterator[Figure]:
+    pairs = [pair for name, seed in product(PATIENTS, SEEDS) for pair in _pairs(name, seed)]
+    for marked, changed in product((False, True), repeat=2):
+        own = [pair for pair in pairs if (pair.marked, pair.changed) == (marked, changed)]
+        kind = "painted pairs improved or worse" if changed else "unchanged pairs stable"
+        what = f"CNO: {len(own)} {'marked' if marked else 'unmarked'} {kind}"
+        count = len({pair.name for pair in own})
+        yield Figure(what, share([pair.right for pair in own]), RESCANS, count, Used.YES, ".0%")
+    unmarked = [pair for pair in pairs if not pair.marked]
+    names = np.array([pair.name for pair in unmarked])
+    right = np.array([pair.right_at for pair in unmarked])
+    held = [right[at, right[names != name].sum(axis=0).argmax()] for at, name in enumerate(names)]
+    what = f"CNO: {len(held)} unmarked pairs right, least change chosen without the patient"
+    yield Figure(what, share(held), RESCANS, len(PATIENTS), Used.YES, ".0%")
+
+
+def _pairs(name: str, seed: int) -> Iterator[Judged]:
+    case = patient(name)
+    seed += 10 * int(name)
+    with TemporaryDirectory() as path:
+        folder = Path(path)
+        studies = [write_visit(folder, 0, case.stir)]
+        if lesions := case.lesions():
+            studies.append(with_marks(folder, studies[0], lesions))
+        again = write_visit(folder, 1, case.stir, seed=seed)
+        for study in studies:
+            yield _judged(name, *((study, again) if seed % 2 else (again, study)), "stable")
+        if case.oedema.volume_ml >= rule.SURE_VOLUME_ML:
+            painted = case.painted_out(np.random.default_rng(seed))
+            well = write_visit(folder, 2, painted, seed=seed + 5)
+            for study in studies:
+                yield _judged(name, well, study, "improved")
+                yield _judged(name, study, well, "worse")
+
+
+def _judged(name: str, study: Study, prior: Study, truth: str) -> Judged:
+    inputs = choose_inputs(study, prior, CnoSettings().lesion_names)
+    assert isinstance(inputs, CnoInputs)
+    marked, right_at = bool(inputs.marks or inputs.prior_marks), []
+
+    def try_each_floor(pairing: Pairing, later_is_fixed: bool, _: object) -> None:
+        for floor in FLOORS:
+            with patch.object(rule, "MIN_SIGNAL_CHANGE", floor):
+                found = [one for one in find_changes(pairing.difference) if not one.mimic]
+            gain = any(one.brighter != later_is_fixed for one in found)
+            right_at.append(truth == ("worse" if gain else "improved" if found else "stable"))
+
+    right = analyse(inputs, watch=None if marked else try_each_floor).response == truth
+    return Judged(
+        name, marked, truth != "stable", right, right_at or [False] * len(FLOORS) * (not marked)
+    )
