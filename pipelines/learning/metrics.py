@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, special
 from sklearn.metrics import confusion_matrix
 
@@ -58,23 +59,46 @@ def proportion(count: float, total: float) -> Estimate:
     return Estimate(float(count / total), float(low), float(high))
 
 
-def diagnostic_table(truth: ArrayLike, called: ArrayLike) -> dict[str, Estimate]:
+def diagnostic_table(
+    truth: ArrayLike, called: ArrayLike, patients: ArrayLike | None = None
+) -> dict[str, Estimate]:
     """Sensitivity, specificity, accuracy, their complements, PPV and NPV.
 
-    `called` may be (repeats, cases), which averages the counts over the repeats.
+    `called` may be (repeats, cases), which averages the counts over the repeats. With `patients`,
+    the intervals allow for those who have several cases.
     """
     sick, positive = np.asarray(truth, dtype=bool), np.atleast_2d(called).mean(axis=0)
+    who = np.arange(len(sick)) if patients is None else np.asarray(patients)
     tp, fp = positive[sick].sum(), positive[~sick].sum()
     fn, tn = sick.sum() - tp, (~sick).sum() - fp
+    effects = [_design_effect(positive[part], who[part]) for part in (sick, ~sick)]
+    right = np.where(sick, positive, 1 - positive)
     return {
-        "sensitivity": proportion(tp, tp + fn),
-        "specificity": proportion(tn, tn + fp),
-        "accuracy": proportion(tp + tn, len(sick)),
-        "false_positive_rate": proportion(fp, tn + fp),
-        "misclassification_rate": proportion(fp + fn, len(sick)),
-        "ppv": _predictive_value(tp, fp, tp + fn, tn + fp),
-        "npv": _predictive_value(tn, fn, tn + fp, tp + fn),
+        "sensitivity": share_of(positive[sick], who[sick]),
+        "specificity": share_of(1 - positive[~sick], who[~sick]),
+        "accuracy": share_of(right, who),
+        "false_positive_rate": share_of(positive[~sick], who[~sick]),
+        "misclassification_rate": share_of(1 - right, who),
+        "ppv": _predictive_value(*np.divide([tp, fp, tp + fn, tn + fp], max(effects))),
+        "npv": _predictive_value(*np.divide([tn, fn, tn + fp, tp + fn], max(effects))),
     }
+
+
+def share_of(hits: ArrayLike, patients: ArrayLike) -> Estimate:
+    """The mean of `hits`, with the exact interval at the effective sample size."""
+    values = np.asarray(hits, dtype=float)
+    effect = _design_effect(values, np.asarray(patients))
+    return proportion(values.sum() / effect, len(values) / effect)
+
+
+def _design_effect(values: Floats, patients: NDArray[Any]) -> float:
+    """How many of these cases are worth one independent case; at least one."""
+    people, codes = np.unique(patients, return_inverse=True)
+    if len(people) == len(values):
+        return 1.0
+    if len(people) == 1 or not (spread := values.var() * len(values)):
+        return len(values) / len(people)
+    return max(1.0, float((np.bincount(codes, values - values.mean()) ** 2).sum() / spread))
 
 
 def _predictive_value(right: float, wrong: float, in_class: float, others: float) -> Estimate:
@@ -105,28 +129,38 @@ def _placements(truth: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats]:
     )
 
 
-def _delong_error(*components: Floats) -> float:
-    if min(map(len, components)) < 2:
+def _delong_error(
+    truth: ArrayLike, sick: Floats, well: Floats, patients: ArrayLike | None
+) -> float:
+    """Where a patient has several cases, it is widened by their influence's design effect."""
+    if min(len(sick), len(well)) < 2:
         return np.nan
-    return float(np.sqrt(sum(part.var(ddof=1) / len(part) for part in components)))
+    variance = sum(part.var(ddof=1) / len(part) for part in (sick, well))
+    if patients is not None:
+        who, is_sick = np.asarray(patients), np.asarray(truth, dtype=bool)
+        influence = np.concatenate([(part - part.mean()) / len(part) for part in (sick, well)])
+        variance *= _design_effect(influence, np.concatenate([who[is_sick], who[~is_sick]]))
+    return float(np.sqrt(variance))
 
 
-def auc(truth: ArrayLike, scores: ArrayLike) -> Estimate:
+def auc(truth: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
     """The area under the ROC curve with DeLong's interval; the mean area if (repeats, cases)."""
     if len(np.unique(np.asarray(truth))) < 2:
         return UNKNOWN
     sick, well = _placements(truth, scores)
-    area, margin = float(sick.mean()), Z_95 * _delong_error(sick, well)
+    area, margin = float(sick.mean()), Z_95 * _delong_error(truth, sick, well, patients)
     return Estimate(area, *np.clip([area - margin, area + margin], 0, 1).tolist())
 
 
-def compare_aucs(truth: ArrayLike, first: ArrayLike, second: ArrayLike) -> AucComparison:
+def compare_aucs(
+    truth: ArrayLike, first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None
+) -> AucComparison:
     """DeLong's paired test of first minus second."""
     if len(np.unique(np.asarray(truth))) < 2:
         return AucComparison(UNKNOWN, np.nan, np.nan)
     ours, theirs = _placements(truth, first), _placements(truth, second)
     sick, well = ours[0] - theirs[0], ours[1] - theirs[1]
-    difference, error = float(sick.mean()), _delong_error(sick, well)
+    difference, error = float(sick.mean()), _delong_error(truth, sick, well, patients)
     z = difference / max(error, 1e-12)
     return AucComparison(_normal(difference, error), z, float(2 * special.ndtr(-abs(z))))
 

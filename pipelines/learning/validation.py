@@ -32,8 +32,7 @@ def validation_figures(
             (_NAMES.get(key, key.replace("_", " ").capitalize()), f"{value:.3f}")
             for key, value in figures.items()
         ),
-        caption=f"On {len(cohort)} cases, with 95% intervals. Only that of balanced accuracy "
-        "allows for patients with several cases",
+        caption=f"On {len(cohort)} cases, with 95% intervals that allow for repeated patients",
     )
     by_class = _by_class(report, cohort, predictions, ranked)
     return {
@@ -48,7 +47,7 @@ def validation_figures(
 
 def _auc(cohort: Cohort, name: str, scores: Floats) -> Estimate:
     known = ~np.isnan(scores)
-    return metrics.auc(cohort.labels[known] == name, scores[known])
+    return metrics.auc(cohort.labels[known] == name, scores[known], cohort.patients[known])
 
 
 def _overall(
@@ -59,10 +58,12 @@ def _overall(
         area = {"auc": _auc(cohort, positive, ranked[positive])}
         if called is None:
             return area
-        return area | metrics.diagnostic_table(cohort.is_positive, called == positive)
+        return area | metrics.diagnostic_table(
+            cohort.is_positive, called == positive, cohort.patients
+        )
     assert called is not None, "A model of several classes calls one"
     return {
-        "accuracy": metrics.proportion(int((called == truth).sum()), len(truth)),
+        "accuracy": metrics.share_of(called == truth, cohort.patients),
         "balanced_accuracy": metrics.bootstrap(
             lambda rows: metrics.balanced_accuracy(truth[rows], called[rows]),
             cohort.patients,
@@ -78,7 +79,9 @@ def _by_class(
     for name, scores in ranked.items():
         rows[name] = {"auc": _auc(cohort, name, scores)}
         if predictions.called is not None:
-            table = metrics.diagnostic_table(cohort.labels == name, predictions.called == name)
+            table = metrics.diagnostic_table(
+                cohort.labels == name, predictions.called == name, cohort.patients
+            )
             rows[name] |= {key: table[key] for key in ("sensitivity", "specificity")}
         if not np.isnan(rows[name]["auc"].value):
             known = ~np.isnan(scores)
@@ -144,8 +147,8 @@ def _by_site(
         if len(cohort.classes) == 2:
             rows[site]["auc"] = _auc(part, positive, ranked[positive][at])
         if predictions.called is not None:
-            right = int((predictions.called[at] == part.labels).sum())
-            rows[site]["accuracy"] = metrics.proportion(right, len(part))
+            right = predictions.called[at] == part.labels
+            rows[site]["accuracy"] = metrics.share_of(right, part.patients)
     report.heading("By site")
     report.table(
         ("Site", *(_NAMES.get(key, key.capitalize()) for key in rows[sites[0]])),

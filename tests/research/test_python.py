@@ -63,7 +63,7 @@ def test_a_declined_study_has_a_reason_and_no_masks(manual):
 
 def test_the_examples_train_a_model_that_scores_as_it_was_validated(manual):
     names = manual[1]
-    validation = names["validation"]
+    validation = names["external"]
     assert validation.predictions["class"] == [one or "" for one in names["scores"]["class"]]
     assert validation.metrics["overlap"]["can_tell"] and not validation.metrics["overlap"]["lines"]
     assert set(validation.metrics["calibration"]) == set(names["model"].card.class_counts)

@@ -14,7 +14,7 @@ from pipelines.alt.model import PREPROCESSING
 from pipelines.learning.bundle import save_bundle
 from pipelines.learning.card import TrainingPatients
 from pipelines.learning.cohort import TRAINING_CASES
-from pipelines.learning.metrics import calibration_line
+from pipelines.learning.metrics import auc, calibration_line, diagnostic_table
 from pipelines.learning.ridge import ridge_probabilities
 from pipelines.tables import read_table
 from pipelines.texture.names import FEATURE_NAMES
@@ -191,3 +191,14 @@ def test_a_table_says_how_it_was_made_and_only_like_meets_like(tmp_path):
             coread.score("alt", table, model=model)
     declared = coread.score("alt", plain, model=model, bias_corrected=True)
     assert declared == coread.score("alt", corrected, model=model)
+
+
+def test_a_patients_repeated_lesions_do_not_narrow_the_intervals():
+    values, truth = signal(40, 2, 0)
+    scores, thrice = values[:, 0], np.repeat(np.arange(40), 3)
+    once = diagnostic_table(truth, scores > 1) | {"auc": auc(truth, scores)}
+    truth, scores = truth[thrice], scores[thrice]
+    again = diagnostic_table(truth, scores > 1, thrice) | {"auc": auc(truth, scores, thrice)}
+    for name, figure in once.items():
+        assert again[name].interval == pytest.approx(figure.interval, abs=0.004), name
+    assert auc(truth, scores).low > once["auc"].low + 0.02

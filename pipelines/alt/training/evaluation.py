@@ -66,11 +66,11 @@ Results = dict[str, HeldOut]
 def figures(cases: AltCohort, held_out: HeldOut) -> dict[str, Any]:
     """A model's AUC and diagnostic table over the cases that it answered, averaged over repeats."""
     known = held_out.answered
-    truth = cases.is_positive[known]
+    truth, patients = cases.is_positive[known], cases.patients[known]
     return {
         "cases": len(truth),
-        "auc": auc(truth, held_out.probabilities[:, known]),
-        **diagnostic_table(truth, held_out.calls[:, known]),
+        "auc": auc(truth, held_out.probabilities[:, known], patients),
+        **diagnostic_table(truth, held_out.calls[:, known], patients),
     }
 
 

@@ -85,8 +85,10 @@ def baseline_figures(cases: AltCohort, answers: Predictions, report: Report) -> 
     for name, scores in {VOLUME: cases.volume, "Reader": cases.reader}.items():
         if scores is not None and len(np.unique(truth[known := ~np.isnan(scores)])) == 2:
             rows[name] = {
-                "auc": metrics.auc(truth[known], scores[known]),
-                "delong": metrics.compare_aucs(truth[known], ours[known], scores[known]),
+                "auc": metrics.auc(truth[known], scores[known], cases.patients[known]),
+                "delong": metrics.compare_aucs(
+                    truth[known], ours[known], scores[known], cases.patients[known]
+                ),
             }
     if rows:
         report.heading("Baselines")
@@ -101,7 +103,7 @@ def baseline_figures(cases: AltCohort, answers: Predictions, report: Report) -> 
     if answers.called is None:
         return found | {"baselines": rows}
     sure = ~answers.columns[INDETERMINATE]
-    right = metrics.proportion(int((answers.called == cases.labels)[sure].sum()), int(sure.sum()))
+    right = metrics.share_of((answers.called == cases.labels)[sure], cases.patients[sure])
     report.heading("In the service")
     report.paragraph(
         f"The service calls {(~sure).sum()} of these {len(cases)} cases indeterminate, since their "
@@ -133,8 +135,8 @@ def _overview(
     report.paragraph(
         f"Cross-validation is {options.folds}-fold by patient, run {options.repeats} times (once "
         "for the top-feature models). ComBat, feature ranking, the prior, the ridge penalty and "
-        "any chosen threshold are fitted inside each training fold. Intervals treat the cases as "
-        "independent."
+        "any chosen threshold are fitted inside each training fold. Intervals allow for patients "
+        "with several cases, but for McNemar's, kappa's and those of calibration."
     )
 
 
@@ -181,7 +183,10 @@ def _comparisons(report: Report, cases: AltCohort, results: Results) -> dict[str
         )
         rows[" against ".join(names)] = {
             "delong": metrics.compare_aucs(
-                truth, first.probabilities[:, known], second.probabilities[:, known]
+                truth,
+                first.probabilities[:, known],
+                second.probabilities[:, known],
+                cases.patients[known],
             ),
             "mcnemar": metrics.mcnemar(ours == truth, theirs == truth),
             "kappa": metrics.cohen_kappa(ours, theirs),

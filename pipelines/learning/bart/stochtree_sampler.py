@@ -44,7 +44,8 @@ class StochtreePosterior:
 
     def latent(self, rows: NDArray[Any]) -> Floats:
         dataset = self._ranked(rows)
-        return np.column_stack([forest.predict(dataset) for forest in self._chain()]) + self._offset
+        sums = np.column_stack([forest.predict(dataset) for forest in self._chain()])
+        return np.asarray(sums + self._offset)
 
     def split_counts(self, features: int) -> Indices:
         return np.asarray(
