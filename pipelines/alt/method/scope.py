@@ -80,5 +80,5 @@ def scope_of(corrected: Volume, lesion: Mask, suppressed: Volume | None = None) 
         composition,
         surroundings_of(corrected, lesion, levels),
         (own - muscle) / (fat - muscle),
-        suppressed and suppression_of(corrected, lesion, levels, suppressed),
+        suppression_of(corrected, lesion, levels, suppressed) if suppressed else None,
     )
