@@ -1,4 +1,4 @@
-"""Liver: the 89 features beside a script, 50 bootstrap rounds, and a marked study."""
+"""Liver: the 89 features beside a script, 50 bootstrap rounds, and whole studies."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,16 +9,18 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import liver_script
 from benchmarks.harness import Row, command, peak_memory, seconds
-from pipelines.imaging.grid import Mask, Volume
-from pipelines.imaging.reading import read_study
+from node.analysis.offline import analyses_of
+from node.config import Settings
+from pipelines.imaging import Grid, Kind, Mask, Volume, read_study, resample
 from pipelines.liver.classes import CLASSES
 from pipelines.liver.method.sampling import core_of
 from pipelines.liver.phantom import ellipse_in, paint_abdomen
-from pipelines.phantoms.annotations import write_presentation_state
+from pipelines.phantoms import Image, PhantomStudy, Series, write_presentation_state
 from pipelines.tables import PHANTOM_COLUMN, write_table
 from pipelines.texture.planar.features import planar_features
 from pipelines.texture.planar.settings import PlanarSettings
 from testbed import DATA
+from testbed.livers import read_volume
 
 SCAN = DATA / "liver-ct" / "HCC_007"
 SETTINGS = PlanarSettings()
@@ -68,6 +70,27 @@ def write_features(path: Path, regions: int) -> Path:
     return path
 
 
+def write_thin_ct(folder: Path) -> Path:
+    """A real portal phase, resampled to 500 noisy slices of 512 × 512."""
+    coarse = read_volume("liver-unlabelled/HCC_002_19970926_contrast2")
+    grid = Grid.axial((500, 512, 512), (0.53, 0.78, 0.78), coarse.grid.origins_mm[0])
+    thin, random = resample(coarse, grid, outside=-1000), np.random.default_rng(0)
+    for plane in thin.values:
+        plane += 15 * random.standard_normal(plane.shape, np.float32)
+    series = Series([Image(thin, Kind.CT)], description="Portal venous")
+    PhantomStudy("PHANTOM-LIVER-THIN").write(folder, [series])
+    return folder
+
+
+def unmarked(folder: Path) -> Row:
+    def analyse() -> None:
+        (done,) = analyses_of(Settings(), [read_study([folder])], pipeline="liver", model=None)
+        assert done.entry["regions"]
+
+    what = "Unmarked CT of 500 slices, from files to encoded results, warm"
+    return Row(what=what, interface="Python", ours=seconds(analyse), target="under 5 s")
+
+
 def run() -> Iterator[Row]:
     (stack,) = read_study([SCAN]).stacks
     volume = stack.load()
@@ -80,6 +103,7 @@ def run() -> Iterator[Row]:
             elapsed, mb = command("evaluate", "liver", table, "--out", folder, "--rounds", rounds)
             what = f"{rounds} bootstrap rounds of five architectures, {regions} phantom regions"
             yield Row(what=what, interface="CLI", ours=elapsed, target=target, peak_mb=mb)
+        yield unmarked(write_thin_ct(folder / "thin"))
         mark = ellipse_in(disc(volume, 8, 60), "coread liver")
         path = write_presentation_state(folder / "mark.dcm", stack, [mark])
         elapsed, mb = command("analyze", SCAN, path, "--out", folder / "results")

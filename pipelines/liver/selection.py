@@ -117,7 +117,8 @@ def _repeats(stack: Stack, chosen: list[Stack]) -> bool:
         and abs((own - other).total_seconds()) < _SAME_SCAN_S
         and one.contrast is stack.contrast
         and one.series_uid != stack.series_uid
-        and not one.grid.matches(stack.grid)
+        # An anonymiser may give every phase one time.
+        and abs(one.grid.spacing_mm[0] - stack.grid.spacing_mm[0]) > 0.1
         and one.grid.thicknesses_mm.sum() > 0.9 * stack.grid.thicknesses_mm.sum()
         for one in chosen
     )

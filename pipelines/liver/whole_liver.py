@@ -1,7 +1,7 @@
 """The liver itself as a region: its volume, its attenuation and what that says of steatosis."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pipelines import codes
@@ -13,12 +13,15 @@ from pipelines.liver.analysis import MeasuredCt
 from pipelines.liver.anatomy.network import Organ
 from pipelines.liver.method.phase import Phase
 from pipelines.liver.method.steatosis import steatosis_grade, steatosis_note, why_not_graded
+from pipelines.wording import millilitres
 
 LIVER = Code("10200004", "SCT", "Liver")
 COLOUR: Colour = (221, 110, 90)
 
 _ANATOMICAL_STRUCTURE = Code("91723000", "SCT", "Anatomical Structure")
 _SPLEEN = private_code("spleen-hu", "Attenuation of the spleen")
+_VOLUME_ERROR = 0.1
+"""Assumed: it is wider than any error on the few scans with experts' labels."""
 
 
 def in_phase(phase: Phase, mean_hu: float) -> Measurement:
@@ -58,7 +61,7 @@ class WholeLiver:
     @property
     def sentences(self) -> str:
         series, parenchyma = self.measured.phases[0]
-        size = "" if series.why_no_volume else f"{round(self.mask.volume_ml, -1):.0f} mL and "
+        size = "" if series.why_no_volume else f"{self._volume_text} and "
         spleen = "" if series.spleen_hu is None else f" (spleen {round(series.spleen_hu)} HU)"
         phase = "" if series.phase is Phase.UNKNOWN else f" on {series.phase} CT"
         said = f"The liver measures {size}{round(parenchyma.mean_hu)} HU{phase}{spleen}"
@@ -69,10 +72,18 @@ class WholeLiver:
             said += f", in the range of {grade} steatosis"
         return f"{said}." if size else f"{said}; no volume is given, as {series.why_no_volume}."
 
+    @property
+    def _volume_text(self) -> str:
+        if self.measured.series.given:
+            return millilitres(self.mask.volume_ml)
+        return f"about {millilitres(round(self.mask.volume_ml, -2))}"
+
     def _measurements(self) -> Iterator[Measurement]:
         (series, parenchyma), unit = self.measured.phases[0], codes.HOUNSFIELD_UNIT
         if not series.why_no_volume:
-            yield codes.volume(self.mask)
+            volume = codes.volume(self.mask)
+            ends = (volume.value * (1 - _VOLUME_ERROR), volume.value * (1 + _VOLUME_ERROR))
+            yield replace(volume, interval=None if series.given else ends)
         yield Measurement(
             "mean_hu", "Mean", parenchyma.mean_hu, codes.ATTENUATION, unit, codes.MEAN
         )

@@ -124,6 +124,15 @@ def test_steatosis_is_graded_only_at_120_kv(tmp_path, liver_hu, kvp, grade, word
     assert ("steatosis" in entry["report_text"]) == bool(grade)
 
 
+def test_a_candidate_gets_the_cyst_note_and_gives_way_to_a_mark(tmp_path):
+    scan = paint_abdomen(8, ["cyst"], phase="portal", slices=10)
+    (found,) = lesions_in(answer(write_scans(tmp_path / "unmarked", scan.volume)))
+    assert found["origin"] == "automatic" and has_cyst_note(found) and not found["probabilities"]
+    assert found["measurements"]["volume_ml"] == pytest.approx(scan.regions[0].volume_ml, rel=0.25)
+    write_scans(tmp_path / "marked", scan.volume, marks=[ellipse_in(scan.regions[0], "")])
+    assert [one["label"] for one in lesions_in(answer(tmp_path / "marked"))] == ["Lesion 1"]
+
+
 def test_the_studys_own_liver_outline_is_used(tmp_path, healthy):
     own = with_ball(healthy, CENTRE_MM, 28, 0)[1]
     outlines = {"liver": own, "liver_vessels": with_ball(healthy, CENTRE_MM, 9, 0)[1]}

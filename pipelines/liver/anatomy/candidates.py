@@ -19,6 +19,7 @@ SMALLEST_MM = 10
 _SPACING_MM = (2.5, 1.5, 1.5)
 _NEIGHBOURS = (-4, -2, 0, 2, 4)
 _MARGIN_MM = 10
+_FAT_HU = -20
 _SURE = 0.9
 _LEAST_VOXELS = 15
 _LEAST_IN_LIVER = 0.2
@@ -48,9 +49,15 @@ def find_candidates(volume: Volume, survey: Survey, liver_hu: float) -> list[Mas
         if _is_convincing(share[part]) and liver[box][part].mean() >= _LEAST_IN_LIVER:
             own = Volume(share * (part | (parts[box] == 0)), shares.grid.cropped(box))
             mask = mask_on(volume.grid, own)
-            if not mask.is_empty and diameters_of(mask).lengths_mm[0] >= SMALLEST_MM:
+            if not mask.is_empty and _may_be_lesion(volume, mask):
                 found.append(mask)
     return sorted(found, key=lambda mask: -mask.volume_ml)
+
+
+def _may_be_lesion(volume: Volume, mask: Mask) -> bool:
+    """The fat in a fissure is dark too."""
+    is_fat = np.median(volume.values[mask.box][mask.voxels]) < _FAT_HU
+    return not is_fat and diameters_of(mask).lengths_mm[0] >= SMALLEST_MM
 
 
 def _is_convincing(shares: Values) -> bool:

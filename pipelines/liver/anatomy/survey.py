@@ -25,7 +25,7 @@ NOT_FOUND = "No liver was found"
 
 _LEAST_ML = 60
 _WHOLE_ML = (350, 7000)
-_MOST_DOUBT = 0.4
+_MOST_DOUBT = 0.3
 _MOST_DOUBT_OF_OUTLINE = 0.2
 """Up to the other limit, the organ is the liver and its attenuation holds, but not its border."""
 _LIVER_HU = (-40, 230)
@@ -82,10 +82,11 @@ class Survey:
 
     @cached_property
     def doubt(self) -> float:
-        """The volume that the network is unsure of, as a share of the liver's."""
+        """The volume near the liver that the network is unsure of, as a share of the liver's."""
         unsure = np.abs(self.shares[Organ.LIVER] - 0.5) < 0.35
-        # Any border leaves a line of such voxels. Only patches count.
+        # Any border leaves a line of such voxels, so only patches count.
         patches = ndimage.maximum_filter(ndimage.minimum_filter(unsure, (1, 3, 3)), (1, 3, 3))
+        patches &= ndimage.maximum_filter(self.liver, (9, 25, 25))
         return float(patches.sum() / max(self.liver.sum(), 1))
 
     @property

@@ -70,7 +70,7 @@ class BootstrapResult:
             calls[one.tested] += classes[called]
             probabilities[one.tested] += one.probabilities[key]
             accuracies.append(np.mean(called == sample.labels[one.tested]))
-        kept = calls.any(axis=1)
+        kept = np.asarray(calls.any(axis=1))
         times = calls[kept].sum(axis=1, keepdims=True)
         shares = calls[kept] / times, probabilities[kept] / times
         return cls(kept, sample.labels[kept], sample.patients[kept], *shares, np.array(accuracies))
