@@ -1,6 +1,5 @@
 """The audit trail's copy, against rsyslog over TLS."""
 
-import os
 import select
 import signal
 import socket
@@ -84,9 +83,11 @@ def test_lines_stay_until_a_receiver_has_really_read_them(tmp_path, siem):
         return run_checks(ledger.settings.model_copy(update={"syslog": syslog}))[-1]
 
     assert "cannot be reached" in doctor().detail
-    with siem.running(permitted="someone-else"):  # it says so only after the handshake
-        assert forward_once(ledger)
     with siem.running() as process:
+        stranger = siem.settings["tls"] | self_signed(tmp_path, "stranger")
+        # TLS 1.3 refuses a client only once the client has finished its handshake.
+        assert forward_once(new_ledger(tmp_path, syslog=siem.settings | {"tls": stranger}))
+        assert doctor(tls=stranger).grade == "failed"
         assert (doctor().what, doctor().grade) == ("Syslog", "ok")
         assert "not trusted" in doctor(tls={}).detail
         process.send_signal(signal.SIGSTOP)
@@ -104,25 +105,26 @@ def test_lines_stay_until_a_receiver_has_really_read_them(tmp_path, siem):
         assert eventually(siem.lines)[0]["who"] == "ann"
 
 
-def test_a_receiver_that_dies_with_lines_unread_has_not_got_them(tmp_path):
+@pytest.mark.parametrize("hangs_up_first", [False, True])
+def test_a_receiver_that_dies_or_hangs_up_has_not_got_the_lines(
+    tmp_path, monkeypatch, hangs_up_first
+):
+    monkeypatch.setattr("node.net.syslog._OBJECTION_S", 120 if hangs_up_first else 0.01)
     tls = self_signed(tmp_path, "dying")
 
-    def die_unread(listener):
+    def leave(listener):
         with ServerTls(**tls).context().wrap_socket(listener.accept()[0], server_side=True) as peer:
-            select.select([peer], [], [], 120)
-            sent = socket.socket(fileno=os.dup(peer.fileno()))
-            with sent:  # until our farewell follows the lines
-                lines = sent.recv(9999, socket.MSG_PEEK)
-                eventually(lambda: sent.recv(9999, socket.MSG_PEEK) != lines or done.is_set())
+            peer.recv(9999)
+            if not hangs_up_first:
+                select.select([peer], [], [], 120)  # it leaves bytes unread, so it resets
 
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
-        done, port = threading.Event(), listener.getsockname()[1]
+        port = listener.getsockname()[1]
         syslog = {"host": "127.0.0.1", "port": port, "tls": {"trusted": tls["certificate"]}}
         ledger = new_ledger(tmp_path, syslog=syslog)
         ledger.note("logged in", actor="ann")
-        died = pool.submit(die_unread, listener)
+        died = pool.submit(leave, listener)
         assert forward_once(ledger)
-        done.set()
         died.result()
     assert unsent(ledger) == [1]
 

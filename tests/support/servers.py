@@ -60,7 +60,7 @@ class Rsyslog:
         tls = self._ours | {"trusted": self._tls["certificate"]}
         self.settings = {"host": "127.0.0.1", "port": self._port, "tls": tls}
 
-    def running(self, permitted="coread"):
+    def running(self):
         fields = "%syslogfacility%.%syslogseverity% %app-name% %msgid% %msg%"
         (config := self._folder / "rsyslog.conf").write_text(f"""
             global(workDirectory="{self._folder}"
@@ -68,7 +68,7 @@ class Rsyslog:
                    defaultNetstreamDriverCertFile="{self._tls["certificate"]}"
                    defaultNetstreamDriverKeyFile="{self._tls["private_key"]}")
             module(load="imtcp" streamDriver.name="ossl" streamDriver.mode="1"
-                   streamDriver.authMode="x509/name" permittedPeer=["{permitted}"])
+                   streamDriver.authMode="x509/certvalid")
             template(name="fields" type="string" string="{fields}\\n")
             ruleset(name="audit") {{ action(type="omfile" file="{self._file}" template="fields") }}
             input(type="imtcp" address="127.0.0.1" port="{self._port}" ruleset="audit")""")
