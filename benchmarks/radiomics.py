@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,16 @@ from benchmarks.harness import Row, command, peak_memory, seconds
 from node.analysis.offline import analyse_studies
 from node.config import load_settings
 from pipelines.batch.dicom_cases import load_series
+from pipelines.batch.image_files import read_image
 from pipelines.imaging.bias import correct_bias
-from pipelines.imaging.grid import Mask, Volume
+from pipelines.imaging.grid import Mask
 from pipelines.imaging.reading import read_studies
 from pipelines.tables import read_table
-from pipelines.texture.lattice import HeaderGrid
+from pipelines.texture.parameters import parameters_of
 from pipelines.texture.radiomics import FEATURE_NAMES, extract_features, warm
 from testbed import DATA
-from testbed.pyradiomics import PARAMETERS, disagreements, extractor
+from testbed.liver_lesions import LIVER_SCANS, liver_lesion
+from testbed.pyradiomics import EXAMPLES, PARAMETERS, disagreements, extractor, for_example
 from testbed.sarcomas import THIGH, sarcoma, thigh
 
 
@@ -33,27 +36,34 @@ def thin_slices(image: sitk.Image, mask: sitk.Image) -> list[sitk.Image]:
     return list(finer)
 
 
-def features_row(what: str, image: sitk.Image, mask: sitk.Image, repeats: int) -> Row:
-    peer, grid = extractor(), HeaderGrid.of(image)
-    values, inside = sitk.GetArrayFromImage(image).astype(np.float32), sitk.GetArrayFromImage(mask)
+def features_row(
+    what: str, image: sitk.Image, mask: sitk.Image, repeats: int, example: str = ""
+) -> Row:
+    """The default features, or those of one of PyRadiomics' example settings."""
+    content = EXAMPLES[example] if example else PARAMETERS
+    mask = for_example(example, mask) if example else mask
+    peer, parameters = extractor(content), parameters_of(content)
+    volume, inside = read_image(image), sitk.GetArrayFromImage(mask)
     found: dict[str, dict[str, float]] = {}
 
     def ours() -> None:
-        found["ours"] = extract_features(Volume(values, grid), Mask.of(inside, grid))
+        # A copy, since the mean and deviation of a volume are remembered.
+        found["ours"] = extract_features(replace(volume), Mask.of(inside, volume.grid), parameters)
 
     with peak_memory() as peak:
         ours()
     ours_s = seconds(ours, repeats=5, warm=False)
     peer_s = seconds(lambda: found.update(peer=peer(image, mask)), repeats=repeats, warm=False)
     agreeing = len(found["peer"]) - len(disagreements(found["ours"], found["peer"]))
-    volume_ml = found["ours"]["original_shape_VoxelVolume"] / 1000
+    volume_ml = Mask.of(inside, volume.grid).volume_ml
+    detail = f"settings for {example}" if example else f"{volume_ml:.0f} mL"
     return Row(
-        what=f"1132 features, {what}, {volume_ml:.0f} mL ({agreeing} agree)",
+        what=f"{len(found['ours'])} features, {what}, {detail} ({agreeing} agree)",
         interface="Python",
         ours=ours_s,
         peer_name="PyRadiomics",
         peer=peer_s,
-        target="≥ 10×",
+        target="≥ 10×" if example else "≥ 20×",
         peak_mb=peak.mb,
     )
 
@@ -140,5 +150,8 @@ def run() -> Iterator[Row]:
     yield features_row("thigh 512×512×40", *thigh(), 1)
     yield features_row("0.8 mm slices", *thin_slices(*map(sitk.ReadImage, sarcoma("040"))), 1)
     yield features_row("large sarcoma", *map(sitk.ReadImage, sarcoma("021")), 1)
+    yield features_row("liver lesion", *liver_lesion(LIVER_SCANS[0]), 1, "CT")
+    for example in ("MR 2D", "MR, no resampling"):
+        yield features_row("thigh", *thigh(), 1, example)
     with tempfile.TemporaryDirectory() as folder:
         yield command_row(Path(folder), ("003", "012", "016", "028", "031", "037", "040", "046"))

@@ -1,7 +1,7 @@
 """`coread.features`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from coread._shared import StrPath
 from pipelines.batch.cases import load_case
 from pipelines.batch.picking import StructureQuery
+from pipelines.batch.recipe import Recipe
 from pipelines.errors import InputError
-from pipelines.imaging import correct_bias
-from pipelines.texture.radiomics import extract_features
 
 Source: TypeAlias = StrPath | sitk.Image | NDArray[Any]
 
@@ -25,6 +24,7 @@ def features(
     *,
     spacing: Sequence[float] | None = None,
     label: int | str | None = None,
+    params: StrPath | Mapping[str, Any] | None = None,
     bias_correct: bool = False,
 ) -> dict[str, float]:
     """Compute the 1132 radiomic features of one structure, under PyRadiomics' names.
@@ -32,7 +32,9 @@ def features(
     `image` and `mask` are paths, as in a row of `coread features`, SimpleITK images or arrays. An
     image array needs `spacing`, in millimetres and in the order of its axes: slices, rows, columns.
     `label` picks one of several structures, by value or by name. `bias_correct` applies N4 first.
+    `params`, a PyRadiomics parameter file or its content, asks for other features.
     """
+    recipe = Recipe(params, bias_correct=bias_correct)
     if isinstance(image, np.ndarray):
         if not isinstance(mask, np.ndarray):
             raise InputError("An array has no place in the patient, so its mask must be one too")
@@ -42,8 +44,8 @@ def features(
         raise InputError("spacing is for arrays; this image has its own")
     if isinstance(mask, np.ndarray):
         mask = _laid_on(mask, image)
-    case = load_case(_source(image, "image"), _source(mask, "mask"), _query(label))
-    return extract_features(correct_bias(case.volume) if bias_correct else case.volume, case.mask)
+    case = load_case(_source(image, "image"), _source(mask, "mask"), recipe.query(_query(label)))
+    return recipe.measure(case)
 
 
 def _source(given: StrPath | sitk.Image, role: str) -> Path | sitk.Image:

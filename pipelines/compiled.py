@@ -18,3 +18,8 @@ def kernel(function: Function) -> Function:
     fastmath = {"contract", "reassoc"}
     compiler = numba.njit(cache=True, nogil=True, fastmath=fastmath, error_model="numpy")
     return cast(Function, compiler(function))
+
+
+def exact_kernel(function: Function) -> Function:
+    """Like `kernel`, but each sum is done as written, so it rounds as another program's does."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

@@ -4,6 +4,7 @@ import logging
 import math
 import warnings
 
+import numpy as np
 import SimpleITK as sitk
 
 GLCM = (
@@ -33,6 +34,70 @@ PARAMETERS = {
         "label": 1,
     },
 }
+
+_FIVE = {"firstorder": None, "glcm": GLCM.split(), "glrlm": None, "glszm": None, "gldm": None}
+_MR = {"normalize": True, "normalizeScale": 100, "binWidth": 5, "voxelArrayShift": 300}
+_CURVES = {kind: {} for kind in ("Gradient", "Square", "SquareRoot", "Exponential", "Logarithm")}
+
+
+def _example(sigmas_mm, setting, classes=None, kinds=None):
+    return {
+        "imageType": {"Original": {}, "LoG": {"sigma": sigmas_mm}, "Wavelet": {}, **(kinds or {})},
+        "featureClass": classes or {"shape": None, **_FIVE},
+        "setting": setting,
+    }
+
+
+def _ibsi(**setting):
+    return {
+        "featureClass": {"shape": None, **_FIVE, "glcm": None, "ngtdm": None},
+        "setting": setting,
+    }
+
+
+_CT = {"padDistance": 10, "binWidth": 25, "voxelArrayShift": 1000}
+_LINEAR = {"interpolator": "sitkLinear", "resampledPixelSpacing": [2, 2, 2]}
+
+# What PyRadiomics' example files set, and IBSI's configurations A to E in PyRadiomics' terms.
+EXAMPLES = {
+    "Params": {"featureClass": {"shape": None, **_FIVE}, "setting": {"binWidth": 25}},
+    "CT": _example([1.0, 2.0, 3.0, 4.0, 5.0], {**_CT, "resampledPixelSpacing": [1, 1, 1]}),
+    "CT, every filter": _example(
+        [1.0, 2.0, 3.0],
+        {**_CT, "resampledPixelSpacing": [2, 2, 2]},
+        {"shape": None, **_FIVE, "ngtdm": None},
+        _CURVES,
+    ),
+    "MR 2D": _example(
+        [2.0, 3.0, 4.0, 5.0],
+        {**_MR, "resampledPixelSpacing": [2, 2, 0], "padDistance": 10, "force2D": True},
+        {"shape2D": None, **_FIVE, "ngtdm": None},
+    ),
+    "MR 3 mm": PARAMETERS,
+    "MR 5 mm": _example([3.0, 5.0], {**_MR, "resampledPixelSpacing": [3, 3, 3]}),
+    "MR, no resampling": _example([1.0, 3.0, 5.0], {**_MR, "preCrop": True, "force2D": True}),
+    "IBSI A": _ibsi(force2D=True, resegmentRange=[-500, 400]),
+    "IBSI B": _ibsi(
+        **_LINEAR | {"resampledPixelSpacing": [2, 2, 0]},
+        force2D=True,
+        resegmentRange=[-500, 400],
+        binCount=32,
+    ),
+    "IBSI C": _ibsi(**_LINEAR, resegmentRange=[-1000, 400], weightingNorm="no_weighting"),
+    "IBSI D": _ibsi(**_LINEAR, resegmentRange=[-3, 3], resegmentMode="sigma", binCount=32),
+    "IBSI E": _ibsi(resampledPixelSpacing=[2, 2, 2], resegmentRange=[-1000, 400], binCount=32),
+}
+
+
+def for_example(name, mask):
+    """The SimpleITK mask that an example takes: for 2D shape, only its largest slice."""
+    if "shape2D" not in EXAMPLES[name]["featureClass"]:
+        return mask
+    inside = sitk.GetArrayFromImage(mask)
+    inside[np.arange(len(inside)) != np.count_nonzero(inside, axis=(1, 2)).argmax()] = 0
+    flat = sitk.GetImageFromArray(inside)
+    flat.CopyInformation(mask)
+    return flat
 
 
 def extractor(parameters=PARAMETERS):

@@ -3,4 +3,4 @@
 Start at `table.write_features`. `cases` loads a row, and `studies` makes a study of one.
 """
 
-__all__ = ["cases", "dicom_cases", "image_files", "picking", "studies", "table"]
+__all__ = ["cases", "dicom_cases", "image_files", "picking", "recipe", "studies", "table"]

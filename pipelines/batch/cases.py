@@ -20,6 +20,8 @@ class MaskedImage:
     mask: Mask
     picked: Pick
     is_phantom: bool
+    is_image_file: bool = False
+    """Or an image in memory, as opposed to DICOM."""
 
 
 def load_case(
@@ -33,23 +35,32 @@ def load_case(
         if isinstance(mask, Path) and not is_image_file(mask):
             raise InputError("the mask of an image file must be NIfTI, NRRD or MetaImage too")
         drawn, picked = read_label(mask, query)
-        volume, is_phantom = read(image), False
+        volume, is_phantom, is_file = read(image), False, True
     else:
         from pipelines.batch.dicom_cases import load_outlined_series, load_series
 
         if isinstance(mask, Path) and not is_image_file(mask):
             return MaskedImage(*load_outlined_series(image, mask, query))
         drawn, picked = read_label(mask, query)
-        volume, is_phantom = load_series(image)
-    return MaskedImage(volume, beside(drawn, volume.grid), picked, is_phantom)
+        (volume, is_phantom), is_file = load_series(image), False
+    return MaskedImage(volume, beside(drawn, volume.grid), picked, is_phantom, is_file)
 
 
 class CaseTable:
     """A table with the columns Image and Mask, and perhaps Label, Label_channel and Segment."""
 
-    def __init__(self, table: Table, *, diagnosis: str | None = None) -> None:
-        """The column `diagnosis` picks no structure, though it be named Label."""
-        self.table = table
+    def __init__(
+        self,
+        table: Table,
+        *,
+        diagnosis: str | None = None,
+        complete: Callable[[StructureQuery], StructureQuery] = lambda query: query,
+    ) -> None:
+        """The column `diagnosis` picks no structure, though it be named Label.
+
+        `complete` adds to what each row asks for.
+        """
+        self.table, self._complete = table, complete
         self._files = table.require("Image"), table.require("Mask")
         self._label = None if table.find("Label") == diagnosis else table.find("Label")
         cells = table.text(self._label) if self._label else []
@@ -69,7 +80,9 @@ class CaseTable:
         """Raise `InputError`, naming no file, for a row that cannot be loaded."""
         image, mask = self.paths(index)
         try:
-            return load_case(image, mask, self._query(self.table.take([index])), read)
+            return load_case(
+                image, mask, self._complete(self._query(self.table.take([index]))), read
+            )
         except OSError as error:
             raise InputError(f"a file cannot be read: {error.strerror}") from None
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from pydicom.uid import RTStructureSetStorage
 
 from pipelines.batch.picking import Pick, Structure, StructureQuery, pick
@@ -12,6 +13,7 @@ from pipelines.regions.geometry.planes import reaches_outside
 from pipelines.regions.lesions import LesionSources, all_outlines, is_drawn_on
 from pipelines.regions.outlining import outline_lesions, outline_planes
 from pipelines.regions.readers.annotations import read_annotations
+from pipelines.texture.preparation import IntegerVolume
 
 
 def load_series(image: Path) -> tuple[Volume, bool]:
@@ -20,7 +22,7 @@ def load_series(image: Path) -> tuple[Volume, bool]:
     stack = _choose_stack(study, image.resolve(), None)
     if stack.gaps:
         raise InputError("one or more slices are missing from the series")
-    return stack.load(), study.holds_phantom
+    return _load(stack), study.holds_phantom
 
 
 def load_outlined_series(
@@ -33,9 +35,19 @@ def load_outlined_series(
     stack = _choose_stack(study, image, outline)
     if reaches_outside(outline_planes(outline, stack), stack.grid):
         raise InputError("the mask reaches outside the image")
-    volume = stack.load()
+    volume = _load(stack)
     (lesion,) = outline_lesions(LesionSources(outlines=(outline,)), stack, volume).lesions
     return volume, lesion.mask, picked, study.holds_phantom
+
+
+def _load(stack: Stack) -> Volume:
+    """Whole numbers are marked as such, so that DICOM gives the features of its NIfTI copy."""
+    volume, first = stack.load(), stack.frames[0].stored()
+    kind = first.pixels.format.dtype.kind
+    if kind == "f" or not all(np.array_equal(plane, np.trunc(plane)) for plane in volume.values):
+        return volume
+    is_signed = kind == "i" or first.scale.intercept < 0
+    return IntegerVolume(volume.values, volume.grid, np.dtype(np.int32 if is_signed else np.uint32))
 
 
 def _read(*paths: Path) -> Study:

@@ -13,6 +13,7 @@ from pipelines.batch.nifti import read_nifti
 from pipelines.batch.picking import Pick, Structure, StructureQuery, pick
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
+from pipelines.texture.preparation import IntegerVolume
 
 Source: TypeAlias = Path | sitk.Image
 
@@ -34,9 +35,11 @@ def read_image(source: Source) -> Volume:
     file = _read(source, "image")
     if file.values.shape[3] > 1 or file.values.dtype.kind == "c":
         raise InputError("the image has colours or several values for each voxel")
-    values = file.values[..., 0]
     # Double precision is kept where the file has it: rounding would move voxels between bins.
-    return Volume(values.astype(np.result_type(values, np.float32), copy=False), file.grid)
+    values = file.values[..., 0].astype(np.result_type(file.values, np.float32), copy=False)
+    if file.values.dtype.kind in "iu":
+        return IntegerVolume(values, file.grid, file.values.dtype)
+    return Volume(values, file.grid)
 
 
 def read_label(source: Source, query: StructureQuery) -> tuple[Mask, Pick]:

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from pipelines.batch.cases import CaseTable
 from pipelines.batch.image_files import read_image
+from pipelines.batch.recipe import Recipe
 from pipelines.errors import InputError
 from pipelines.parallel import thread_count
 from pipelines.tables import PHANTOM_COLUMN, Table, read_table, write_table
-from pipelines.texture.names import FEATURE_NAMES
-from pipelines.texture.radiomics import extract_features
 
 PROBLEM_COLUMN = "coread_problem"
 """Why a row has no features."""
@@ -31,11 +30,14 @@ class CaseFeatures:
     """Whether its Label was taken for a diagnosis, and picked nothing."""
 
 
-def write_features(cases: Path, out: Path, report: Callable[[CaseFeatures], None]) -> None:
+def write_features(
+    cases: Path, out: Path, recipe: Recipe, report: Callable[[CaseFeatures], None]
+) -> None:
     """Write each row's own cells and then its features, and `report` it as it is finished."""
     table = read_table(cases, expect=("Image", "Mask"))
-    extractor = _Extractor(table)
-    added = (PHANTOM_COLUMN, PROBLEM_COLUMN, *FEATURE_NAMES)
+    extractor = _Extractor(table, recipe)
+    names, record = recipe.parameters.feature_names, recipe.record
+    added = (PHANTOM_COLUMN, PROBLEM_COLUMN, *record, *names)
     replaced = set(map(table.find, added))
     kept = [index for index, name in enumerate(table.columns) if name not in replaced]
     marked = table.phantom_rows()
@@ -44,8 +46,8 @@ def write_features(cases: Path, out: Path, report: Callable[[CaseFeatures], None
     def rows() -> Iterator[list[object]]:
         for row, outcome in enumerate(pool.map(extractor.outcome, range(len(table)))):
             report(outcome)
-            status = outcome.is_phantom or marked[row], outcome.problem
-            yield [*table.cells[row, kept], *status, *map(outcome.features.get, FEATURE_NAMES)]
+            status = outcome.is_phantom or marked[row], outcome.problem, *record.values()
+            yield [*table.cells[row, kept], *status, *map(outcome.features.get, names)]
 
     try:
         write_table(out, [*(table.columns[index] for index in kept), *added], rows())
@@ -54,8 +56,8 @@ def write_features(cases: Path, out: Path, report: Callable[[CaseFeatures], None
 
 
 class _Extractor:
-    def __init__(self, table: Table) -> None:
-        self._cases = CaseTable(table)
+    def __init__(self, table: Table, recipe: Recipe) -> None:
+        self._cases, self._recipe = CaseTable(table, complete=recipe.query), recipe
         # Rows that follow one another often name several lesions of one image.
         self._read_image = lru_cache(maxsize=2)(read_image)
 
@@ -63,7 +65,7 @@ class _Extractor:
         line = int(self._cases.table.lines[index])
         try:
             case = self._cases.load(index, self._read_image)
-            features = extract_features(case.volume, case.mask)
+            features = self._recipe.measure(case)
             return CaseFeatures(
                 line, features, is_phantom=case.is_phantom, label_unused=case.picked.label_unused
             )

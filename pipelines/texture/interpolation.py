@@ -1,15 +1,20 @@
-"""Cubic B-spline interpolation that reads only the part of a volume it needs."""
+"""Interpolation of an image. The cubic B-spline reads only the part of it that it needs."""
 
 import numpy as np
+import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from pipelines.arrays import Flags, Floats
+from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.separable import cubic_bspline, mix
+from pipelines.texture.lattice import HeaderGrid, resampled
 
 # The interpolating spline's weights shrink by this factor with each voxel: to 1e-12 at the reach.
 _POLE = np.sqrt(3) - 2
 _REACH = 21
+_TIE, _TIES_BY_CHANCE = 1e-8, 1e-5
+_ORDERS = {"sitkNearestNeighbor": 0, "sitkLinear": 1}
 
 
 def interpolate(volume: Volume, target: Grid) -> tuple[Floats, Flags]:
@@ -17,7 +22,7 @@ def interpolate(volume: Volume, target: Grid) -> tuple[Floats, Flags]:
     shape = volume.values.shape
     places = _parallel_places(volume.grid, target)
     if places is None:
-        return _interpolate_anywhere(volume, target)
+        return _interpolate_anywhere(volume, target, order=3)
     taps = [spline_weights(place, size) for place, size in zip(places, shape, strict=True)]
     values: NDArray[np.floating] = volume.values[tuple(span for _, span in taps)]
     for axis in sorted(range(3), key=lambda axis: len(places[axis]) / values.shape[axis]):
@@ -26,12 +31,38 @@ def interpolate(volume: Volume, target: Grid) -> tuple[Floats, Flags]:
     return values.astype(float, copy=False), slices[:, None, None] | rows[:, None] | columns
 
 
+def interpolate_by(
+    interpolator: str, volume: Volume, target: HeaderGrid, *, to_be_cut: bool = False
+) -> tuple[Floats, Flags]:
+    """Like `interpolate`, by any of ITK's interpolators.
+
+    Where a spline that is `to_be_cut` to whole numbers passes through them, rounding error decides
+    between two. Only ITK's own spline, though far slower, then decides as in PyRadiomics.
+    """
+    if interpolator == "sitkBSpline":
+        values, beyond = interpolate(volume, target)
+        if not to_be_cut:
+            return values, beyond
+        whole = values.round()
+        ties = (np.abs(values - whole) < _TIE) & (whole != 0) & ~beyond
+        if not isinstance(volume.grid, HeaderGrid) or ties.mean() < _TIES_BY_CHANCE:
+            return np.where(ties, whole, values), beyond
+    if isinstance(volume.grid, HeaderGrid):
+        image = volume.grid.place(sitk.GetImageFromArray(volume.values))
+        values = resampled(image, target, interpolator, sitk.sitkFloat64, beyond=-np.inf)
+        return values, np.isneginf(values)
+    if interpolator not in _ORDERS:
+        raise InputError(f"{interpolator} is not supported on tilted or unevenly spaced slices")
+    return _interpolate_anywhere(volume, target, _ORDERS[interpolator])
+
+
 def _parallel_places(source: Grid, target: Grid) -> list[Floats] | None:
     """The source index of the target's planes along each axis, if the axes of both are the same."""
+    edges = [np.outer(np.arange(size), np.eye(3)[axis]) for axis, size in enumerate(target.shape)]
+    indices = source.to_index(target.to_patient(np.concatenate(edges)))
     places = []
-    for axis, size in enumerate(target.shape):
-        line = source.to_index(target.to_patient(np.outer(np.arange(size), np.eye(3)[axis])))
-        if np.delete(np.ptp(line, axis=0), axis).max() > 1e-6:
+    for axis, line in enumerate(np.split(indices, np.cumsum(target.shape[:2]))):
+        if np.abs(line - line[0])[:, np.arange(3) != axis].max() > 1e-6:
             return None
         places.append(line[:, axis])
     return places
@@ -60,7 +91,7 @@ def spline_weights(places: Floats, size: int) -> tuple[Floats, slice]:
     return weights.astype(float, copy=False).reshape(-1, width), slice(first, last + 1)
 
 
-def _interpolate_anywhere(volume: Volume, target: Grid) -> tuple[Floats, Flags]:
+def _interpolate_anywhere(volume: Volume, target: Grid, order: int) -> tuple[Floats, Flags]:
     """Interpolates by index, so tilted and uneven slices need no first resampling to blur them."""
     from scipy import ndimage
 
@@ -71,6 +102,10 @@ def _interpolate_anywhere(volume: Volume, target: Grid) -> tuple[Floats, Flags]:
     ends = np.maximum(places.max(axis=(0, 1, 2)) + _REACH + 1, 1).astype(int)
     block = volume.values[tuple(map(slice, first, ends))]
     values = ndimage.map_coordinates(
-        block, np.moveaxis(places - first, -1, 0), float, mode="mirror"
+        block,
+        np.moveaxis(places - first, -1, 0),
+        float,
+        order,
+        "mirror" if order > 1 else "nearest",
     )
     return values, np.asarray(is_beyond(places, shape).any(axis=-1))

@@ -1,4 +1,4 @@
-"""The grid of cubic voxels on which a lesion's features are computed, laid as PyRadiomics lays it.
+"""The grid to which a lesion and its image are resampled, laid as PyRadiomics lays it.
 
 Its axes are those of the mask's grid, the two share the corner of their first voxel, and it covers
 the lesion with a margin for the filters.
@@ -6,7 +6,10 @@ the lesion with a margin for the filters.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,7 +18,6 @@ from numpy.typing import NDArray
 from pipelines.arrays import Floats
 from pipelines.errors import InputError
 from pipelines.imaging import Grid, Mask, even_grid
-from pipelines.texture.names import MARGIN, SPACING_MM
 
 MAX_VOXELS = 10_000_000
 
@@ -58,33 +60,42 @@ class HeaderGrid(Grid):
         return cls.laid(grid.shape, spacing, np.array(axes), grid.origins_mm[0])
 
     def blank(self) -> sitk.Image:
-        image = sitk.Image(self.shape[::-1], sitk.sitkUInt8)
+        return self.place(sitk.Image(self.shape[::-1], sitk.sitkUInt8))
+
+    def place(self, image: sitk.Image) -> sitk.Image:
+        """Gives an image this grid's origin, spacing and axes."""
         image.SetOrigin(self.origins_mm[0].tolist())
         image.SetSpacing(self.header_spacing_mm[::-1].tolist())
         image.SetDirection(self.header_axes[::-1].T.ravel().tolist())
         return image
 
 
-def lattice_around(mask: Mask, grid: HeaderGrid, image_spacing_mm: tuple[float, ...]) -> HeaderGrid:
-    """Lays the lattice around a mask.
+def lattice_spacing(mask: Mask, grid: HeaderGrid, wanted_mm: tuple[float, ...]) -> Floats:
+    """The mask's `grid` keeps its spacing where 0 is wanted, or the mask is one voxel thick."""
+    changes = (np.array(mask.voxels.shape) > 1) & (np.array(wanted_mm) > 0)
+    return np.where(changes, wanted_mm, grid.header_spacing_mm)
 
-    `grid` is the mask's own. An axis along which the mask is one voxel keeps its spacing.
-    """
+
+def check_voxels(shape: Iterable[float]) -> None:
+    """Raises `InputError` for a box that is too large to describe."""
+    if not math.prod(shape) <= MAX_VOXELS:
+        raise InputError(f"the region's bounding box holds over {MAX_VOXELS:,} voxels")
+
+
+def lattice_around(
+    mask: Mask, grid: HeaderGrid, wanted_mm: tuple[float, ...], margin: int
+) -> HeaderGrid:
+    """Lays the lattice around a mask whose own grid is `grid`, with `margin` voxels to spare."""
     old, first, extent = grid.header_spacing_mm, np.array(mask.corner), np.array(mask.voxels.shape)
-    new = np.where(extent > 1, SPACING_MM, old)
-    if np.allclose(old, new) and np.allclose(image_spacing_mm, new):
-        new, lowest, highest = old, first - MARGIN, first + extent - 1 + MARGIN
-    else:
-        lowest = np.floor((first - 0.5) * (old / new) - MARGIN)
-        highest = np.ceil((first + extent - 0.5) * (old / new) + MARGIN)
+    new = lattice_spacing(mask, grid, wanted_mm)
+    lowest = np.floor((first - 0.5) * (old / new) - margin)
+    highest = np.ceil((first + extent - 0.5) * (old / new) + margin)
     lowest = np.maximum(lowest, 0)
     shape = np.minimum(highest, np.ceil(grid.shape * (old / new)) - 1) - lowest + 1
-    if shape.prod() > MAX_VOXELS:
-        raise InputError(
-            f"the region's bounding box holds over {MAX_VOXELS:,} voxels of {SPACING_MM:g} mm"
-        )
+    check_voxels(shape.tolist())
     start = 0.5 * (new - old) / old + lowest / (old / new)
-    origin = _one_voxel(grid).TransformContinuousIndexToPhysicalPoint(start[::-1].tolist())
+    one_voxel = grid.place(sitk.Image((1, 1, 1), sitk.sitkUInt8))
+    origin = one_voxel.TransformContinuousIndexToPhysicalPoint(start[::-1].tolist())
     return HeaderGrid.laid(tuple(map(int, shape)), new, grid.header_axes, np.array(origin))
 
 
@@ -95,15 +106,18 @@ def nearest(mask: Mask, grid: HeaderGrid, lattice: HeaderGrid) -> NDArray[np.uin
     """
     image = grid.blank()
     image[mask.box[::-1]] = sitk.GetImageFromArray(mask.voxels.astype(np.uint8))
+    return resampled(image, lattice, "sitkNearestNeighbor", sitk.sitkUInt8, beyond=2)
+
+
+def resampled(
+    image: sitk.Image, lattice: HeaderGrid, interpolator: str, pixel: int, *, beyond: float
+) -> NDArray[Any]:
+    """ITK's resampling, on the calling thread."""
     resampler = sitk.ResampleImageFilter()
     resampler.SetReferenceImage(lattice.blank())
-    resampler.SetInterpolator(sitk.sitkNearestNeighbor)
-    resampler.SetDefaultPixelValue(2)
+    resampler.SetInterpolator(getattr(sitk, interpolator))
+    resampler.SetOutputPixelType(pixel)
+    resampler.SetDefaultPixelValue(beyond)
     resampler.SetNumberOfThreads(1)
     resampler.SetNumberOfWorkUnits(1)
     return np.asarray(sitk.GetArrayFromImage(resampler.Execute(image)))
-
-
-def _one_voxel(grid: HeaderGrid) -> sitk.Image:
-    spacing, axes = grid.header_spacing_mm, grid.header_axes
-    return HeaderGrid.laid((1, 1, 1), spacing, axes, grid.origins_mm[0]).blank()

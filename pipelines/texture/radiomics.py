@@ -1,78 +1,70 @@
-"""The 1132 radiomic features, named and valued as by PyRadiomics 3.0.1 with exampleMR_3mm.yaml."""
+"""A lesion's radiomic features, named and valued as by PyRadiomics 3.0.1."""
 
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pipelines.arrays import Floats
 from pipelines.errors import InputError
 from pipelines.imaging import Grid, Mask, Volume, correct_bias
 from pipelines.parallel import thread_count
-from pipelines.texture import names
-from pipelines.texture.features.discretisation import DIRECTIONS, Levels, PaddedRegion
-from pipelines.texture.features.first_order import first_order_features
-from pipelines.texture.features.glcm import cooccurrence_features
-from pipelines.texture.features.glrlm_glszm_gldm import size_matrix_features
-from pipelines.texture.features.shape import shape_features
-from pipelines.texture.filters import laplacian_of_gaussian, wavelet_bands
-from pipelines.texture.names import BIN_WIDTH, FEATURE_NAMES, PREPROCESSING, SHIFT
-from pipelines.texture.preparation import prepare
+from pipelines.texture.features.classes import intensity_features
+from pipelines.texture.features.discretisation import PaddedRegion
+from pipelines.texture.features.shape import shape_2d_features, shape_features
+from pipelines.texture.filters.images import filtered
+from pipelines.texture.names import FEATURE_NAMES, PREPROCESSING, SHAPE_CLASSES
+from pipelines.texture.parameters import DEFAULT, ExtractionParameters
+from pipelines.texture.preparation import PreparedLesion, prepare
+from pipelines.texture.settings import ImageSettings
 
-__all__ = ["FEATURE_NAMES", "PREPROCESSING", "extract_features", "intensity_features", "warm"]
+__all__ = ["FEATURE_NAMES", "PREPROCESSING", "extract_features", "warm"]
 
-_WORTH_THREADS = 20_000
+_WORTH_THREADS = 5_000
 """Voxels. In a smaller lesion most of the time is Python's, and threads only get in its way."""
+_NOISE = 1e-10
+"""Of a normalised image's scale, or else of the largest magnitude around the lesion."""
+
+_Image = tuple[str, NDArray[Any], PaddedRegion, ImageSettings]
 
 
-def extract_features(volume: Volume, mask: Mask) -> dict[str, float]:
-    """Computes `FEATURE_NAMES` of one lesion, all finite. The mask may lie on another grid.
+def extract_features(
+    volume: Volume, mask: Mask, parameters: ExtractionParameters = DEFAULT
+) -> dict[str, float]:
+    """Computes `parameters.feature_names` of one lesion, all finite. The mask may have any grid.
 
     Raises `InputError` for a lesion that is too small to have texture, or not within the image.
     """
-    image, lesion = prepare(volume, mask)
-    region, spacing_mm = PaddedRegion(lesion.voxels), lesion.grid.spacing_mm
+    filters = list(parameters.image_types) != ["Original"]
+    prepared = prepare(volume, mask, parameters.setting, filters=filters)
+    lesion, setting = prepared.lesion, parameters.setting
+    scale = setting.normalize_scale if setting.normalize else abs(prepared.image[lesion.box]).max()
 
-    def describe(filtered: tuple[str, Floats]) -> dict[str, float]:
-        prefix, values = filtered
+    def describe(image: _Image) -> dict[str, float]:
+        prefix, values, region, settings = image
         # Where the image is flat, filters leave rounding noise around zero, which is a bin's edge.
-        values[np.abs(values) < 1e-8] = 0
+        values[np.abs(values) < _NOISE * scale] = 0
         found = intensity_features(
-            region, values, bin_width=BIN_WIDTH, voxel_mm3=math.prod(spacing_mm), shift=SHIFT
+            region, values, lesion.grid.spacing_mm, settings, parameters.classes
         )
-        return {f"{prefix}_{name}": value for name, value in found.items()}
+        return {f"{prefix}_{c}_{name}": v for c, own in found.items() for name, v in own.items()}
 
+    threads = np.count_nonzero(lesion.voxels) > _WORTH_THREADS and thread_count() > 1
+    if (
+        "shape2D" in parameters.classes
+        and (slices := lesion.voxels.shape[setting.force_2d_dimension]) > 1
+    ):
+        raise InputError(f"shape2D needs a mask on one slice, and this one spans {slices}")
     with ThreadPoolExecutor(2) as pool:
-        each = pool.map if len(region.voxels) > _WORTH_THREADS and thread_count() > 1 else map
-        described = each(describe, _filtered(image, lesion))
-        shape = shape_features(lesion.voxels, spacing_mm)
-        features = {f"original_shape_{name}": value for name, value in shape.items()}
+        described = (pool.map if threads else map)(describe, _images(prepared, parameters))
+        features = _shapes(prepared, parameters)
         for found in described:
             features |= found
-    return {name: features[name] for name in FEATURE_NAMES}
-
-
-def intensity_features(
-    region: PaddedRegion,
-    values: Floats,
-    *,
-    bin_width: float,
-    voxel_mm3: float = 1.0,
-    shift: float = 0.0,
-) -> dict[str, float]:
-    """The 86 features of one image's `values` within a region, named `class_Feature`."""
-    levels = Levels.binned(region, values, bin_width)
-    pairs = cooccurrence_features(levels, DIRECTIONS)
-    pairs = pairs[~np.isnan(pairs[:, 0])]
-    if not len(pairs):
-        raise InputError("no two voxels of the region touch, so it has no texture")
-    classes = {
-        "firstorder": first_order_features(values, levels.counts, voxel_mm3=voxel_mm3, shift=shift),
-        "glcm": dict(zip(names.COOCCURRENCE, pairs.mean(axis=0).tolist(), strict=True)),
-        **size_matrix_features(levels),
-    }
-    return {f"{c}_{name}": value for c, found in classes.items() for name, value in found.items()}
+    if not math.isfinite(sum(features.values())):
+        raise InputError("the image's values are too large for these features")
+    return {name: features[name] for name in parameters.feature_names}
 
 
 def warm() -> None:
@@ -82,11 +74,25 @@ def warm() -> None:
     extract_features(correct_bias(Volume(noise, grid)), Mask.of(np.ones((3, 3, 3)), grid))
 
 
-def _filtered(image: Floats, lesion: Mask) -> Iterator[tuple[str, Floats]]:
-    box, inside = lesion.box, lesion.voxels
-    yield "original", image[box][inside]
-    for sigma_mm in names.SIGMAS_MM:
-        edges = laplacian_of_gaussian(image, lesion.grid.spacing_mm, sigma_mm, box)
-        yield names.log_name(sigma_mm), edges[inside].astype(float)
-    for band, values in wavelet_bands(image, box):
-        yield f"wavelet-{band}", values[inside]
+def _images(prepared: PreparedLesion, parameters: ExtractionParameters) -> Iterator[_Image]:
+    if set(parameters.classes) <= set(SHAPE_CLASSES):
+        return
+    regions: dict[tuple[int, int | None], PaddedRegion] = {}
+    for kind, settings in parameters.image_types.items():
+        reach, flat_axis = max(settings.distances), settings.flat_axis
+        region = PaddedRegion(prepared.lesion.voxels, (reach, reach, reach), flat_axis)
+        region = regions.setdefault((reach, flat_axis), region)
+        for name, values in filtered(kind, settings, prepared.image, prepared.lesion):
+            yield name, values, region, settings
+
+
+def _shapes(prepared: PreparedLesion, parameters: ExtractionParameters) -> dict[str, float]:
+    outline, spacing_mm = prepared.outline, prepared.lesion.grid.spacing_mm
+    found = {}
+    if "shape2D" in parameters.classes:
+        axis = parameters.setting.force_2d_dimension
+        in_plane_mm = spacing_mm[:axis] + spacing_mm[axis + 1 :]
+        found["shape2D"] = shape_2d_features(outline.squeeze(axis), in_plane_mm)
+    if "shape" in parameters.classes:
+        found["shape"] = shape_features(outline, spacing_mm)
+    return {f"original_{c}_{name}": v for c, own in found.items() for name, v in own.items()}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from pipelines.batch.recipe import Recipe
 from pipelines.batch.table import write_features
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
@@ -45,7 +46,7 @@ def read(path):
 
 def extract(folder, text):
     (folder / "cases.csv").write_text(text, encoding="utf-8")
-    write_features(folder / "cases.csv", folder / "out.csv", lambda outcome: None)
+    write_features(folder / "cases.csv", folder / "out.csv", Recipe(), lambda outcome: None)
     return read(folder / "out.csv")
 
 
@@ -73,6 +74,8 @@ def test_the_command_agrees_with_pyradiomics_from_nifti_and_from_dicom(data, tmp
         "Mask",
         "coread_phantom",
         "coread_problem",
+        "coread_bias_correction",
+        "coread_parameters",
         *FEATURE_NAMES,
     ]
     assert [(row["id"], row["coread_phantom"]) for row in rows] == [(f"00{n}", "0") for n in "789"]

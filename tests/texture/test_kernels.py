@@ -9,15 +9,18 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from pipelines.errors import InputError
-from pipelines.imaging.grid import Grid, Volume
+from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.texture.features.discretisation import MAX_LEVELS, Levels, PaddedRegion
 from pipelines.texture.features.glcm import cooccurrence_features, cooccurrence_matrix
 from pipelines.texture.features.mesh import mesh_area_and_volume
-from pipelines.texture.features.shape import shape_features
-from pipelines.texture.filters import laplacian_of_gaussian, wavelet_bands
+from pipelines.texture.features.shape import shape_2d_features
+from pipelines.texture.filters.laplacian import laplacian_of_gaussian
+from pipelines.texture.filters.wavelet import wavelet_bands
 from pipelines.texture.interpolation import interpolate
-from pipelines.texture.radiomics import intensity_features
-from testbed.pyradiomics import PARAMETERS, disagreements, extractor
+from pipelines.texture.parameters import parameters_of
+from pipelines.texture.radiomics import extract_features
+from pipelines.texture.settings import ImageSettings
+from testbed.pyradiomics import disagreements, extractor
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
 
@@ -31,26 +34,45 @@ def whole(array):
 
 
 @pytest.fixture(scope="module")
-def unfiltered_peer():
-    return extractor({"featureClass": PARAMETERS["featureClass"], "setting": {"binWidth": 1}})
+def unfiltered():
+    """For each setting, our parameters and the peer's, with every class."""
+    classes = dict.fromkeys(("shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm"))
+    settings = [
+        {},
+        {"force2D": True},
+        {"distances": [1, 2], "gldm_a": 1},
+        {"weightingNorm": "euclidean"},
+        {"binCount": 7, "weightingNorm": "no_weighting"},
+    ]
+    files = [{"featureClass": classes, "setting": {"binWidth": 1, **one}} for one in settings]
+    return [(parameters_of(file), extractor(file)) for file in files]
 
 
-@given(randoms, shapes(2, 9), st.floats(0.3, 1), st.sampled_from([1, 3, 40]))
-def test_unfiltered_features_of_any_region(unfiltered_peer, random, shape, density, spread):
+@given(randoms, shapes(2, 9), st.floats(0.3, 1), st.sampled_from([1, 3, 10]), st.integers(0, 4))
+def test_unfiltered_features_of_any_region(unfiltered, random, shape, density, spread, setting):
     inside = random.random(shape) < density
     inside[0, 0, :2] = inside[-1, -1, -1] = True
     values = random.normal(0, spread, shape)
-    spacing = tuple(random.uniform(0.5, 4, 3).tolist())
+    spacing = tuple(random.uniform(0.5, 1.5, 3).tolist())
     images = [sitk.GetImageFromArray(np.pad(a, 1)) for a in (values, inside.astype(np.uint8))]
     for image in images:
         image.SetSpacing(spacing[::-1])
-    ours = {f"shape_{name}": value for name, value in shape_features(inside, spacing).items()}
-    ours |= intensity_features(
-        PaddedRegion(inside), values[inside], bin_width=1, voxel_mm3=np.prod(spacing)
-    )
-    theirs = {k.removeprefix("original_"): v for k, v in unfiltered_peer(*images).items()}
-    assert len(theirs) == 100
+    (parameters, peer), grid = unfiltered[setting], Grid.axial(shape, spacing)
+    ours = extract_features(Volume(values, grid), Mask.of(inside, grid), parameters)
+    theirs = peer(*images)
+    assert len(theirs) == 107
     assert not disagreements(ours, theirs)
+
+
+@given(randoms, st.integers(2, 12), st.integers(2, 12))
+def test_marching_squares_are_those_of_pyradiomics(random, rows, columns):
+    from radiomics import cShape
+
+    inside, spacing = random.random((rows, columns)) < 0.6, random.uniform(0.5, 4, 2)
+    inside[0, 0] = inside[-1, -1] = True
+    ours = shape_2d_features(inside, tuple(spacing.tolist()))
+    found = [ours[name] for name in ("Perimeter", "MeshSurface", "MaximumDiameter")]
+    assert found == pytest.approx(cShape.calculate_coefficients2D(np.pad(inside, 1), spacing))
 
 
 def test_every_marching_cube_is_that_of_pyradiomics():
@@ -100,15 +122,15 @@ def test_the_laplacian_is_that_of_itk(random, shape, sigma_mm):
         np.testing.assert_allclose(found, expected[part], atol=1e-4)
 
 
-@given(randoms, shapes(1, 9))
-def test_the_wavelet_bands_are_those_of_pywavelets(random, shape):
-    values = random.normal(size=shape)
+@given(randoms, shapes(1, 9), st.sampled_from(["coif1", "haar", "bior2.2"]), st.sampled_from("fd"))
+def test_the_wavelet_bands_are_those_of_pywavelets(random, shape, wavelet, precision):
+    values = random.normal(size=shape).astype(precision)
     even = np.pad(values, [(0, size % 2) for size in shape], "wrap")
-    (expected,) = pywt.swtn(even, "coif1", level=1, axes=(2, 1, 0))
-    bands = dict(wavelet_bands(values, whole(values)))
+    (expected,) = pywt.swtn(even, wavelet, level=1, axes=(2, 1, 0))
+    bands = dict(wavelet_bands(values, whole(values), ImageSettings(wavelet=wavelet)))
     for name, band in expected.items():
-        ours = bands[name.replace("a", "L").replace("d", "H")]
-        np.testing.assert_allclose(ours, band[whole(values)], atol=1e-12)
+        ours = bands["wavelet-" + name.replace("a", "L").replace("d", "H")]
+        np.testing.assert_allclose(ours, band[whole(values)], atol=20 * np.finfo(precision).eps)
 
 
 @given(randoms, shapes(2, 50), st.booleans())

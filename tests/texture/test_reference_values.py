@@ -1,5 +1,6 @@
 """The kernels against published values: IBSI's digital phantom and PyRadiomics' baseline."""
 
+import ast
 import csv
 import math
 from decimal import Decimal
@@ -12,8 +13,9 @@ from pipelines.batch.picking import StructureQuery
 from pipelines.texture.features.discretisation import DIRECTIONS, Levels, PaddedRegion
 from pipelines.texture.features.glcm import cooccurrence_matrix
 from pipelines.texture.features.glrlm_glszm_gldm import size_matrices
-from pipelines.texture.features.shape import shape_features
-from pipelines.texture.radiomics import intensity_features
+from pipelines.texture.features.ngtdm import tone_differences
+from pipelines.texture.parameters import parameters_of
+from pipelines.texture.radiomics import extract_features
 from testbed.pyradiomics import disagreements
 
 # For each class, the pattern of IBSI's tags, and pairs of our name and IBSI's.
@@ -55,25 +57,20 @@ IBSI = {
         GrayLevelNonUniformity glnu DependenceNonUniformity dcnu
         DependenceNonUniformityNormalized dcnu_norm GrayLevelVariance gl_var
         DependenceVariance dc_var DependenceEntropy dc_entr""",
+    ("ngtdm", "ngt_{}_3D"): """Coarseness coarseness Contrast contrast Busyness busyness
+        Complexity complexity Strength strength""",
 }
 
 
-def unfiltered(image_path, mask_path):
-    volume, mask = read_image(image_path), read_label(mask_path, StructureQuery())[0]
-    return volume.values[mask.box][mask.voxels].astype(float), mask
-
-
-def features_of(values, mask, **settings):
-    spacing_mm = mask.grid.spacing_mm
-    shape = {f"shape_{name}": v for name, v in shape_features(mask.voxels, spacing_mm).items()}
-    region = PaddedRegion(mask.voxels)
-    return shape | intensity_features(region, values, voxel_mm3=math.prod(spacing_mm), **settings)
+def read_case(image_path, mask_path):
+    return read_image(image_path), read_label(mask_path, StructureQuery())[0]
 
 
 def test_the_ibsi_digital_phantom(data):
     folder = data / "ibsi-digital-phantom"
-    case = unfiltered(folder / "nifti/image/phantom.nii.gz", folder / "nifti/mask/mask.nii.gz")
-    ours = features_of(*case, bin_width=1)
+    case = read_case(folder / "nifti/image/phantom.nii.gz", folder / "nifti/mask/mask.nii.gz")
+    found = extract_features(*case, parameters_of({"setting": {"binWidth": 1}}))
+    ours = {name.removeprefix("original_"): value for name, value in found.items()}
     ours["firstorder_Kurtosis"] -= 3  # IBSI's is the excess.
     for axis in ("Major", "Minor", "Least"):  # IBSI's covariance divides by one voxel fewer.
         ours[f"shape_{axis}AxisLength"] *= math.sqrt(74 / 73)
@@ -84,7 +81,7 @@ def test_the_ibsi_digital_phantom(data):
         for (family, pattern), words in IBSI.items()
         for name, tag in zip(words.split()[::2], words.split()[1::2], strict=True)
     }
-    assert len(tags) == 96
+    assert len(tags) == 101
     for name, tag in tags.items():
         value = Decimal(published[tag]["reference value"])
         third_digit = 10.0 ** (value.adjusted() - 2)
@@ -92,21 +89,31 @@ def test_the_ibsi_digital_phantom(data):
         assert ours[name] == pytest.approx(float(value), abs=tolerance), name
 
 
-@pytest.mark.parametrize("case", ["brain1", "brain2", "breast1"])
-@pytest.mark.parametrize(("variant", "bin_width"), [("", 25), ("_flatRegion", 5000)])
-def test_the_pyradiomics_baseline(data, case, variant, bin_width):
-    folder = data / "pyradiomics-baseline"
-    values, mask = unfiltered(folder / f"{case}_image.nrrd", folder / f"{case}_label.nrrd")
-    ours = features_of(values, mask, bin_width=bin_width, shift=2000)
-    expected = {}
-    for path in (folder / "baseline").glob("*.csv"):
+def baseline_runs(folder, case):
+    """Each published run of a case: its class, the settings that it records, and its features."""
+    for path in sorted((folder / "baseline").glob("*.csv")):
         with path.open() as stream:
-            for row in csv.DictReader(stream):
-                name = row["featureName"].removeprefix("original_")
-                if name in ours and case + variant in row:
-                    expected[name] = float(row[case + variant])
-    assert len(expected) >= (68 if variant else 100)
-    for name, (found, published) in disagreements(ours, expected).items():
+            rows = {row["featureName"]: row for row in csv.DictReader(stream)}
+        recorded = next(row for name, row in rows.items() if name.endswith("_Settings"))
+        family = path.stem.removeprefix("baseline_")
+        for run in (name for name in recorded if name.partition("_")[0] == case):
+            features = {n: float(row[run]) for n, row in rows.items() if n.startswith("original_")}
+            yield family, ast.literal_eval(recorded[run]), features
+
+
+@pytest.mark.parametrize("case", ["brain1", "brain2", "breast1"])
+def test_the_pyradiomics_baseline(data, case):
+    folder = data / "pyradiomics-baseline"
+    volume, mask = read_case(folder / f"{case}_image.nrrd", folder / f"{case}_label.nrrd")
+    # The masks of the 2D shapes are not in the folder.
+    runs = [run for run in baseline_runs(folder, case) if run[0] != "shape2D"]
+    assert len(runs) == 43
+    missed = {}
+    for family, setting, expected in runs:
+        listed = [name.split("_")[2] for name in expected]
+        parameters = parameters_of({"setting": setting, "featureClass": {family: listed}})
+        missed |= disagreements(extract_features(volume, mask, parameters), expected)
+    for name, (found, published) in missed.items():
         # PyRadiomics 3.0.1 itself misses this case's published mesh by as much.
         assert case == "brain1" and any(word in name for word in ("Mesh", "Surface", "Spher"))
         assert found == pytest.approx(published, rel=1e-3)
@@ -115,7 +122,8 @@ def test_the_pyradiomics_baseline(data, case, variant, bin_width):
 @pytest.mark.parametrize("case", ["brain1", "brain2", "breast1"])
 def test_the_matrices_of_the_pyradiomics_baseline(data, case):
     folder = data / "pyradiomics-baseline"
-    values, mask = unfiltered(folder / f"{case}_image.nrrd", folder / f"{case}_label.nrrd")
+    volume, mask = read_case(folder / f"{case}_image.nrrd", folder / f"{case}_label.nrrd")
+    values = volume.values[mask.box][mask.voxels].astype(float)
     levels = Levels.binned(PaddedRegion(mask.voxels), values, 25)
     pairs = np.dstack([cooccurrence_matrix(levels, offset) for offset in DIRECTIONS[::-1]])
     matrices = size_matrices(levels)
@@ -124,6 +132,7 @@ def test_the_matrices_of_the_pyradiomics_baseline(data, case):
         "glrlm": matrices.runs[::-1, matrices.runs.any(axis=(0, 2))].T,
         "glszm": matrices.zones.T,
         "gldm": matrices.dependence[matrices.dependence.any(axis=1)].T,
+        "ngtdm": np.transpose([levels.counts, tone_differences(levels, DIRECTIONS), levels.greys]),
     }
     for family, matrix in ours.items():
         np.testing.assert_allclose(matrix, np.load(folder / f"baseline/{case}_{family}.npy"))

@@ -13,13 +13,24 @@ app = typer.Typer(add_completion=False)
 def features(
     cases: Annotated[Path, typer.Argument(help="A CSV table with the columns Image and Mask.")],
     out: Annotated[Path, typer.Option(help="The CSV table to write.")],
+    params: Annotated[
+        Path | None,
+        typer.Option(help="A PyRadiomics parameter file, in place of the default 1132 features."),
+    ] = None,
+    bias_correct: Annotated[
+        bool,
+        typer.Option(
+            "--bias-correct", help="Apply N4 to each MR image first, as the service does."
+        ),
+    ] = False,
 ) -> None:
-    """Compute the 1132 radiomic features of each row, with no bias correction.
+    """Compute the radiomic features of each row.
 
     Image is a NIfTI, NRRD or MetaImage file, or a folder of DICOM. Mask is such a file, a SEG or
     an RTSTRUCT. Label picks a structure of the mask by number, and Segment by name. Every column is
     carried over. A row that fails keeps its place and gets its reason, and the exit status is 1.
     """
+    from pipelines.batch.recipe import Recipe
     from pipelines.batch.table import CaseFeatures, write_features
 
     failed: list[bool] = []
@@ -34,6 +45,6 @@ def features(
         elif sys.stderr.isatty():
             print(f"{len(failed)} rows done", end="\r", file=sys.stderr)
 
-    write_features(cases, out, report)
+    write_features(cases, out, Recipe(params, bias_correct=bias_correct), report)
     print(f"Wrote {out}: {failed.count(False)} of {len(failed)} rows have features")
     sys.exit(int(any(failed)))

@@ -1,3 +1,3 @@
 """PyRadiomics' feature classes, as compiled kernels over a region's `discretisation`."""
 
-__all__ = ["discretisation", "first_order", "glcm", "glrlm_glszm_gldm", "shape"]
+__all__ = ["classes", "discretisation", "first_order", "glcm", "glrlm_glszm_gldm", "shape"]

@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pipelines.arrays import Flags, Floats
+from pipelines.compiled import exact_kernel, kernel
 from pipelines.errors import InputError
 
 FlatIndices = NDArray[np.uint32]
 Ranks = NDArray[np.uint16]
 
-DIRECTIONS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
-"""One of each opposite pair among a voxel's 26 neighbours."""
-
 MAX_LEVELS = 8192
+_MAX_BINS = 2**20
+"""Empty ones included."""
+
+
+@cache
+def offsets_at(distances: tuple[int, ...], flat_axis: int | None) -> NDArray[np.int64]:
+    """One of each opposite pair of offsets whose longest component is among `distances`."""
+    reach = range(-max(distances), max(distances) + 1)
+    steps = product(*([0] if axis == flat_axis else reach for axis in range(3)))
+    return np.array([s for s in steps if s > (0, 0, 0) and max(map(abs, s)) in distances])
+
+
+DIRECTIONS = offsets_at((1,), None)
+"""One of each opposite pair among a voxel's 26 neighbours."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +42,8 @@ class PaddedRegion:
     """Three-dimensional; a flat region has one slice."""
     reach: tuple[int, int, int] = (1, 1, 1)
     """The longest offset along each axis that will be asked for."""
+    flat_axis: int | None = None
+    """Along it, no voxel has a neighbour."""
 
     @cached_property
     def padded(self) -> Flags:
@@ -46,12 +61,14 @@ class PaddedRegion:
     @cached_property
     def directions(self) -> NDArray[np.int64]:
         """Those of `DIRECTIONS` along which some line meets the region twice."""
-        return DIRECTIONS[[self._meets_twice(direction) for direction in DIRECTIONS]]
+        every = offsets_at((1,), self.flat_axis)
+        return every[[self._meets_twice(direction) for direction in every]]
 
     def _meets_twice(self, direction: NDArray[np.int64]) -> bool:
         if (np.abs(direction) >= self.inside.shape).any():
             return False
-        if self.padded.take(self.voxels + self.steps(direction)).any():
+        flat, step = self.padded.ravel(), int(self.steps(direction))
+        if (flat[step:] & flat[:-step]).any():
             return True
         lines = np.cross(np.argwhere(self.inside), direction)
         return len(np.unique(lines, axis=0)) < len(lines)
@@ -79,19 +96,50 @@ class Levels:
     counts: NDArray[np.intp]
     """How many voxels have each of `greys`."""
 
+    @cached_property
+    def grey_image(self) -> NDArray[np.int32]:
+        """Like `ranks`, with the grey levels themselves."""
+        return np.concatenate([[0], self.greys]).astype(np.int32).take(self.ranks)
+
     @classmethod
     def of(cls, region: PaddedRegion, levels: NDArray[np.integer]) -> Levels:
         """From the level, 1 or more, of each of the region's voxels."""
         counts = np.bincount(levels)
-        greys = np.flatnonzero(counts)
+        (greys,) = counts.nonzero()
         if len(greys) > MAX_LEVELS:
             raise InputError(f"the region has more than {MAX_LEVELS} grey levels")
         ranks = np.zeros(region.padded.size, dtype=np.uint16)
-        ranks[region.padded.ravel()] = np.cumsum(counts > 0, dtype=np.uint16).take(levels)
+        _scatter(levels, (counts > 0).cumsum(dtype=np.uint16), region.voxels, ranks)
         return cls(region, ranks, greys.astype(float), counts[greys])
 
     @classmethod
     def binned(cls, region: PaddedRegion, values: Floats, bin_width: float) -> Levels:
         """Bins have edges at multiples of their width, and the lowest that occurs is level 1."""
-        bins = np.floor(values / bin_width).astype(np.intp)
-        return cls.of(region, bins - (bins.min() - 1))
+        lowest = np.floor(values.min() / bin_width)
+        if not values.max() / bin_width - lowest < _MAX_BINS:
+            raise InputError(f"the region spans over {_MAX_BINS:,} grey levels; widen the bins")
+        return cls.of(region, _bins(values, float(bin_width), lowest))
+
+    @classmethod
+    def divided(cls, region: PaddedRegion, values: NDArray[Any], bin_count: int) -> Levels:
+        """That many equal bins from the lowest value to the highest. A flat region is mid-range."""
+        edges = np.linspace(values.min(), values.max(), bin_count + 1, dtype=values.dtype)
+        if edges[0] == edges[-1]:
+            return cls.of(region, np.full(len(values), bin_count // 2 + 1))
+        return cls.of(region, edges[:-1].searchsorted(values, side="right"))
+
+
+@exact_kernel
+def _bins(values: Floats, bin_width: float, lowest: float) -> NDArray[np.intp]:
+    bins = np.empty(len(values), np.intp)
+    for at in range(len(values)):
+        bins[at] = np.floor(values[at] / bin_width) - lowest + 1
+    return bins
+
+
+@kernel
+def _scatter(
+    levels: NDArray[np.integer], rank_of: Ranks, voxels: FlatIndices, ranks: Ranks
+) -> None:
+    for at in range(len(voxels)):
+        ranks[voxels[at]] = rank_of[np.uint64(levels[at])]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipelines.arrays import Floats
-from pipelines.compiled import kernel
+from pipelines.compiled import exact_kernel, kernel
 
 _PERCENTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 
@@ -19,9 +19,7 @@ def first_order_features(
     `counts` is the histogram with no empty bin; `shift` is added for the energies and RMS.
     """
     ordered = np.sort(values)
-    place = _PERCENTILES * (len(ordered) - 1)
-    below, above = ordered[place.astype(int)], ordered[np.ceil(place).astype(int)]
-    p10, p25, median, p75, p90 = (below + (above - below) * (place % 1)).tolist()
+    p10, p25, median, p75, p90 = _percentiles(ordered).tolist()
     mean, deviation, variance, third, fourth = moments(ordered)
     central = ordered[ordered.searchsorted(p10) : ordered.searchsorted(p90, side="right")]
     shares = counts / len(values)
@@ -42,10 +40,20 @@ def first_order_features(
         "RobustMeanAbsoluteDeviation": moments(central)[1] if len(central) else 0.0,
         "RootMeanSquared": math.sqrt(mean_square),
         "Skewness": third / variance**1.5 if variance else 0.0,
+        "StandardDeviation": math.sqrt(variance),
         "TotalEnergy": mean_square * len(values) * voxel_mm3,
         "Uniformity": float((shares**2).sum()),
         "Variance": variance,
     }
+
+
+@exact_kernel
+def _percentiles(ordered: Floats) -> Floats:
+    found = _PERCENTILES * (len(ordered) - 1)
+    for at, place in enumerate(found):
+        below, above = ordered[int(place)], ordered[math.ceil(place)]
+        found[at] = below + (above - below) * (place % 1)
+    return found
 
 
 @kernel

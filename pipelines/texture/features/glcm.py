@@ -1,6 +1,7 @@
 """The grey level co-occurrence matrix (GLCM) and its features."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,6 +34,39 @@ def cooccurrence_features(levels: Levels, offsets: ArrayLike, *, min_pairs: int 
     return table
 
 
+def merged_matrix(levels: Levels, offsets: NDArray[np.int64], weights: Floats) -> Floats:
+    """The weighted sum of the offsets' matrices."""
+    merged = np.zeros((len(levels.greys),) * 2)
+    for offset, weight in zip(offsets, weights, strict=True):
+        merged += weight * cooccurrence_matrix(levels, offset)
+    return merged
+
+
+def matrix_features(matrix: Floats, greys: Floats) -> Floats:
+    """Computes `COOCCURRENCE` of one symmetric matrix; NaN if it is empty."""
+    row = np.full(len(COOCCURRENCE), np.nan)
+    if matrix.any():
+        pairs, marginals = (
+            np.pad(matrix / matrix.sum(), (1, 0)),
+            np.zeros((3, 2 * int(greys[-1]) + 1)),
+        )
+        _describe(pairs, greys.astype(np.uint32), _COUNT_LOG_COUNT[:0], 0, marginals, row)
+    return row
+
+
+def maximal_correlation(matrix: NDArray[Any]) -> float:
+    """The MCC of a symmetric matrix that is not empty; 1 for a single grey level.
+
+    Haralick's Q is similar to the square of the matrix scaled by its margins, which is symmetric
+    and so has eigenvalues that are quick to find.
+    """
+    if len(matrix) < 2:
+        return 1.0
+    margin = matrix.sum(axis=0, dtype=float)
+    scale = 1 / np.sqrt(np.where(margin > 0, margin, np.inf))
+    return float(np.sort(np.abs(np.linalg.eigvalsh(matrix * scale * scale[:, None])))[-2])
+
+
 @kernel
 def _describe_each(
     ranks: Ranks,
@@ -59,7 +93,7 @@ def _count_pairs(ranks: Ranks, voxels: FlatIndices, step: int, pairs: Counts) ->
 
 @kernel
 def _describe(
-    pairs: Counts,
+    pairs: NDArray[Any],
     greys: NDArray[np.uint32],
     count_log_count: Floats,
     min_pairs: int,
@@ -71,7 +105,7 @@ def _describe(
     for i in range(len(greys)):
         in_row = 0.0
         for j in range(i + 1):
-            count = np.uint64(pairs[i + 1, j + 1] + pairs[j + 1, i + 1])
+            count = pairs[i + 1, j + 1] + pairs[j + 1, i + 1]
             cell = float(count)
             cells = 1.0 if i == j else 2.0
             by_sum[greys[i] + greys[j]] += cells * cell
@@ -81,8 +115,10 @@ def _describe(
             total += cells * cell
             squares += cells * cell * cell
             largest = cell if cell > largest else largest
-            tabled = count < len(count_log_count)
-            information += cells * (count_log_count[count] if tabled else cell * math.log2(cell))
+            if count < len(count_log_count):
+                information += cells * count_log_count[np.uint64(count)]
+            elif cell:
+                information += cells * cell * math.log2(cell)
         by_grey[greys[i]] += in_row
     if total < 2 * min_pairs:
         return

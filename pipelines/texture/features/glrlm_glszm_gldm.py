@@ -5,6 +5,8 @@ Each counts things by grey level and size, so one set of formulas serves all thr
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,48 +33,94 @@ class Matrices:
 
 def size_matrices(levels: Levels) -> Matrices:
     """Counts the runs, zones and dependences of a discretised region."""
-    ranks, voxels, directions = levels.ranks, levels.region.voxels, levels.region.directions
-    greys = len(levels.greys)
-    at_least = np.zeros((len(directions), max(levels.region.inside.shape) + 1, greys), np.int64)
-    alike = np.empty(len(voxels), dtype=np.uint32)
-    run_so_far = np.zeros(len(ranks), dtype=np.uint16)
-    neighbours = np.zeros(len(ranks), dtype=np.uint8)
-    parents = np.arange(len(ranks), dtype=np.uint32)
+    region, greys = levels.region, len(levels.greys)
+    steps = region.steps(region.directions)
+    links, neighbours = _link(levels.ranks, steps)
+    runs = _count_runs(levels.ranks, region.voxels, steps, levels.counts, max(region.inside.shape))
+    parents = _join(region.voxels, links, steps, _needed_links(region.directions.tobytes()))
+    zones, zone_sizes = _count_zones(levels.ranks, region.voxels, parents, greys)
+    dependence = _count_dependence(levels.ranks, region.voxels, neighbours, 27, greys)
+    return Matrices(runs, zones, zone_sizes, dependence)
+
+
+def dependence_matrix(levels: Levels, offsets: NDArray[np.int64], tolerance: int) -> Counts:
+    """The GLDM over any neighbours, where levels up to `tolerance` apart are alike."""
+    greys, voxels = levels.grey_image, levels.region.voxels
+    neighbours = np.zeros(len(greys), dtype=np.uint16)
+    for step in levels.region.steps(offsets).tolist():
+        one, other = greys[step:], greys[:-step]
+        alike = (np.abs(one - other) <= tolerance) & (one > 0) & (other > 0)
+        neighbours[step:] += alike
+        neighbours[:-step] += alike
+    rows = 2 * len(offsets) + 1
+    return _count_dependence(levels.ranks, voxels, neighbours, rows, len(levels.greys))
+
+
+def size_features(
+    family: str, stack: NDArray[Any], greys: Floats, sizes: NDArray[np.intp] | None = None
+) -> dict[str, float]:
+    """The mean features of a stack of a family's matrices. Without `sizes`, they go from 1."""
+    sums = np.zeros(len(GLRLM_GLSZM_GLDM[family]))
+    _describe_each(stack, np.arange(1, stack.shape[1] + 1) if sizes is None else sizes, greys, sums)
+    named = zip(GLRLM_GLSZM_GLDM[family], (sums / len(stack)).tolist(), strict=True)
+    return {name: value for name, value in named if name}
+
+
+@lru_cache(maxsize=32)
+def _needed_links(directions: bytes) -> NDArray[np.uint16]:
+    """For each set of links, one from each group of the linked neighbours that touch each other.
+
+    Neighbours that touch are in one zone already, so most voxels need a single link or none.
+    """
+    offsets = np.frombuffer(directions, np.int64).reshape(-1, 3)
+    touch = np.abs(offsets[:, None] - offsets).max(axis=2, initial=0) <= 1
+    touched = np.zeros(1, np.int64)
+    for bits in touch @ (1 << np.arange(len(offsets))):
+        touched = np.concatenate([touched, touched | bits])
+    left, needed = np.arange(len(touched)), np.zeros_like(touched)
+    while left.any():
+        group = left & -left
+        needed |= group
+        for _ in offsets:
+            group = touched[group] & left
+        left &= ~group
+    return needed.astype(np.uint16)
+
+
+@kernel
+def _link(ranks: Ranks, steps: NDArray[np.int64]) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
+    """For each voxel, a bit for each step back to its own level, and its like neighbours' count."""
+    links, neighbours = np.zeros(len(ranks), np.uint16), np.zeros(len(ranks), np.uint16)
+    for at in range(len(steps)):
+        step, bit = steps[at], np.uint16(1 << at)
+        behind, here, ahead = ranks[: -2 * step], ranks[step:-step], ranks[2 * step :]
+        linked, alike = links[step:-step], neighbours[step:-step]
+        for voxel in range(len(here)):
+            linked[voxel] |= bit * (here[voxel] == behind[voxel])
+            alike[voxel] += (here[voxel] == behind[voxel]) + (here[voxel] == ahead[voxel])
+    return links, neighbours
+
+
+@kernel
+def _count_runs(
+    ranks: Ranks,
+    voxels: FlatIndices,
+    steps: NDArray[np.int64],
+    counts: NDArray[np.intp],
+    extent: int,
+) -> Counts:
+    runs = np.zeros((len(steps), extent + 1, len(counts)), np.int64)
+    alike, run_so_far = np.empty(len(voxels), np.uint32), np.zeros(len(ranks), np.uint32)
     longest = 1
-    for step, tally in zip(levels.region.steps(directions).tolist(), at_least, strict=True):
-        found = alike[: _find_alike(ranks, voxels, step, alike)]
-        longest = max(longest, _tally_runs(ranks, found, step, run_so_far, neighbours, tally))
-        _join(found, step, parents)
-    at_least = at_least[:, : longest + 1]
-    at_least[:, 0] = levels.counts - at_least.sum(axis=1)
-
-    sizes = np.zeros(len(ranks), dtype=np.uint32)
-    dependence = np.zeros((27, greys), dtype=np.int64)
-    roots = alike[: _tally_voxels(ranks, voxels, parents, neighbours, sizes, dependence, alike)]
-    size_of_zone = sizes.take(roots)
-    occurs = np.bincount(size_of_zone) > 0
-    zone_sizes = np.flatnonzero(occurs)
-    cells = (np.cumsum(occurs) - 1).take(size_of_zone) * greys + ranks.take(roots) - 1
-    zones = np.bincount(cells, minlength=len(zone_sizes) * greys).reshape(-1, greys)
-    return Matrices(-np.diff(at_least, axis=1), zones, zone_sizes, dependence)
-
-
-def size_matrix_features(levels: Levels) -> dict[str, dict[str, float]]:
-    """Computes the GLRLM, GLSZM and GLDM features. Those of runs are averaged over directions."""
-    matrices = size_matrices(levels)
-    stacks = {
-        "glrlm": (matrices.runs, np.arange(1, matrices.runs.shape[1] + 1)),
-        "glszm": (matrices.zones[None], matrices.zone_sizes),
-        "gldm": (matrices.dependence[None], np.arange(1, 28)),
-    }
-    features = {}
-    for family, (stack, sizes) in stacks.items():
-        sums = np.zeros(len(GLRLM_GLSZM_GLDM[family]))
-        for matrix in stack:
-            _describe(matrix, sizes, levels.greys, np.zeros(len(levels.greys)), sums)
-        named = zip(GLRLM_GLSZM_GLDM[family], (sums / len(stack)).tolist(), strict=True)
-        features[family] = {name: value for name, value in named if name}
-    return features
+    for at in range(len(steps)):
+        at_least, found = runs[at], alike[: _find_alike(ranks, voxels, steps[at], alike)]
+        reached = _tally_runs(ranks, found, steps[at], run_so_far, at_least)
+        longest = max(longest, reached)
+        for grey in range(len(counts)):
+            at_least[0, grey] = counts[grey] - at_least[1:reached, grey].sum()
+            for length in range(reached):
+                at_least[length, grey] -= at_least[length + 1, grey]
+    return runs[:, :longest].copy()
 
 
 @kernel
@@ -87,66 +135,93 @@ def _find_alike(ranks: Ranks, voxels: FlatIndices, step: int, alike: FlatIndices
 
 @kernel
 def _tally_runs(
-    ranks: Ranks,
-    alike: FlatIndices,
-    step: int,
-    run_so_far: NDArray[np.uint16],
-    neighbours: NDArray[np.uint8],
-    at_least: Counts,
+    ranks: Ranks, alike: FlatIndices, step: int, run_so_far: NDArray[np.uint32], at_least: Counts
 ) -> int:
-    """Count the runs that reach each length, and each voxel's like neighbours; the longest run."""
+    """Count the runs that reach each length from 2; the longest run."""
     longest = 0
     for voxel in alike:
-        before = np.uint64(voxel - step)
-        further = np.uint16(run_so_far[before] + 1)
+        further = np.uint32(run_so_far[np.uint64(voxel - step)] + 1)
         run_so_far[voxel] = further
         at_least[further, np.uint64(ranks[voxel] - 1)] += 1
         longest = max(longest, int(further))
-        neighbours[voxel] += 1
-        neighbours[before] += 1
     for voxel in alike:
         run_so_far[voxel] = 0
     return longest + 1
 
 
 @kernel
-def _join(alike: FlatIndices, step: int, parents: FlatIndices) -> None:
+def _join(
+    voxels: FlatIndices,
+    links: NDArray[np.uint16],
+    steps: NDArray[np.int64],
+    needed: NDArray[np.uint16],
+) -> FlatIndices:
     """Rem's union-find with splicing. A parent never comes after its child."""
-    for voxel in alike:
-        one, other = voxel, np.uint32(voxel - step)
-        while parents[one] != parents[other]:
-            if parents[one] < parents[other]:
-                one, other = other, one
-            above = parents[one]
-            parents[one] = parents[other]
-            one = above
+    parents = np.empty(len(links), np.uint32)
+    step_of_bit = np.zeros(len(needed) + 1, np.uint32)
+    for at in range(len(steps)):
+        step_of_bit[1 << at] = steps[at]
+    for voxel in voxels:
+        left = np.int64(needed[links[voxel]])
+        parents[voxel] = voxel
+        parents[voxel] = parents[np.uint64(voxel - step_of_bit[np.uint64(left & -left)])]
+        while left := left & (left - 1):
+            one, other = voxel, np.uint32(voxel - step_of_bit[np.uint64(left & -left)])
+            while parents[one] != parents[other]:
+                if parents[one] < parents[other]:
+                    one, other = other, one
+                above = parents[one]
+                parents[one] = parents[other]
+                one = above
+    return parents
 
 
 @kernel
-def _tally_voxels(
-    ranks: Ranks,
-    voxels: FlatIndices,
-    parents: FlatIndices,
-    neighbours: NDArray[np.uint8],
-    sizes: NDArray[np.uint32],
-    dependence: Counts,
-    roots: FlatIndices,
-) -> int:
-    """Fill the dependence matrix, list the first voxel of each zone and leave its size there."""
+def _count_zones(
+    ranks: Ranks, voxels: FlatIndices, parents: FlatIndices, greys: int
+) -> tuple[Counts, NDArray[np.intp]]:
+    """The matrix, and the size that each of its rows stands for."""
+    sizes, roots = np.zeros(len(ranks), np.uint32), np.empty(len(voxels), np.uint32)
     found = 0
     for voxel in voxels:
-        dependence[neighbours[voxel], np.uint64(ranks[voxel] - 1)] += 1
         root = parents[parents[voxel]]
         parents[voxel] = root
         sizes[root] += 1
         roots[np.uint64(found)] = voxel
         found += root == voxel
-    return found
+    row_of = np.zeros(len(voxels) + 1, np.uint32)
+    for root in roots[:found]:
+        row_of[sizes[root]] = 1
+    zone_sizes = np.nonzero(row_of)[0]
+    for row, size in enumerate(zone_sizes):
+        row_of[size] = row
+    zones = np.zeros((len(zone_sizes), greys), np.int64)
+    for root in roots[:found]:
+        zones[row_of[sizes[root]], np.uint64(ranks[root] - 1)] += 1
+    return zones, zone_sizes
+
+
+@kernel
+def _count_dependence(
+    ranks: Ranks, voxels: FlatIndices, neighbours: NDArray[np.uint16], rows: int, greys: int
+) -> Counts:
+    dependence = np.zeros((rows, greys), np.int64)
+    for voxel in voxels:
+        dependence[neighbours[voxel], np.uint64(ranks[voxel] - 1)] += 1
+    return dependence
+
+
+@kernel
+def _describe_each(
+    stack: NDArray[Any], sizes: NDArray[np.intp], greys: Floats, sums: Floats
+) -> None:
+    for at in range(len(stack)):
+        _describe(stack[at], sizes, greys, np.zeros(len(greys)), sums)
 
 
 @kernel
 def _describe(
-    matrix: Counts, sizes: NDArray[np.intp], greys: Floats, by_grey: Floats, sums: Floats
+    matrix: NDArray[Any], sizes: NDArray[np.intp], greys: Floats, by_grey: Floats, sums: Floats
 ) -> None:
     total = voxels = small = large = size_squares = information = 0.0
     small_low = small_high = large_low = large_high = 0.0

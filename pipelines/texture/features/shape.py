@@ -14,13 +14,13 @@ def shape_features(inside: Flags, spacing_mm: tuple[float, ...]) -> dict[str, fl
     spacing = np.array(spacing_mm, dtype=float)
     padded = np.pad(inside, 1)
     area, volume = mesh_area_and_volume(padded, spacing)
-    centres = np.array(np.nonzero(inside)) * spacing[:, None]
-    centres -= centres.mean(axis=1, keepdims=True)
-    covariance = np.einsum("in,jn->ij", centres, centres) / centres.shape[1]
-    least, minor, major = (4 * np.sqrt(np.linalg.eigvalsh(covariance).clip(min=0))).tolist()
+    least, minor, major = _axis_lengths(inside, spacing)
     vertices = _vertices(padded)
     points_mm = vertices * spacing[:, None] / 2
+    sphericity = math.cbrt(36 * math.pi * volume**2) / area
     return {
+        "Compactness1": volume / math.sqrt(math.pi * area**3),
+        "Compactness2": sphericity**3,
         "Elongation": minor / major,
         "Flatness": least / major,
         "LeastAxisLength": least,
@@ -31,17 +31,56 @@ def shape_features(inside: Flags, spacing_mm: tuple[float, ...]) -> dict[str, fl
         "Maximum3DDiameter": _diameter(points_mm, np.zeros_like(vertices[0])),
         "MeshVolume": volume,
         "MinorAxisLength": minor,
-        "Sphericity": math.cbrt(36 * math.pi * volume**2) / area,
+        "SphericalDisproportion": 1 / sphericity,
+        "Sphericity": sphericity,
         "SurfaceArea": area,
         "SurfaceVolumeRatio": area / volume,
-        "VoxelVolume": centres.shape[1] * math.prod(spacing_mm),
+        "VoxelVolume": int(np.count_nonzero(inside)) * math.prod(spacing_mm),
     }
 
 
+def shape_2d_features(inside: Flags, spacing_mm: tuple[float, ...]) -> dict[str, float]:
+    """Computes the shape features of a flat region, whose outline is that of marching squares."""
+    spacing, padded = np.array(spacing_mm, dtype=float), np.pad(inside, 1)
+    pairs = padded.view(np.uint8)[:, :-1] | padded.view(np.uint8)[:, 1:] << 1
+    squares = np.bincount((pairs[:-1] | pairs[1:] << 2).ravel(), minlength=16)
+    # By their corners inside. Two opposite corners are each cut off, as one alone is.
+    one, three = int(squares[[1, 2, 4, 8]].sum()), int(squares[[7, 11, 13, 14]].sum())
+    across, down, opposite = (int(squares[[a, 15 - a]].sum()) for a in (3, 5, 6))
+    height, width = spacing_mm
+    pixels = (one + 2 * opposite + 7 * three) / 8 + (across + down) / 2 + int(squares[15])
+    area = pixels * height * width
+    slants = (one + three + 2 * opposite) * math.hypot(height, width) / 2
+    perimeter = slants + across * width + down * height
+    minor, major = _axis_lengths(inside, spacing)
+    vertices = _vertices(padded)
+    sphericity = 2 * math.sqrt(math.pi * area) / perimeter
+    return {
+        "Elongation": minor / major,
+        "MajorAxisLength": major,
+        "MaximumDiameter": _diameter(vertices * spacing[:, None] / 2, np.zeros_like(vertices[0])),
+        "MeshSurface": area,
+        "MinorAxisLength": minor,
+        "Perimeter": perimeter,
+        "PerimeterSurfaceRatio": perimeter / area,
+        "PixelSurface": int(np.count_nonzero(inside)) * height * width,
+        "SphericalDisproportion": 1 / sphericity,
+        "Sphericity": sphericity,
+    }
+
+
+def _axis_lengths(inside: Flags, spacing: Floats) -> list[float]:
+    """Of the ellipsoid with the voxels' covariance, shortest first."""
+    centres = np.array(np.nonzero(inside)) * spacing[:, None]
+    centres -= centres.mean(axis=1, keepdims=True)
+    covariance = np.einsum("in,jn->ij", centres, centres) / centres.shape[1]
+    return list((4 * np.sqrt(np.linalg.eigvalsh(covariance).clip(min=0))).tolist())
+
+
 def _vertices(padded: Flags) -> Indices:
-    """(3, vertices) in half voxels: the mesh has one wherever inside meets outside."""
+    """(axes, vertices) in half voxels: the mesh has one wherever inside meets outside."""
     families = []
-    for axis in range(3):
+    for axis in range(padded.ndim):
         changes = np.diff(padded, axis=axis)
         family = 2 * np.array(np.unravel_index(np.flatnonzero(changes), changes.shape))
         family[axis] += 1
@@ -67,7 +106,7 @@ def _longest_chord(points: Floats, radii: Floats, planes: Indices) -> float:
             if planes[j] != planes[i] or radii[i] + radii[j] <= longest:
                 break
             squared = 0.0
-            for axis in range(3):
+            for axis in range(len(points)):
                 apart = points[axis, i] - points[axis, j]
                 squared += apart * apart
             if squared > longest_squared:

@@ -1,6 +1,6 @@
-"""The filtered images: Laplacians of Gaussian, and one level of the stationary wavelet."""
+"""The Laplacian of Gaussian, by ITK's recursive filter."""
 
-from collections.abc import Iterator
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from pipelines.arrays import Floats, Values
 from pipelines.compiled import kernel
-from pipelines.imaging.processing.separable import mix, on_lines
-
-Box = tuple[slice, ...]
+from pipelines.imaging.processing.separable import on_lines
+from pipelines.texture.filters.boxes import Box, around
 
 # Deriche's fit of two damped waves to the Gaussian and its second derivative, as ITK sets it.
 # Each wave is Re(amplitude * exp(exponent * distance / sigma)).
@@ -19,21 +18,19 @@ _EXPONENTS = np.array([-1.3932 + 0.6681j, -1.3732 + 2.0787j])
 _GAUSSIAN = np.array([1.3530 - 1.8151j, -0.3531 - 0.0902j])
 _SECOND_DERIVATIVE = np.array([-1.3563 - 5.2318j, 0.3446 + 2.2355j])
 _LANES = 64
-
-_COIF1_LOW = (np.array([-3, 1, 14, 14, 5, 1]) + np.sqrt(7) * np.array([1, -1, -2, 2, 1, -1])) / (
-    16 * np.sqrt(2)
-)
-_COIF1 = {"L": _COIF1_LOW, "H": _COIF1_LOW[::-1] * np.array([-1, 1, -1, 1, -1, 1])}
+_REACH = 16
+"""In σ. The waves have then died away to well under single precision."""
 
 
 def laplacian_of_gaussian(
-    image: Floats, spacing_mm: tuple[float, ...], sigma_mm: float, box: Box
+    image: NDArray[Any], spacing_mm: tuple[float, ...], sigma_mm: float, box: Box
 ) -> Values:
     """The part within `box` of the scale-normalised Laplacian; edge values extend outwards.
 
     The passes come in ITK's order and round to single precision as its do, so that the same
     voxels fall on the same side of a bin's edge.
     """
+    image, box = around(image, box, [math.ceil(_REACH * sigma_mm / step) for step in spacing_mm])
     total = np.zeros(image[box].shape, dtype=np.float32)
     for derived in (2, 1, 0):
         part: NDArray[Any] = image
@@ -42,24 +39,6 @@ def laplacian_of_gaussian(
             part = _filter_recursively(part, axis, taps, box[axis])
         total += part * np.float64(1 / spacing_mm[derived] ** 2)
     return total
-
-
-def wavelet_bands(image: Floats, box: Box, name: str = "") -> Iterator[tuple[str, Floats]]:
-    """The part within `box` of each band from `LLL` to `HHH`; the letters run column, row, slice.
-
-    The image is periodic, and an axis of odd length first gains a copy of its first plane.
-    """
-    if len(name) == 3:
-        yield name, image
-        return
-    axis = 2 - len(name)
-    size = image.shape[axis]
-    kept = np.arange(size)[box[axis], None]
-    sources = (kept + 3 - np.arange(6)) % (size + size % 2) % size
-    for letter, taps in _COIF1.items():
-        weights = np.zeros((len(kept), size))
-        np.add.at(weights, (kept - kept[0], sources), taps)
-        yield from wavelet_bands(mix(weights, image, axis), box, name + letter)
 
 
 @lru_cache(maxsize=64)
