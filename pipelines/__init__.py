@@ -14,4 +14,9 @@ Start with `contract`, which says what a pipeline is, and `findings`, which is w
 They build on `imaging`, `regions`, `texture`, `learning` and `phantoms`. `testing` checks them.
 """
 
+import os
+
+# ONNX Runtime reports to Microsoft unless this is set before its import; its API call is too late.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 __all__ = ["codes", "contract", "errors", "findings", "registry", "testing", "wording"]

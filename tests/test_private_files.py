@@ -1,6 +1,8 @@
 """What a command writes about patients is for its user alone, whatever the shell's umask."""
 
 import os
+import subprocess
+import sys
 
 from testbed.cli import coread
 from tests.support.toy import Case
@@ -25,3 +27,10 @@ def test_tables_are_private_and_a_row_of_totals_is_named(tmp_path):
     done = coread("features", cases, "--out", tmp_path / "out/new/f.csv", check=False, umask=0)
     assert "cases.csv: Line 3 is left out" in done.stderr
     assert (tmp_path / "out/new/f.csv").exists() and readable_by_others(tmp_path / "out") == []
+
+
+def test_onnx_runtime_never_starts_its_telemetry(tmp_path):
+    """It would leave a device id in the home folder. The assertion keeps a failure offline."""
+    program = "import os, pipelines; assert os.environ['ORT_DISABLE_TELEMETRY']; import onnxruntime"
+    subprocess.run([sys.executable, "-c", program], env={"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.iterdir()) == []
