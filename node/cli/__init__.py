@@ -20,7 +20,7 @@ _SUMMARIES = {
     "learning.features": "Compute the 1132 radiomic features of each Image,Mask row.",
     "studies.phantom": "Write synthetic DICOM studies and their truth.",
     "learning.train": "Fit a model bundle on a site's cases.",
-    "learning.evaluate": "Cross-validate a pipeline's model and write a report.",
+    "learning.evaluate": "Cross-validate a model, or validate a frozen one on new cases.",
     "learning.score": "Score the rows of a table with a model.",
     "learning.models": "List, install and activate model bundles.",
     "studies.send": "Send DICOM files to a PACS or to coread.",
