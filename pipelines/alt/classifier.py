@@ -81,7 +81,7 @@ def classified_findings(
         elif model:
             judged.append(_classified(model, item, reading, site))
         else:
-            judged.append(_in_context(reading))
+            judged.append(_in_context(bundle, reading))
 
     findings = findings_of(measured, judged)
     on_phantoms = " (Phantom model.)" * (bundle.card.provenance is Provenance.PHANTOM)
@@ -100,7 +100,8 @@ def _usable_model(request: Request[Any]) -> tuple[Bundle, list[str]]:
     if barred := request.barred_model:
         unused = f"{barred.card.name} is a phantom model, which never scores a patient"
     elif is_size_model(bundle):
-        return shipped_model(), [_NO_CLASSIFIER]
+        # A site may have installed a copy of the first version, which has no counts.
+        return (bundle if "tumours" in bundle.arrays else shipped_model()), [_NO_CLASSIFIER]
     elif bundle.card.preprocessing != PREPROCESSING:
         unused = f"{bundle.card.name} was trained on features that were made another way"
     else:
@@ -170,8 +171,8 @@ def _withheld(reading: Reading, doubt: Doubt) -> Reading:
     return replace(reading, opinion=doubt.reason, gravity=gravity, is_withheld=True)
 
 
-def _in_context(reading: Reading) -> Reading:
-    lesion, bundle = reading.item.lesion, shipped_model()
+def _in_context(bundle: Bundle, reading: Reading) -> Reading:
+    lesion = reading.item.lesion
     volume_ml = lesion.mask.volume_ml
     if reason := why_no_share(bundle, volume_ml):
         return replace(reading, opinion=reason)
