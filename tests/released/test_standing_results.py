@@ -9,6 +9,7 @@ from node.ledger.results import standing
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import GroundsRow, JobRow
 from node.ledger.schema.studies import InstanceRow
+from node.route.priors import search_for_prior
 from node.route.router import route_study
 from pipelines.registry import load_pipeline
 from tests.released.test_released_data import folder  # noqa: F401 - a fixture
@@ -20,6 +21,9 @@ def routed(ledger, job):
         study = tx.lock_study(job.study_id)
         study.revision, study.route_at = study.revision + 1, tx.now
     route_study(ledger, job.study_id)
+    for waiting in rows(ledger, JobRow, need="prior"):
+        search_for_prior(ledger, waiting)
+        route_study(ledger, job.study_id)
     return [(one.id, one.state) for one in rows(ledger, JobRow, is_current=True)]
 
 

@@ -45,7 +45,8 @@ def test_all_kinds_are_valid_marked_and_recognised_as_ours(tmp_path):
     assert validators.result_errors(scenes.files(results), scenes.sources(study)) == []
     assert len({result.SeriesNumber for result in results}) == 5
     for result in results:
-        assert result.file_meta.TransferSyntaxUID == "1.2.840.10008.1.2.1"
+        syntax = "JPEG 2000" if result.Modality == "OT" else "Explicit VR Little Endian"
+        assert result.file_meta.TransferSyntaxUID.name.startswith(syntax)
         assert result.SeriesDescription.startswith("AI RESEARCH Test analysis")
         assert is_result_uid(result.SeriesInstanceUID)
         assert PHANTOM_MARKER in result.SoftwareVersions
