@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-debian=(chromium curl dcmtk dicom3tools docker-compose gcc git nginx openssl orthanc
+debian=(chromium curl dcmtk dicom3tools docker-compose gcc git iproute2 nginx openssl orthanc
         orthanc-dicomweb pixelmed-apps postgresql prometheus redis-server rsyslog rsyslog-openssl
         strace systemd)
 command -v npm >/dev/null || debian+=(npm)

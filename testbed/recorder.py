@@ -44,9 +44,10 @@ class Recorder:
         status=0x0000,
         on_commitment=None,
         largest_pdu=0,
+        host="127.0.0.1",
     ):
         self.port, self.status, self.offered = free_port(), status, []
-        self.address = f"{ae_title}@127.0.0.1:{self.port}"
+        self._host, self.address = host, f"{ae_title}@{host}:{self.port}"
         self.associations = 0
         self._flowing = threading.Event()
         self._flowing.set()
@@ -71,7 +72,7 @@ class Recorder:
         return [one for one in self.offered if one.status == 0 or one.status >> 12 == 0xB]
 
     def start(self):
-        self._ae.start_server(("127.0.0.1", self.port), block=False, evt_handlers=self._handlers)
+        self._ae.start_server((self._host, self.port), block=False, evt_handlers=self._handlers)
         return self
 
     def stop(self):

@@ -174,14 +174,15 @@ class Service:
 class Redis:
     """Debian's redis-server with nothing kept on disk."""
 
-    def __init__(self):
-        self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+    def __init__(self, host="127.0.0.1"):
+        self.host, self.port = host, free_port()
+        self.url = f"redis://{host}:{self.port}/0"
 
     def start(self):
-        words = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        words = ["redis-server", "--bind", self.host, "--port", str(self.port), "--save", ""]
+        words += ["--protected-mode", "no"]
         self.process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
-        eventually(lambda: _listens(self.port))
+        eventually(lambda: _listens(self.host, self.port))
         return self
 
     def kill(self):
@@ -205,6 +206,6 @@ def broker(kind):
         yield {"broker_url": redis.url}
 
 
-def _listens(port):
+def _listens(host, port):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0

@@ -20,6 +20,7 @@ from sqlalchemy import (
     select,
     text,
 )
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
@@ -31,6 +32,7 @@ from node.ledger.schema.studies import StudyRow
 from pipelines.errors import InputError
 
 _MIGRATION_LOCK = 0x636F72656164
+_LEAST_SILENCE_S = 4
 _NOUNS = {"studies": "study", "quarantine": "quarantined file"}
 _Row = TypeVar("_Row", bound=Base)
 
@@ -174,9 +176,31 @@ def _engine(settings: Settings) -> Engine:
         raise InputError("ledger_url must begin with postgresql://; leave it out for SQLite")
     try:
         url = url.set(drivername="postgresql+psycopg")
-        return create_engine(url, hide_parameters=True, pool_pre_ping=True)
+        silence_s = max(round(settings.work.lease_s / 2), _LEAST_SILENCE_S)
+        return _postgres_engine(url, silence_s)
     except ModuleNotFoundError:
         raise InputError("PostgreSQL needs coread's `postgres` extra") from None
+
+
+def _postgres_engine(url: URL, silence_s: int) -> Engine:
+    """Both ends drop a connection whose other end has been out of reach for `silence_s`.
+
+    Left to TCP, a host that is cut off would wait for hours, and the server would keep its locks.
+    """
+    probes = {"keepalives_idle": silence_s // 2, "keepalives_interval": 1}
+    timeout = {"tcp_user_timeout": 1000 * silence_s}
+    ours = {name: str(value) for name, value in (probes | timeout).items()}
+    url = url.set(query={"connect_timeout": "10", **ours, **url.query})
+    engine = create_engine(url, hide_parameters=True, pool_pre_ping=True)
+    servers = {f"tcp_{name}": value for name, value in probes.items()} | timeout
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: DBAPIConnection, _record: object) -> None:
+        # Not as start-up options, which connection poolers refuse.
+        connection.cursor().execute("; ".join(f"SET {k} = {v}" for k, v in servers.items()))
+        connection.commit()
+
+    return engine
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

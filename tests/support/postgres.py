@@ -11,7 +11,7 @@ from testbed.ports import free_port
 
 
 @contextmanager
-def postgres():
+def postgres(host="127.0.0.1"):
     """Gives its URL. PostgreSQL refuses to run as root, so root runs it as `postgres`."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
     user = "postgres" if os.geteuid() == 0 else None
@@ -24,10 +24,12 @@ def postgres():
         subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
     run("initdb", "-U", "coread", "-A", "trust", "-E", "UTF8", "--no-sync")
-    options = f"-h 127.0.0.1 -p {port} -k {folder}"
+    with (folder / "data" / "pg_hba.conf").open("a") as rules:
+        rules.write(f"host all coread {host}/16 trust\n")
+    options = f"-h {host} -p {port} -k {folder}"
     run("pg_ctl", "-w", "-l", folder / "log", "-o", options, "start")
     try:
-        yield f"postgresql://coread@127.0.0.1:{port}/postgres"
+        yield f"postgresql://coread@{host}:{port}/postgres"
     finally:
         run("pg_ctl", "-m", "immediate", "stop")
         shutil.rmtree(folder)

@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import time
+from pathlib import Path
 
 from volumetry import Volumetry
 
@@ -28,6 +29,9 @@ class Unruly(Volumetry):
                 bytearray(20_000_000_000)
             case "dawdle":
                 time.sleep(0.5)
+            case "wait at the gate":
+                while not Path(os.environ["TOY_GATE"]).exists():
+                    time.sleep(0.05)
         return super().run(request, inputs)
 
 
