@@ -1,9 +1,10 @@
-"""The manual's trainable pipeline, copied out of it and used outside the clone as it says."""
+"""The example pipeline, copied out of the clone and used as the manual says."""
 
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -13,20 +14,16 @@ import pytest
 
 from testbed.cli import coread
 
-MANUAL = (Path(__file__).resolve().parents[1] / "docs" / "pipelines.md").read_text()
-
-
-def block(language):
-    return re.search(rf"```{language}\n(.*?)```", MANUAL, re.S)[1]
+ROOT = Path(__file__).resolve().parents[1]
+MANUAL = (ROOT / "docs" / "pipelines.md").read_text()
 
 
 @pytest.fixture
 def outside(tmp_path):
     """The options of `subprocess.run` for a folder that has the example installed."""
-    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", MANUAL, re.S):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(code)
-    ((group, entries),) = tomllib.loads(block("toml"))["project"]["entry-points"].items()
+    shutil.copytree(ROOT / "examples" / "density", tmp_path, dirs_exist_ok=True)
+    project = tomllib.loads((tmp_path / "pyproject.toml").read_text())["project"]
+    ((group, entries),) = project["entry-points"].items()
     info = tmp_path / "density-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: density\nVersion: 1\n")
@@ -36,7 +33,7 @@ def outside(tmp_path):
 
 
 def test_its_commands_train_a_model_that_then_scores_a_new_phantom(outside, tmp_path):
-    for line in block("sh").splitlines():
+    for line in re.search(r"```sh\n(.*?)```", MANUAL, re.S)[1].splitlines():
         coread(*shlex.split(line)[1:], **outside)
     metrics = json.loads((tmp_path / "evaluation" / "metrics.json").read_text())
     assert metrics["auc"] > 0.9 and metrics["class_counts"] == {"solid": 12, "cyst": 12}

@@ -3,8 +3,8 @@ from importlib import import_module
 
 import pytest
 
-from validation.figures import SARCOMAS, DataSet, Figure, Used, median, share
-from validation.page import ROOT, Page, row_of
+from validation.figures import SARCOMAS, DataSet, Figure, Used, median, share, single
+from validation.page import ROOT, Page, row_of, table
 
 
 def test_the_page_holds_the_kept_results_of_every_study():
@@ -37,10 +37,17 @@ def test_a_new_study_adds_its_rows_in_their_places_and_changes_no_others(tmp_pat
     after = page.path.read_text()
     real, phantoms = after.split("\n## Phantoms\n")
     assert "### A new one\n\nStudy `new`. Its method." in real and after.count("| Found |") == 1
-    assert "| Found | 90% (55% to 100%) | Sarcomas | 10 | No |" in real
-    assert "| Simulated | 1.00 (0.83 to 1.00) | Painted | 20 | Yes |" in phantoms
+    assert "| **Sarcomas, unseen, n=10** | |\n|---|---|\n| Found | 90% (55% to 100%) |" in real
+    assert "| **Painted, seen, n=20** | |\n| Simulated | 1.00 (0.83 to 1.00) |" in phantoms
     assert "| Simulated |" not in real
     assert set(before.splitlines()) <= set(after.splitlines())
+
+
+def test_a_row_gives_its_patients_where_they_differ_from_its_headings():
+    figures = [Figure(f"Of {n}", single(1), SARCOMAS, n, Used.PARTLY) for n in (6, 18, 18)]
+    heading, _, *rows = table(map(row_of, figures)).splitlines()
+    assert heading == "| **Sarcomas, partly seen, n=18** | |"
+    assert rows == ["| Of 6 | 1.00, n=6 |", "| Of 18 | 1.00 |", "| Of 18 | 1.00 |"]
 
 
 def test_a_medians_interval_is_the_tabulated_one():

@@ -6,26 +6,30 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import mode
 
-from validation.figures import Figure
+from validation.figures import Figure, Used
 
 ROOT = Path(__file__).resolve().parents[1]
 
 _OPENING = """\
 # Validation
 
-Every accuracy figure of coread is on this page. None comes from clinical use. Brackets hold a 95%
-interval, which a figure from a single patient cannot have. Where the patients were used in
-development, expect less on others.
+Every accuracy figure of coread is on this page, and none comes from clinical use. Brackets after a
+value hold its 95% interval. Bold rows name the [data](#data) and the number of patients (n) for the
+rows below, unless one gives its own. *Seen* patients were used in development, so expect less on
+others.
 
-`make validate` reruns every study in `validation/studies` on the public data in `../shared/data`
-and writes this page. `python -m validation NAME --write` reruns one.
+`make validate` reruns every study and writes this page. `python -m validation NAME --write` reruns
+one.
 
 ## Real patients"""
 _PHANTOMS = """\
 ## Phantoms
 
-These are simulated. They show that the code works, not that the method does on patients."""
+These are simulated. They show that the code works, not that the method does on patients. The
+first table belongs to studies above."""
+_SEEN = {Used.YES: "seen", Used.PARTLY: "partly seen", Used.NO: "unseen"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Page:
             file.write(text)
 
     def text(self) -> str:
-        sections, simulated, phantom_methods, credits = [], [], [], {}
+        sections, simulated, phantom_sections, credits = [], [], [], {}
         for study in self.studies():
             if not self.results_path(study).exists():
                 continue
@@ -67,15 +71,16 @@ class Page:
             title, method = self._description(study)
             method = "\n\n".join(filter(None, [method, results["note"]]))
             real = [row for row in results["rows"] if not row["data"]["is_phantom"]]
-            simulated += [row for row in results["rows"] if row["data"]["is_phantom"]]
+            phantoms = [row for row in results["rows"] if row["data"]["is_phantom"]]
             credits |= {row["data"]["name"]: row["data"]["credit"] for row in real}
             heading = f"### {title}\n\nStudy `{study}`. {method}"
             if real:
                 sections += [heading, table(real)]
+                simulated += phantoms
             else:
-                phantom_methods.append(heading)
-        sources = _table(["Data", "Source and terms"], sorted(credits.items()))
-        parts = [_OPENING, *sections, _PHANTOMS, table(simulated, "Phantoms"), *phantom_methods]
+                phantom_sections += [heading, table(phantoms)]
+        sources = "\n".join(f"- **{name}:** {credit}" for name, credit in sorted(credits.items()))
+        parts = [_OPENING, *sections, _PHANTOMS, table(simulated), *phantom_sections]
         return "\n\n".join([*parts, "## Data", sources]) + "\n"
 
     def _description(self, study: str) -> tuple[str, str]:
@@ -96,14 +101,16 @@ def row_of(figure: Figure) -> dict:
     }
 
 
-def table(rows: Iterable[dict], counted: str = "Patients") -> str:
-    """Stored figures as a Markdown table."""
-    return _table(
-        ["Figure", "Value (95% interval)", "Data", counted, "Used in development"],
-        ([r["what"], r["value"], r["data"]["name"], r["patients"], r["used"]] for r in rows),
-    )
-
-
-def _table(headings: list[str], rows: Iterable[Iterable[object]]) -> str:
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+def table(rows: Iterable[dict]) -> str:
+    """Stored figures as a Markdown table, under headings that give their data and patients."""
+    groups: dict[str, list[dict]] = {}
+    for row in rows:
+        groups.setdefault(f"{row['data']['name']}, {_SEEN[row['used']]}", []).append(row)
+    lines = []
+    for heading, group in groups.items():
+        usual = mode(row["patients"] for row in group)
+        lines.append(f"| **{heading}, n={usual}** | |")
+        for row in group:
+            count = "" if row["patients"] == usual else f", n={row['patients']}"
+            lines.append(f"| {row['what']} | {row['value']}{count} |")
+    return "\n".join([*lines[:1], "|---|---|", *lines[1:]])

@@ -2,6 +2,11 @@
 
 Each value is ranked among the training deciles, so nothing is assumed about its distribution. With
 no drift the mean rank is 50%, and a fifth of the values lie outside the 10th to 90th percentiles.
+
+A feature has shifted when either figure is off by both 15 points and 3 standard errors. On 100
+simulated sites with 30 skewed, correlated features, 80 training cases and 50 recent ones, that
+alerted at none with no drift, at 67 with every feature doubled, and at all with every feature
+quadrupled or cubed (the generator in `tests/monitor/test_models.py`, seeds 1000 to 1099).
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,23 @@
-"""Writes a capture: a VL Photographic image for each tile, and a TID 1500 report of the lesions."""
+"""Writes a capture: a VL Photographic image for each tile, and a TID 1500 report of the lesions.
+
+DICOM has no object for a capture, so this encoding is coread's own. A study holds tiles, a report
+or both, and its job waits for every tile that the report lists.
+
+A tile covers 15 × 15 mm, and has the scanner's JPEG bytes and a Pixel Spacing. Its Image Type must
+end in `TBP TILE`, and Image Comments holds the lesion's id. Without a report, Anatomic Region
+Sequence and Image Laterality give the site.
+
+The report is a Comprehensive SR with a TID 1501 group for each lesion, which holds:
+
+- Measurement Method (`tbp`, `99COREAD`), which is required;
+- Tracking Identifier, the lesion's id, and a Tracking UID that results repeat;
+- Finding Site, one of `vocabulary.SITES`, with Laterality;
+- long axis, short axis, perimeter and area by SNOMED CT's codes, in `mm` and `mm2`;
+- the other measurements as (`tbp-<vendor's column>`, `99COREAD`), with hues and angles in `deg`,
+  positions in `mm` and the rest in `1`;
+- Source of Measurement, the tile;
+- (`tbp-location`, `99COREAD`), the scanner's name for the location.
+"""
 
 from __future__ import annotations
 

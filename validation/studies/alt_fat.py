@@ -1,12 +1,10 @@
 """ALT: withholding the figure and the class.
 
-Calipers are put across the thickest bright places inside each sarcoma, and in the normal fat and
-marrow round it, and grown. None should get a figure. The limits were chosen on the calipers of 12
-patients. Those of every third were held out, though their tumours were seen. No lipoma images are
-public, so each sarcoma is repainted as fat with a capsule, in its real surroundings. On the one
-study with a fat-suppressed series, it is repainted on T1 alone, as blood would look. The test of
-likeness to the training cases was measured once and is not rerun: it refused none of the Lipo
-tables' 114 tumours, each held out of 10 folds.
+Calipers are put on the brightest parts of each sarcoma and on the normal fat and marrow round it,
+and none should get a cohort figure. The limits were chosen on 12 patients' calipers; the other
+patients' tumours were seen, but not their calipers. No lipoma images are public, so the phantom
+rows repaint each sarcoma as fat. Measured once, the test of likeness to the training cases refused
+none of 114 held-out fatty tumours.
 """
 
 from collections.abc import Iterator

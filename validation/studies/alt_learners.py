@@ -1,14 +1,9 @@
 """ALT: the learners for a site's model.
 
-Each learner is fitted on 1015 standardised PyRadiomics features in each of the cohort's 100
-published splits. The value is its gain in AUC over [volume alone](#alt-volume-alone), with an
-interval that allows for the splits' shared cases (Nadeau and Bengio). None is shown to beat volume.
-The standardised table cannot score a new image, so this tests the learner, not the path from DICOM.
-
-The learners were fixed before any was run, and these are all that were tried. One choice was made
-after seeing the splits: stochtree is given ranks, so that its thresholds fall among the observed
-values. With its own thresholds the default scored 0.812, and the other BART rows 0.003 to 0.029
-less than here.
+Each learner is fitted on 1015 standardised features in the cohort's 100 published splits. The value
+is its gain in AUC over volume alone, with Nadeau and Bengio's interval, and none is shown to beat
+volume. The BART rows are optimistic by up to 0.03, because giving it ranks was chosen after seeing
+these splits.
 """
 
 from collections.abc import Iterator

@@ -1,10 +1,8 @@
 """ALT: diameters and place.
 
-The long axis of each published outline is compared with SimpleITK's greatest Feret diameter of any
-slice, which runs between pixel centres. The layers are model-labelled from pictures of the
-sarcomas. Those scans are cropped, which often hides the skin, and each shows one side of the body.
-Sides are tested with each labelled thigh muscle as the lesion, in a scan that was moved to the
-middle of the magnet, since its file keeps no position.
+The long axis is compared with SimpleITK's Feret diameter, which runs between pixel centres. The
+layers are model-labelled. The sarcomas' scans are cropped to one side, which often hides the skin,
+so sides are tested with thigh muscles as the lesions.
 """
 
 from collections.abc import Iterator

@@ -1,8 +1,7 @@
 """ALT: volume alone.
 
-The shipped model is a logistic curve on log volume, cross-validated in 10 folds. 58 of the 115
-tumours are ALT, far more than a clinic sees. The second row ranks by volume within each of the
-cohort's 100 published splits; the authors' own model scores 0.83 on those.
+The shipped logistic curve on log volume is cross-validated in 10 folds. Half the tumours are ALT,
+far more than a clinic sees. The authors' own model scores 0.83 on the published splits.
 """
 
 from collections.abc import Iterator

@@ -1,11 +1,9 @@
 """Bias correction beside SimpleITK.
 
-A random smooth field is imposed on a real image, and each method corrects the result. The figures
-are medians of the standard deviation of a log ratio over the body; lower is better. Comparing with
-the original counts the shading that it already had as error; comparing with the method's own
-correction of the original does not. SimpleITK runs with its defaults on Otsu's mask, shrunk 4×4×1.
-coread's gain comes from [two settings](radiomics.md#bias-correction), chosen on seven other images
-and other fields: given the same voxels and levels, the two methods agree.
+A random smooth field is imposed on a real image and then corrected. Each figure is the median SD of
+a log ratio, so lower is better. Comparing with the original counts its own shading as error.
+SimpleITK has its defaults, Otsu's mask and 4×4×1 shrinking; with [coread's
+settings](radiomics.md#bias-correction) the two agree.
 """
 
 from collections.abc import Iterator

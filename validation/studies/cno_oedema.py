@@ -1,20 +1,11 @@
 """CNO on real marrow oedema.
 
-The five patients are adults with spondyloarthritis, not children with CNO, and all were looked at
-in development. Oedema is what three of four readings agree on; the readers agree with each other at
-a median Dice of 0.55.
-
-Marks are placed by program on the largest slice of each lesion of 0.2 mL or more. The three levels
-that cut an outline are chosen with the lesion's patient left out, but the method's form was set on
-all of them, as was the 90% interval of a volume.
-The 95% intervals treat one patient's lesions and pairs as independent, so they are too narrow.
-
-For response, the second visit is the same scan turned, shifted, bent and resampled, with new
-shading, gain and noise, and with its oedema kept or painted over with normal marrow. Its bowel and
-vessels do not change as they would in a true repeat. Painted pairs are of the three patients with
-2 mL or more, and are read in both directions. The rules for change were set on other poses of
-the same patients. Only the least change in signal is also chosen with each left out, in a row of
-its own.
+The patients are adults with spondyloarthritis, not children with CNO. Oedema is what three of four
+readings agree on, and the readers agree with each other at a median Dice of 0.55. Marks are placed
+by program, on lesions of 0.2 mL or more. The figures are optimistic, because only the outline's
+levels were chosen with each patient left out, and the intervals treat lesions as independent.
+Response is under phantoms: its second visit is the same scan moved and resampled, with the oedema
+kept or painted over, and with no change in bowel or vessels.
 """
 
 from collections.abc import Iterator

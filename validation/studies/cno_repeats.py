@@ -1,10 +1,9 @@
 """CNO on true repeat scans.
 
 Two adults' sacroiliac joints were scanned before and after treatment. Only the T1 is public, so it
-stands in for a STIR, and both pairs were used to set the rule for moving organs. There are no
-landmarks, so registration is judged by the correlation of the aligned images where both methods
-cover them. SimpleITK's is rigid, by Mattes mutual information from centred images; coread's adds a
-stiff warp, and its own measure is a local correlation.
+stands in for a STIR, and both pairs were used to set the rules. With no landmarks, registration is
+judged by correlation, which is close to what coread optimises. SimpleITK's is rigid, by mutual
+information.
 """
 
 from collections.abc import Iterator

@@ -1,9 +1,8 @@
 """CNO on simulated pairs.
 
-Each seed gives three unmarked visits of phantom legs, and so three pairs: unchanged must be
-`stable`, with a lesion of 2 to 4 mL added `worse`, and with it removed `improved`. The lesions are
-ill-defined bands and patches. The visits differ in each leg's pose, growth, table position, matrix,
-slices, station borders, effusion, vessel flow and fat suppression.
+Three unmarked visits give three pairs: unchanged must be `stable`, with an ill-defined lesion of 2
+to 4 mL added `worse`, and with it removed `improved`. The visits differ in pose, growth, geometry,
+effusion, vessel flow and fat suppression.
 """
 
 from collections.abc import Iterator

@@ -1,11 +1,9 @@
 """Follow-up: pairing lesions and calling a change.
 
-One real pair has outlined lesions: two liver CTs of what appears to be one patient. Its six pairs
-are model-labelled, and it set the limits of the pairing, as did the scans of different patients.
-The sacroiliac scans are true repeats without lesions, so they test alignment alone. No lesion was
-scanned twice without changing. In its place, each is measured from two calipers on one scan: a
-careful one, and one a slice off with each end astray by 5% of its length (SD). That leaves out what
-a second scan adds.
+The only real pair with lesions is two liver CTs of what appears to be one patient. Its pairs are
+model-labelled, and the figures are optimistic because they set the limits. No lesion was scanned
+twice unchanged, so a careful and a careless caliper on one scan stand in, which leaves out what a
+second scan adds.
 """
 
 from collections.abc import Iterator

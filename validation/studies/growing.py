@@ -1,12 +1,10 @@
 """Growing an outline from a caliper on MR.
 
-Dice is against the published outline. A careful line is its longest diameter on its largest slice.
-A careless line is one slice off, with each end astray by 5% of its length (SD). A second caliper
-runs from end to end on a coronal view, 3% astray. The network never saw 6 of the 18 sarcomas, but
-its weight against the random walk was chosen on them and the thigh, and the walk's constants on 12
-of the 18. Intervals are fitted on all 18; for those that the MR network saw, the CT network, which
-saw no sarcoma, stands in. Each is checked on a patient left out of its fit, and coread applies the
-factors in brackets.
+A careful line is the published outline's longest diameter. A careless one is a slice off, with each
+end astray by 5% of its length. A second caliper runs end to end on a coronal view, 3% astray. Dice
+is optimistic, because the six sarcomas that the network never saw were used to choose its weight.
+Each 90% interval (its factors are in brackets) is checked on a patient left out of its fit, with a
+network that never saw that patient.
 """
 
 from collections.abc import Iterator

@@ -1,11 +1,9 @@
 """Growing an outline from a caliper on liver CT.
 
-The network saw only implanted lesions, in other patients. The level at which the border is drawn is
-chosen here with each patient left out, but the rest of the method was developed with these 21
-lesions in view. Marks and intervals are as [on MR](#growing-an-outline-from-a-caliper-on-mr),
-but a careless line stays on the largest slice, since many of the lesions fill only two or three.
-A second caliper does not narrow the volume's interval in coread, as that fit holds too few. The
-medians' intervals count lesions, not patients.
+Marks and intervals are as on MR, but a careless line stays on its slice. The network saw only
+implanted lesions in other patients, but the method was developed with these 21 lesions in view. The
+medians' intervals count lesions, not patients. The volume's interval from two calipers holds too
+few, so coread does not use it.
 """
 
 from collections.abc import Iterator

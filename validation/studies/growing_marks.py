@@ -1,7 +1,7 @@
 """Growing an outline from other marks, and on phantoms.
 
-Each mark was computed from the published outline, so it is better placed than a reader's. The
-sarcomas are the six that the network never saw. No real lipoma was measured.
+Each mark is computed from the published outline, so it is better placed than a reader's. No real
+lipoma was measured.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,6 @@
 """Habitat: the ADC and enhancement maps.
 
-No public study has all the series, so the habitats themselves are measured on phantoms only. The
-breast study's headers do not mark contrast, and it has no reference map.
+No public study has all the series, and the breast study has no reference map.
 """
 
 from collections.abc import Iterator

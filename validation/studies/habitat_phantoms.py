@@ -1,10 +1,8 @@
 """Habitat phantoms.
 
-They have Rician noise, partial volume, a different grid for each sequence, and tissue values from
-the usual ranges. Each scenario is four phantoms, one with each vendor's tags. The harder ones are
-radiotherapy, 2.5 times the noise, motion of up to 7 mm, 7 mm diffusion slices, the scanner's ADC
-map, a 40 mL tumour, and layers under a 5 mm rim. The intervals count habitats, `novel` included, so
-they are somewhat too narrow.
+They have Rician noise, partial volume and a grid for each sequence. The harder scenarios are
+radiotherapy, 2.5 times the noise, 7 mm of motion, 7 mm diffusion slices, the scanner's ADC map, a
+40 mL tumour and thin layers. The intervals count habitats, so they are too narrow.
 """
 
 from collections.abc import Iterator

@@ -1,11 +1,8 @@
 """Habitat: faults of ordinary scans, set into real images.
 
-No public study has two of the maps, so most cases add synthetic series to real ones and count as
-phantoms. The breast has real contrast phases. The calves have real Dixon images, with an implanted
-tumour that is half enhancing. The thigh has a real sarcoma on T1 and T2. The thresholds were set on
-these same people, and the cases of a row share one person, so those rows have no interval. The
-sarcomas' bright parts are fat or blood, and have no reference. The head was scanned at b = 2500,
-where its fluid falls to the noise.
+Most cases add synthetic series to real images, and so appear under phantoms. The thresholds were
+set on these same people. The sarcomas' bright parts have no reference, and the head's fluid falls
+to the noise at its b-value of 2500.
 """
 
 from collections.abc import Iterator

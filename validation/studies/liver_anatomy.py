@@ -1,16 +1,11 @@
 """Liver: outline, attenuation and phase.
 
-No weights come from the LiTS scans, but they were looked at while the limits for a cut-off liver
-and for candidates were set. They hold only the slices with liver, with HU clipped to −160 to 240.
-Two are of one person, whose values are averaged. Dice includes tumours. The reference attenuation
-is the mean of the experts' parenchyma at least 4 mm from its border; with the border, where partial
-volume lowers it, the error is larger.
-
-The altered scans are those five, each made thicker, coronal, tilted, noisy, fatty and longer. The
-scans that must give no volume are each cut in half, mirrored, turned over, turned upside down and
-shifted by 1,024 HU, or cropped to the left flank. The HCC and colorectal scans trained the network,
-so their rows show only that the rules work on them; their phases were read from the images by a
-model. No held-out non-enhanced scan, and no expert outline of another organ, was available.
+No weights come from the five LiTS scans, but the limits for doubt were set with them in view. The
+reference attenuation is the experts' parenchyma at least 4 mm from its border. The other liver CTs
+trained the network, and their phases are model-labelled. No held-out non-enhanced scan or expert
+outline of another organ was available. In the phantom rows, the LiTS scans are altered (thicker,
+coronal, tilted, noisy, fatty or longer) or made unfit (halved, mirrored, turned, offset or
+cropped).
 """
 
 from collections import defaultdict
@@ -20,6 +15,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from pipelines.arrays import Flags
 from pipelines.imaging import Grid, Volume, resample
 from pipelines.liver.anatomy.axial import averaged_onto, axial_grid, corners_mm
 from pipelines.liver.anatomy.network import Organ
@@ -54,6 +50,7 @@ def run() -> Iterator[Figure]:
     dice, *errors = np.array([np.mean(rows, axis=0) for rows in by_person.values()]).T
     yield Figure("Liver Dice, median (target 0.92)", median(dice), LITS, people, Used.YES, ".3f")
     yield Figure("Liver Dice, worst", single(dice.min()), LITS, people, Used.YES, ".3f")
+    yield Figure("Volume error, worst", single(errors[0].max()), LITS, people, Used.YES, ".1%")
     rows = (
         ("Volume error, median", ".1%"),
         ("Attenuation error, median HU (target 3)", ".1f"),
@@ -98,7 +95,7 @@ def _gives_volume(survey: Survey) -> bool:
     return not survey.why_no_liver and survey.has_sure_border and not survey.is_cut_off
 
 
-def _dice(found: np.ndarray, truth: np.ndarray) -> float:
+def _dice(found: Flags, truth: Flags) -> float:
     return float(2 * (found & truth).sum() / (found.sum() + truth.sum()))
 
 
@@ -108,7 +105,7 @@ def _dice_on(volume: Volume, labels: Volume) -> float:
     return 0.0 if survey.why_no_liver else _dice(survey.liver, truth)
 
 
-def _altered(volume: Volume, liver: np.ndarray) -> Iterator[Volume]:
+def _altered(volume: Volume, liver: Flags) -> Iterator[Volume]:
     ends_mm = corners_mm(volume.grid)
     yield averaged_onto(volume, axial_grid(ends_mm, (10, 1.5, 1.5)))
     fine = axial_grid(ends_mm, (3, 3, 1.5))

@@ -1,7 +1,6 @@
 """Liver: attenuation.
 
-Three ellipses, on a tumour, its darkest part and the left lobe, go through `coread analyze`. The
-reference is the stored pixels inside each, read with pydicom. The cyst note, the steatosis note
+Three ellipses are compared with the stored pixels inside them. The cyst note, the steatosis note
 and the classifier have no figure from patients with a proven answer.
 """
 

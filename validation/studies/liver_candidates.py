@@ -1,10 +1,8 @@
 """Liver: candidate lesions.
 
-The network learned from lesions implanted in other patients' livers. The limits on a candidate's
-probability and on its share inside the liver were chosen on these same five scans, so expect less
-elsewhere. A lesion counts if its long axis is 10 mm or more, and is found if a candidate overlaps
-it. A candidate is false if it overlaps no labelled lesion. The interval takes the lesions as
-independent, which those of one person are not.
+A lesion of 10 mm or more is found if a candidate overlaps it, and a candidate is false if it
+overlaps no lesion. The figures are optimistic, because the training implants and the limits were
+adjusted after a look at these five scans. The interval treats lesions as independent.
 """
 
 from collections.abc import Iterator

@@ -1,8 +1,7 @@
 """Liver phantoms.
 
-Each has one region of each of the four classes, so guessing scores 0.25. Haemangioma and HCC draw
-their attenuation from one distribution. The figures are from `coread evaluate liver`, with weighted
-voting, and the defaults were chosen on other seeds. The paper reports 84.96% on its own patients.
+Guessing scores 0.25, and haemangioma and HCC have the same attenuation. The paper reports 84.96% on
+its own patients.
 """
 
 import json

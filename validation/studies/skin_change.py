@@ -1,12 +1,9 @@
 """Skin: change since the last capture.
 
-**No real repeat capture was available, so the scanner's true repeatability is unknown.** The
-measurements of SLICE-3D's benign lesions are scattered over a model body. For the second capture
-each arm joint and the head turn by 5° about each axis (one standard deviation) and each leg joint
-by 2.5°, the girth changes by 2%, and the skin slides by about 5 mm. Each capture has errors of 1 mm
-in position and 6% in diameter, misses 3% of lesions and lists none under 2.5 mm. Three lesions are
-new, and three grow by 50% to 90%. A rough pair doubles every turn and error. False changes include
-lesions that the first capture missed. The method was developed on other seeds of this simulation.
+**No real repeat capture was available, so the scanner's repeatability is unknown.** Real lesions'
+measurements are scattered over a model body, whose joints, girth and skin then move. Each capture
+errs by 1 mm in position and 6% in diameter, and misses 3% of lesions; a rough pair doubles the
+turns and errors. Three lesions are new, and three grow by 50% to 90%.
 """
 
 from collections.abc import Iterator

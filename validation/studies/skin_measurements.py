@@ -1,14 +1,9 @@
 """Skin: ranking from measurements.
 
-The shipped model's table learners are refitted in 5-fold cross-validation by patient, and with each
-hospital held out, on lesions of 2.5 mm and over. pAUC is the area above 80% sensitivity: 0.02 by
-chance and 0.2 at best. NNT is the lesions flagged for each cancer found, at SLICE-3D's prevalence
-of 0.098%. No patient in the sample is whole, and performance by skin tone is unknown. The model's
-card is from other folds, so its figures differ slightly.
-
-About 130 mixes of learner, features and weighting were compared on these lesions in other folds,
-with pAUCs of 0.125 to 0.154. There is no untouched test set, so the figures are somewhat
-optimistic.
+The table learners are refitted in five folds by patient, and with each hospital held out, on
+lesions of 2.5 mm and over. pAUC is the area above 80% sensitivity, from 0.02 (chance) to 0.2. NNT
+is the number flagged for each cancer found, at a prevalence of 0.098%. The figures are somewhat
+optimistic, because about 130 designs (pAUC 0.125 to 0.154) were compared on these lesions.
 """
 
 from collections.abc import Callable, Iterator

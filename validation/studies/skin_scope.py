@@ -1,10 +1,8 @@
 """Skin: tiles set aside, children and the body map.
 
-The limits for hair, darkness and ink were chosen on every second tile, and these figures are from
-the others. No real tile is labelled for such flaws, so they are drawn into 100 real benign tiles:
-15 to 40 hairs, 25% to 45% of the brightness, or one stroke of ink. Most benign tiles name no
-patient, and the table counts named ones. The body's outline was drawn around these positions. The
-sample has no truth for the front or back of a limb, so that is not measured.
+The limits for hair, darkness and ink were chosen on the other half of the tiles. No real tile is
+labelled for such flaws, so the phantom rows have them drawn in. Most benign tiles name no patient.
+The body's outline was drawn around these positions.
 """
 
 from collections.abc import Iterator

@@ -1,15 +1,11 @@
 """Skin: sensitivity by size, and flags in healthy people.
 
-Lesions of 2.5 mm and over are scored from measurements, age, sex and site, in nested 5-fold
-cross-validation by patient with 100 trees. Every threshold is fitted inside the training folds. The
-aim is 70% of the cancers up to 6 mm, with at most 12% of benign lesions flagged. Thresholds leave
-the score, and so its pAUC, unchanged. Counting small cancers two or three times in training raises
-the pAUC in these folds and lowered it in others (0.148 against 0.151), so it is not used. The
-rule's form was chosen on these lesions in those other folds.
-
-**With tiles, sensitivity by size is not measured,** because the shipped network was trained on
-every public tile. Those variants borrow the allowance fitted here. Lesions under 2.5 mm are in the
-data only if they were biopsied, so their rows do not predict a clinic's.
+Lesions are scored from measurements and demographics, with thresholds fitted inside five folds by
+patient. The aim is 70% of cancers up to 6 mm, with at most 12% of benign lesions flagged. The
+figures are optimistic, because the rule's form was chosen on these lesions. Those under 2.5 mm were
+all biopsied, unlike a clinic's. The weighted row, which counts small cancers extra, did not hold in
+other folds and is not shipped. **With tiles, sensitivity by size is not measured,** because the
+network learnt from every public tile.
 """
 
 from collections.abc import Iterator

@@ -1,27 +1,20 @@
 """Skin: ranking with tiles.
 
-These are the shipped model's 5-fold cross-validation, read from its card. Refitting the networks
-takes a GPU; `python -m recipes.skin DATA WORK` does it, with slightly different results each time.
-**Tiles are only partly grouped by patient:** 7,937 of the 8,062 benign tiles name none, and the
-table counts named patients. Four network families were compared on these lesions, with pAUCs of
-0.061 to 0.150. The challenge's winner reports 0.142 from tiles on its own test set.
+This is the shipped model's own five-fold cross-validation. It is optimistic, because 7,937 of the
+8,062 benign tiles name no patient to split by, and four network families (pAUC 0.061 to 0.150) were
+compared on these lesions. The challenge's winner reports 0.142 from tiles on its own test set.
 
-The rest was measured when the model was built, has no intervals, and is not rerun:
+The next figures were measured once, when the model was built:
 
-| | Tiles | With measurements and demographics |
-|---|---|---|
-| NNT at 80% and 90% sensitivity | 120, 191 | 128, 161 |
-| Cancers in the first 15 of a simulated capture of 385 | 59% | 65% |
-| pAUC for melanoma | 0.137 | 0.147 |
-| pAUC at unseen hospitals, pooled; only 120 benign tiles name theirs | 0.127 | 0.144 |
-| The same for ACEMID, Athens, Queensland, Memorial Sloan Kettering | 0.162, 0.050, 0.166, 0.121 | 0.177, 0.000, 0.163, 0.149 |
-
-With lesions under 2.5 mm included, tiles give 0.146. That becomes 0.143 under a warm colour cast,
-0.141 after JPEG at quality 50, and 0.145 at 85 pixels. Halving the scale of held-out benign tiles
-lowers the share flagged from 9.4% to 0.7%, and unflags nearly all the cancers too. Measurements and
-demographics flagged 2 of 50 small benign lesions, against 8.6% of the larger ones. Marchetti et
-al.'s regression on measurements, refitted, has a pAUC of 0.130.
-"""  # noqa: E501
+- NNT at 80% and 90% sensitivity is 120 and 191 from tiles, and 128 and 161 from all inputs.
+- The first 15 of 385 simulated lesions hold 59% of cancers from tiles, and 65% from all inputs.
+- pAUC for melanoma is 0.137 from tiles, and 0.147 from all inputs.
+- At unseen hospitals pAUC is 0.127 from tiles (0.050 to 0.166 by hospital), and 0.144 from all
+  inputs (0.000 to 0.177).
+- With lesions under 2.5 mm, tiles give 0.146, and at least 0.141 after a colour cast, JPEG
+  compression or fewer pixels. Halving a tile's scale unflags nearly every lesion, cancers included.
+- Marchetti et al.'s regression on measurements, refitted, gives 0.130.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
