@@ -1,5 +1,8 @@
 """Interpolation of an image. The cubic B-spline reads only the part of it that it needs."""
 
+from itertools import product
+from typing import Any
+
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
@@ -8,11 +11,13 @@ from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.separable import cubic_bspline, mix
+from pipelines.texture.filters.boxes import widened
 from pipelines.texture.lattice import HeaderGrid, resampled
 
 # The interpolating spline's weights shrink by this factor with each voxel: to 1e-12 at the reach.
 _POLE = np.sqrt(3) - 2
 _REACH = 21
+_REACH_TO_THE_LAST_BIT = 40
 _TIE, _TIES_BY_CHANCE = 1e-8, 1e-5
 _ORDERS = {"sitkNearestNeighbor": 0, "sitkLinear": 1}
 
@@ -37,7 +42,7 @@ def interpolate_by(
     """Like `interpolate`, by any of ITK's interpolators.
 
     Where a spline that is `to_be_cut` to whole numbers passes through them, rounding error decides
-    between two. Only ITK's own spline, though far slower, then decides as in PyRadiomics.
+    between two. Only ITK's own spline, though slower, then decides as in PyRadiomics.
     """
     if interpolator == "sitkBSpline":
         values, beyond = interpolate(volume, target)
@@ -47,6 +52,7 @@ def interpolate_by(
         ties = (np.abs(values - whole) < _TIE) & (whole != 0) & ~beyond
         if not isinstance(volume.grid, HeaderGrid) or ties.mean() < _TIES_BY_CHANCE:
             return np.where(ties, whole, values), beyond
+        return _spline_of_itk(volume.values, volume.grid, target), beyond
     if isinstance(volume.grid, HeaderGrid):
         image = volume.grid.place(sitk.GetImageFromArray(volume.values))
         values = resampled(image, target, interpolator, sitk.sitkFloat64, beyond=-np.inf)
@@ -54,6 +60,18 @@ def interpolate_by(
     if interpolator not in _ORDERS:
         raise InputError(f"{interpolator} is not supported on tilted or unevenly spaced slices")
     return _interpolate_anywhere(volume, target, _ORDERS[interpolator])
+
+
+def _spline_of_itk(values: NDArray[Any], grid: HeaderGrid, target: HeaderGrid) -> Floats:
+    """Fitted only around the target, but left at its own indices, which decide how it rounds."""
+    corners = grid.to_index(target.to_patient(list(product(*((0, n - 1) for n in target.shape)))))
+    spans = tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in corners.T)
+    box = widened(spans, [_REACH_TO_THE_LAST_BIT] * 3, values.shape)
+    fit = sitk.BSplineDecompositionImageFilter()
+    fit.SetSplineOrder(3)
+    spline = sitk.Image([part.stop for part in box[::-1]], sitk.sitkFloat64)
+    spline[box[::-1]] = fit.Execute(sitk.GetImageFromArray(values[box].astype(float)))
+    return resampled(grid.place(spline), target, "sitkBSplineResampler", sitk.sitkFloat64, beyond=0)
 
 
 def _parallel_places(source: Grid, target: Grid) -> list[Floats] | None:

@@ -61,7 +61,8 @@ def image_names(kind: str, settings: ImageSettings) -> list[str]:
 
 def read_parameters(path: Path) -> ExtractionParameters:
     """Reads YAML or JSON, and raises `InputError` with the name of whatever it cannot honour."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         with path.open("rb") as stream:

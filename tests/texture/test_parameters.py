@@ -63,6 +63,15 @@ def test_the_ct_example_on_a_real_ct_whose_voxels_it_lands_on(data, agree):
     agree(EXAMPLES["CT"] | {"imageType": {"Original": {}}}, image, gall_bladder)
 
 
+@pytest.mark.parametrize("slices", [1, 3])
+def test_a_spline_through_whole_numbers_is_cut_as_in_pyradiomics(agree, slices):
+    values = np.tile(TISSUE[:slices], (1, 5, 5)).astype(np.int16)
+    inside = np.zeros(values.shape, np.uint8)
+    inside[:, 70:80, 65:77] = 1
+    content = FIRST_ORDER | {"setting": {"resampledPixelSpacing": [1, 1, 1]}}
+    agree(content, itk(values, (3, 3, 3)), itk(inside, (3, 3, 3)))
+
+
 @pytest.mark.parametrize("stored", [np.uint8, np.int32, np.float32, np.float64])
 def test_each_type_of_voxel_is_resampled_and_filtered_as_in_pyradiomics(agree, stored):
     image = itk(TISSUE.clip(0, 255).astype(stored))

@@ -1,23 +1,35 @@
 """Radiomic features beside PyRadiomics.
 
-The reference is PyRadiomics 3.0.1, and the tolerance is 1e-4 relative or 1e-6 absolute.
+The reference is PyRadiomics 3.0.1, and the tolerance is 1e-4 relative or 1e-6 absolute. Its other
+example settings run on every fourth sarcoma and on the median lesion of each liver CT. IBSI's
+configurations A to E are written in PyRadiomics' terms.
 
-`pytest tests/texture` checks two more references. All 96 unfiltered features that IBSI also defines
-match its digital phantom (Zwanenburg et al.), once four are converted from PyRadiomics'
+`pytest tests/texture` checks two more references. All 101 unfiltered features that IBSI also
+defines match its digital phantom (Zwanenburg et al.), once four are converted from PyRadiomics'
 conventions: kurtosis is IBSI's plus 3, and the three axis lengths use a covariance divided by N,
-not N − 1. The unfiltered features and four texture matrices of PyRadiomics' three published MR
-cases match, except the mesh of `brain1`, whose published area is 0.08% from what both programs
-compute.
+not N − 1. PyRadiomics' three published MR cases match under each published 3D and 2D texture
+setting, except the mesh of `brain1`, whose published area is 0.08% from what both programs compute.
 """
 
 from collections.abc import Iterator
 
+import SimpleITK as sitk
+
 from pipelines.batch.image_files import read_image, read_label
 from pipelines.batch.picking import StructureQuery
+from pipelines.texture.parameters import parameters_of
 from pipelines.texture.radiomics import extract_features
-from testbed.pyradiomics import disagreements, extractor
+from testbed.liver_lesions import LIVER_SCANS, liver_lesion
+from testbed.pyradiomics import EXAMPLES, disagreements, extractor, for_example
 from testbed.sarcomas import sarcoma_files
-from validation.figures import SARCOMAS, Figure, Used, share
+from validation.figures import LITS, SARCOMAS, Figure, Used, share
+
+
+def agrees(example: str, image: sitk.Image, mask: sitk.Image) -> bool:
+    mask, content = for_example(example, mask), EXAMPLES[example]
+    lesion, _ = read_label(mask, StructureQuery())
+    ours = extract_features(read_image(image), lesion, parameters_of(content))
+    return not disagreements(ours, extractor(content)(image, mask))
 
 
 def run() -> Iterator[Figure]:
@@ -30,3 +42,13 @@ def run() -> Iterator[Figure]:
         worst = max(worst, *errors)
     what = f"Tumours with all 1132 features in tolerance (largest error {worst:.0e} of it)"
     yield Figure(what, share(agree), SARCOMAS, len(agree), Used.YES, ".0%")
+
+    sarcomas = [list(map(sitk.ReadImage, files)) for files in sarcoma_files()[::4]]
+    for_mr = ("Params", "MR 2D", "MR 5 mm", "MR, no resampling")
+    agree = [all(agrees(example, *case) for example in for_mr) for case in sarcomas]
+    what = "Tumours in tolerance with `Params.yaml` and the three other MR examples"
+    yield Figure(what, share(agree), SARCOMAS, len(agree), Used.PARTLY, ".0%")
+    for_ct = [name for name in EXAMPLES if name.startswith(("CT", "IBSI"))]
+    agree = [all(agrees(name, *case) for name in for_ct) for case in map(liver_lesion, LIVER_SCANS)]
+    what = "Lesions in tolerance with the CT example, every filter, and IBSI's A to E"
+    yield Figure(what, share(agree), LITS, len(agree), Used.YES, ".0%")

@@ -62,14 +62,18 @@ class PaddedRegion:
     def directions(self) -> NDArray[np.int64]:
         """Those of `DIRECTIONS` along which some line meets the region twice."""
         every = offsets_at((1,), self.flat_axis)
-        return every[[self._meets_twice(direction) for direction in every]]
+        return every[list(map(self._meets_twice, every, self.steps(every).tolist()))]
 
-    def _meets_twice(self, direction: NDArray[np.int64]) -> bool:
-        if (np.abs(direction) >= self.inside.shape).any():
-            return False
-        flat, step = self.padded.ravel(), int(self.steps(direction))
+    @cached_property
+    def direction_steps(self) -> NDArray[np.int64]:
+        return self.steps(self.directions)
+
+    def _meets_twice(self, direction: NDArray[np.int64], step: int) -> bool:
+        flat = self.padded.ravel()
         if (flat[step:] & flat[:-step]).any():
             return True
+        if (np.abs(direction) >= self.inside.shape).any():
+            return False
         lines = np.cross(np.argwhere(self.inside), direction)
         return len(np.unique(lines, axis=0)) < len(lines)
 

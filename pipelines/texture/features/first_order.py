@@ -49,7 +49,7 @@ def first_order_features(
 
 @exact_kernel
 def _percentiles(ordered: Floats) -> Floats:
-    found = _PERCENTILES * (len(ordered) - 1)
+    found: Floats = _PERCENTILES * (len(ordered) - 1)
     for at, place in enumerate(found):
         below, above = ordered[int(place)], ordered[math.ceil(place)]
         found[at] = below + (above - below) * (place % 1)

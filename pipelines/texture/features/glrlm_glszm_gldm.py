@@ -34,9 +34,9 @@ class Matrices:
 def size_matrices(levels: Levels) -> Matrices:
     """Counts the runs, zones and dependences of a discretised region."""
     region, greys = levels.region, len(levels.greys)
-    steps = region.steps(region.directions)
+    steps, extent = region.direction_steps, max(region.inside.shape)
     links, neighbours = _link(levels.ranks, steps)
-    runs = _count_runs(levels.ranks, region.voxels, steps, levels.counts, max(region.inside.shape))
+    runs = _count_runs(levels.ranks, region.voxels, links, steps, levels.counts, extent)
     parents = _join(region.voxels, links, steps, _needed_links(region.directions.tobytes()))
     zones, zone_sizes = _count_zones(levels.ranks, region.voxels, parents, greys)
     dependence = _count_dependence(levels.ranks, region.voxels, neighbours, 27, greys)
@@ -105,15 +105,20 @@ def _link(ranks: Ranks, steps: NDArray[np.int64]) -> tuple[NDArray[np.uint16], N
 def _count_runs(
     ranks: Ranks,
     voxels: FlatIndices,
+    links: NDArray[np.uint16],
     steps: NDArray[np.int64],
     counts: NDArray[np.intp],
     extent: int,
 ) -> Counts:
     runs = np.zeros((len(steps), extent + 1, len(counts)), np.int64)
     alike, run_so_far = np.empty(len(voxels), np.uint32), np.zeros(len(ranks), np.uint32)
+    linked, own_links, count = np.empty_like(voxels), np.empty(len(voxels), np.uint16), 0
+    for voxel in voxels:
+        linked[np.uint64(count)], own_links[np.uint64(count)] = voxel, links[voxel]
+        count += links[voxel] != 0
     longest = 1
     for at in range(len(steps)):
-        at_least, found = runs[at], alike[: _find_alike(ranks, voxels, steps[at], alike)]
+        at_least, found = runs[at], alike[: _find_alike(linked[:count], own_links, at, alike)]
         reached = _tally_runs(ranks, found, steps[at], run_so_far, at_least)
         longest = max(longest, reached)
         for grey in range(len(counts)):
@@ -124,12 +129,14 @@ def _count_runs(
 
 
 @kernel
-def _find_alike(ranks: Ranks, voxels: FlatIndices, step: int, alike: FlatIndices) -> int:
-    """List the voxels that have the level of the one `step` before them."""
+def _find_alike(
+    voxels: FlatIndices, links: NDArray[np.uint16], bit: int, alike: FlatIndices
+) -> int:
+    """List the voxels that are linked in one direction. `links` has an entry for each voxel."""
     found = 0
-    for voxel in voxels:
-        alike[np.uint64(found)] = voxel
-        found += ranks[voxel] == ranks[np.uint64(voxel - step)]
+    for at in range(len(voxels)):
+        alike[np.uint64(found)] = voxels[at]
+        found += links[at] >> bit & 1
     return found
 
 

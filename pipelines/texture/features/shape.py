@@ -71,9 +71,10 @@ def shape_2d_features(inside: Flags, spacing_mm: tuple[float, ...]) -> dict[str,
 
 def _axis_lengths(inside: Flags, spacing: Floats) -> list[float]:
     """Of the ellipsoid with the voxels' covariance, shortest first."""
-    centres = np.array(np.nonzero(inside)) * spacing[:, None]
-    centres -= centres.mean(axis=1, keepdims=True)
-    covariance = np.einsum("in,jn->ij", centres, centres) / centres.shape[1]
+    indices = np.array(np.unravel_index(np.flatnonzero(inside), inside.shape), dtype=float)
+    indices -= indices.mean(axis=1, keepdims=True)
+    covariance = np.einsum("in,jn->ij", indices, indices) * np.outer(spacing, spacing)
+    covariance /= indices.shape[1]
     return list((4 * np.sqrt(np.linalg.eigvalsh(covariance).clip(min=0))).tolist())
 
 

@@ -43,7 +43,7 @@ def laplacian_of_gaussian(
 
 @lru_cache(maxsize=64)
 def _recursion(sigma_mm: float, spacing_mm: float, *, second_derivative: bool) -> Floats:
-    """Rows of taps at distances 0 to 4: on the input behind, the input ahead, and the output."""
+    """Rows of four taps: on the input here and behind, on the input ahead, and on the output."""
     poles = np.exp(_EXPONENTS * spacing_mm / sigma_mm)
     distance = np.arange(5 + int(40 * sigma_mm / spacing_mm))
     waves = poles[:, None] ** distance
@@ -56,51 +56,57 @@ def _recursion(sigma_mm: float, spacing_mm: float, *, second_derivative: bool) -
         response *= sigma_mm**2 / (response * distance**2).sum()
     feedback = np.poly(np.concatenate([poles, poles.conj()])).real
     behind, ahead = (np.convolve(response[first:5], feedback)[:4] for first in (0, 1))
-    return np.array([[*behind, 0], [0, *ahead], feedback])
+    return np.array([behind, ahead, feedback[1:]])
 
 
 def _filter_recursively(block: NDArray[Any], axis: int, taps: Floats, kept: slice) -> NDArray[Any]:
     def work(lines: NDArray[Any]) -> Values:
         filtered = np.empty((kept.stop - kept.start, lines.shape[1]), dtype=np.float32)
-        scratch = np.zeros((4, (len(lines) + 4) * _LANES))
-        _recurse(lines, taps, kept.start, filtered, scratch)
+        _recurse(lines, taps, kept.start, filtered)
         return filtered
 
     return on_lines(work, block, axis)
 
 
 @kernel
-def _recurse(
-    lines: NDArray[Any], taps: Floats, first: int, filtered: Values, scratch: Floats
-) -> None:
-    """Filter a tile of columns at a time: once as it is, and once upside down."""
+def _recurse(lines: NDArray[Any], taps: Floats, first: int, filtered: Values) -> None:
+    """Filter a tile of columns at a time: from the first row on, and from the last row back."""
     length, last = len(lines), first + len(filtered)
-    upright, inverted, forward, backward = scratch[0], scratch[1], scratch[2], scratch[3]
+    # Four rows beyond each end stand for an edge that goes on for ever.
+    x, forward = np.zeros((length + 8, _LANES)), np.empty((length + 8, _LANES))
+    backward = np.empty((length + 8, _LANES))
     for start in range(0, lines.shape[1], _LANES):
         # Unsigned indices spare Numba its test for negative ones, which would stop vectorising.
         left, lanes = np.uint64(start), np.uint64(min(_LANES, lines.shape[1] - start))
-        for row in range(length):
-            down, up = np.uint64((4 + row) * _LANES), np.uint64((3 + length - row) * _LANES)
+        for row in range(length + 8):
+            source = min(max(row - 4, 0), length - 1)
             for lane in range(lanes):
-                upright[down + lane] = inverted[up + lane] = lines[row, left + lane]
-        _sweep(upright, taps[0], taps[2], last, forward)
-        _sweep(inverted, taps[1], taps[2], length - first, backward)
+                x[row, lane] = lines[source, left + lane]
+        _sweep(x, taps[0], taps[2], 4, 4 + last, 1, forward)
+        _sweep(x, taps[1], taps[2], 3 + length, 3 + first, -1, backward)
         for row in range(first, last):
-            down, up = np.uint64((4 + row) * _LANES), np.uint64((3 + length - row) * _LANES)
             for lane in range(lanes):
-                filtered[row - first, left + lane] = forward[down + lane] + backward[up + lane]
+                filtered[row - first, left + lane] = (
+                    forward[4 + row, lane] + backward[4 + row, lane]
+                )
 
 
 @kernel
-def _sweep(x: Floats, feed: Floats, back: Floats, rows: int, y: Floats) -> None:
-    """The first four rows of `x` and `y` are set as if the edge had gone on for ever."""
-    a0, a1, a2, a3, a4 = feed[0], feed[1], feed[2], feed[3], feed[4]
-    b1, b2, b3, b4 = back[1], back[2], back[3], back[4]
-    steady = (a0 + a1 + a2 + a3 + a4) / (1 + b1 + b2 + b3 + b4)
-    for at in range(4 * _LANES):
-        x[at] = x[4 * _LANES + at % _LANES]
-        y[at] = steady * x[at]
-    for at4 in range(rows * _LANES):
-        at3, at2, at1, at = at4 + _LANES, at4 + 2 * _LANES, at4 + 3 * _LANES, at4 + 4 * _LANES
-        fed = a0 * x[at] + a1 * x[at1] + a2 * x[at2] + a3 * x[at3] + a4 * x[at4]
-        y[at] = fed - (b1 * y[at1] + b2 * y[at2] + b3 * y[at3] + b4 * y[at4])
+def _sweep(
+    x: Floats, feed: Floats, back: Floats, start: int, stop: int, way: int, y: Floats
+) -> None:
+    a0, a1, a2, a3 = feed[0], feed[1], feed[2], feed[3]
+    b1, b2, b3, b4 = back[0], back[1], back[2], back[3]
+    steady = (a0 + a1 + a2 + a3) / (1 + b1 + b2 + b3 + b4)
+    for behind in range(1, 5):
+        for lane in range(_LANES):
+            y[start - behind * way, lane] = steady * x[start, lane]
+    for row in range(start, stop, way):
+        # The way back leaves out the row's own value, which the way forward has counted.
+        own = row + (way < 0)
+        x0, x1, x2, x3 = x[own], x[own - way], x[own - 2 * way], x[own - 3 * way]
+        y1, y2, y3, y4 = y[row - way], y[row - 2 * way], y[row - 3 * way], y[row - 4 * way]
+        y0 = y[row]
+        for lane in range(_LANES):
+            fed = a0 * x0[lane] + a1 * x1[lane] + a2 * x2[lane] + a3 * x3[lane]
+            y0[lane] = fed - (b1 * y1[lane] + b2 * y2[lane] + b3 * y3[lane] + b4 * y4[lane])
