@@ -1,7 +1,8 @@
 """A data folder from each release that changed a stored format. Never write one again.
 
 Each holds a phantom whose ALT results await the destination `pacs`, eight acknowledged images that
-the ledger lacks, and an installed model.
+the ledger lacks, and an installed model. From 0.2.0, an HL7 message awaits `ris` and there is a
+reader's account.
 """
 
 import sqlite3
@@ -12,16 +13,18 @@ from pathlib import Path
 import pytest
 from pydicom import dcmread
 
+from node.admin.accounts import verified_user
 from node.analysis.model_store import SHIPPED, ModelStore
 from node.ledger.schema.jobs import FindingsRow, JobRow, ResultRow
 from node.ledger.schema.studies import QuarantineRow, StudyRow
 from node.route.stored import load_study
+from testbed.receivers import Ris
 from testbed.recorder import Recorder
 from testbed.service import eventually
 from tests.support.parts import delivering, new_ledger, receiving, rows
 
 
-@pytest.fixture(params=["0.1.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0"])
 def folder(request, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -39,14 +42,31 @@ def test_every_image_is_there_the_unrecorded_ones_too(folder):
 def test_results_that_were_waiting_go_out_unchanged(folder):
     with Recorder() as pacs:
         ledger = new_ledger(folder, destinations=[{"name": "pacs", "address": pacs.address}])
-        files = [ledger.settings.spool_dir / row.path for row in rows(ledger, ResultRow)]
+        objects = [row for row in rows(ledger, ResultRow) if row.kind != "message"]
+        files = [ledger.settings.spool_dir / row.path for row in objects]
         with delivering(ledger):
             eventually(lambda: len(pacs.received) == 3)
-    assert [one.dataset for one in pacs.received] == list(map(dcmread, files))
+    stored = list(map(dcmread, files))
+    if stored[-1].file_meta.TransferSyntaxUID.is_compressed:  # which this PACS does not take
+        stored[-1].decompress(generate_instance_uid=False)
+    for one, expected in zip(pacs.received, stored, strict=True):
+        assert {e.tag: e.value for e in one.dataset} == {e.tag: e.value for e in expected}
     (findings,) = rows(ledger, FindingsRow)
     assert findings.entry["regions"][0]["measurements"]["volume_ml"] == 3.648
 
 
+@pytest.mark.parametrize("folder", ["0.2.0"], indirect=True)
+def test_a_waiting_message_goes_out_and_a_reader_logs_in(folder):
+    with Ris() as ris:
+        ledger = new_ledger(folder, destinations=[{"name": "ris", "address": ris.address}])
+        with delivering(ledger):
+            eventually(lambda: ris.messages)
+    (message,) = ris.messages
+    assert "PID|1||DONE" in str(message) and "|3.6" in str(message)
+    assert verified_user(ledger, "reader", "a released password", "::1").access == "reader"
+
+
+@pytest.mark.parametrize("folder", ["0.1.0"], indirect=True)
 def test_old_names_are_searchable_and_a_kept_back_result_is_known_as_that(folder):
     with closing(sqlite3.connect(folder / "data" / "ledger.sqlite")) as old, old:
         old.execute("UPDATE studies SET patient_name = 'GARCÍA^ANA'")
