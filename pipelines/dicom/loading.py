@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from pipelines.dicom.decoding import read_frames
 from pipelines.dicom.pixels import StoredPixels
 from pipelines.dicom.values import ValueTransform
 from pipelines.parallel import in_threads
+
+_KEPT_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,43 @@ def load_frames(frames: Sequence[StoredFrame], shape: tuple[int, ...], *, signal
         for path in places:
             fill(path)
     return values
+
+
+class StoredValues:
+    """Indexed like the array of `load_frames`, but reads only the slices that are asked for.
+
+    The latest slices are kept. NumPy's functions take it too, and then read all of it.
+    """
+
+    def __init__(self, frames: Sequence[StoredFrame], shape: tuple[int, ...], *, signal: bool):
+        self.shape = shape
+
+        @lru_cache(max(_KEPT_BYTES // (4 * shape[1] * shape[2]), 1))
+        def plane(index: int) -> Any:
+            return load_frames([frames[index]], (1, *shape[1:]), signal=signal)[0]
+
+        self._plane = plane
+        self._is_compressed = any(frame.pixels.format.is_compressed for frame in frames)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> Values:
+        which, *within = key if isinstance(key, tuple) else (key,)
+        indices = range(len(self))[which]
+        if isinstance(indices, int):
+            return np.array(self._plane(indices)[*within])
+        part = np.empty(self.shape[1:], bool)[*within]
+        values = np.empty((len(indices), *part.shape), np.float32)
+
+        def fill(place: int) -> None:
+            values[place] = self._plane(indices[place])[*within]
+
+        list((in_threads if self._is_compressed else map)(fill, range(len(indices))))
+        return values
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Values:
+        return np.asarray(self[:], dtype)
 
 
 def trace_image(repeats: Iterable[Values], count: int, *, is_weighted: bool) -> Values:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
+from typing import cast
 
 from pydicom import Dataset, dcmread
 
-from pipelines.dicom.loading import StoredFrame, load_frames, trace_image
-from pipelines.dicom.parser import ParsedHeader, parse_file
+from pipelines.arrays import Values
+from pipelines.dicom.loading import StoredFrame, StoredValues, load_frames, trace_image
+from pipelines.dicom.parser import DEFLATED, ParsedHeader, parse_file
 from pipelines.dicom.pixels import StoredPixels
 from pipelines.dicom.values import ValueTransform, adc_unit_mm2_s
 from pipelines.errors import InputError
@@ -180,6 +182,20 @@ class Stack:
             unit = self.frames[0].scale.unit
             values *= self.adc_unit_mm2_s or adc_unit_mm2_s(values, unit, self.description)
         return Volume(values, self.grid)
+
+    def open(self) -> Volume:
+        """As `load`, but a slice is read when it is indexed, so a long CT needs little memory.
+
+        Index or crop the values before computing with them.
+        """
+        frames = [frame.stored() for frame in self.frames]
+        forms = {frame.pixels.format for frame in frames if frame.pixels.format.frames > 1}
+        # One slice of a packed multi-frame object costs a reading of the whole file.
+        is_packed = any(form.is_compressed or form.syntax == DEFLATED for form in forms)
+        if is_packed or self.repeats or self.kind is Kind.ADC:
+            return self.load()
+        values = StoredValues(frames, self.grid.shape, signal=self.modality == "MR")
+        return Volume(cast(Values, values), self.grid)
 
 
 @dataclass(frozen=True)

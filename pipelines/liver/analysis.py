@@ -11,7 +11,6 @@ from pipelines.findings import Origin
 from pipelines.identity import derived_uid
 from pipelines.imaging import Mask, Volume, meets_gap, touches_end, touches_side
 from pipelines.imaging.selection import name_of
-from pipelines.liver.anatomy.axial import box_around, corners_mm
 from pipelines.liver.anatomy.candidates import find_candidates
 from pipelines.liver.method.alignment import LiverAlignment
 from pipelines.liver.method.organs import names_other_organ
@@ -37,7 +36,6 @@ class PhaseSample:
 
     series: SurveyedSeries
     volume: Volume
-    """Of another phase than the region's own, only the part around the liver."""
     mask: Mask
     core: Mask
     mean_hu: float
@@ -110,10 +108,10 @@ def measure(inputs: LiverInputs, *, candidates: bool = False) -> MeasuredCt:
     notes, others = list(inputs.notes), []
     for stack in rest:
         try:
-            others.append(SurveyedSeries.of(stack, stack.load(), inputs))
+            others.append(SurveyedSeries.of(stack, stack.open(), inputs))
         except InputError as error:
             notes.append(f"{name_of(stack).capitalize()} was left out: {str(error).rstrip('.')}.")
-    volume = first.load()
+    volume = first.open()
     main = SurveyedSeries.of(first, volume, inputs)
     ranked = sorted((one for one in (main, *others) if one.parenchyma), key=_rank)
     lesions: list[Lesion] = []
@@ -124,8 +122,7 @@ def measure(inputs: LiverInputs, *, candidates: bool = False) -> MeasuredCt:
     elif not ranked:
         raise InputError(f"{main.survey.why_no_liver or 'No liver was found'} in {name_of(first)}")
     elif ranked[0] is not main:
-        del volume
-        main, volume = ranked[0], ranked[0].stack.load()
+        main, volume = ranked[0], ranked[0].stack.open()
     marked, found = len(lesions), None
     if candidates and main.parenchyma and main.phase.is_venous:
         masks = find_candidates(volume, main.survey, main.parenchyma.mean_hu)
@@ -160,7 +157,7 @@ def sizes_only(inputs: LiverInputs) -> list[SizedLesion]:
     """The outlined and marked lesions, as a comparison needs those of a prior."""
     assert inputs.sources is not None
     stack = inputs.stacks[0]
-    volume = stack.load()
+    volume = stack.open()
     outlined = outline_lesions(inputs.sources, stack, volume)
     return [SizedLesion(lesion, stack, volume) for lesion in outlined.lesions]
 
@@ -253,7 +250,7 @@ def _in_other_phase(
     if not alignment.is_good:
         problem = f"The {other.phase} series could not be aligned, so no region is measured in it."
         return regions, other.parenchyma, problem
-    volume = _around_liver(other)
+    volume = other.stack.open()
     places = [
         other.survey.voxels_of(alignment.moved(regions[at].lesion.mask, volume.grid))
         for at in wanted
@@ -279,11 +276,3 @@ def _is_same_tissue(own: PhaseSample, volume: Volume, moved: Mask) -> bool:
         return False
     before, after = values_in(own.volume, own.mask), values_in(volume, moved)
     return bool(np.mean(after < _FAT_HU) - np.mean(before < _FAT_HU) < 0.1)
-
-
-def _around_liver(series: SurveyedSeries) -> Volume:
-    """A copy, so that the rest of the series need not stay in memory."""
-    survey, volume = series.survey, series.stack.load()
-    liver_mm = corners_mm(survey.grid, Mask.of(survey.liver, survey.grid).box)
-    part = volume.cropped(box_around(volume.grid, liver_mm, 25))
-    return Volume(part.values.copy(), part.grid)

@@ -50,12 +50,13 @@ def followed(
     day = f"{prior.study.started:%Y-%m-%d}"
     try:
         before = [item for item in measure(chosen.inputs) if item.diameters]
+        if not before:
+            return _noted(findings, f"No lesion could be outlined in the study of {day}.")
+        masks, earlier = ([item.lesion.mask for item in items] for items in (now, before))
+        # Only this may read all of the prior's slices, and so meet a damaged one.
+        found = pair_lesions(now[0].volume, masks, before[0].volume, earlier)
     except InputError as error:
         return _noted(findings, f"The study of {day} could not be measured. {sentence(str(error))}")
-    if not before:
-        return _noted(findings, f"No lesion could be outlined in the study of {day}.")
-    masks, earlier = ([item.lesion.mask for item in items] for items in (now, before))
-    found = pair_lesions(now[0].volume, masks, before[0].volume, earlier)
 
     regions = {region.tracking_uid: region for region in findings.regions}
     kept = _tracking_uids(prior.findings or {})

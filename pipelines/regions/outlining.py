@@ -205,7 +205,7 @@ def outline_lesions(
 
     @cache
     def volume_of(drawn_on: Stack) -> Volume:
-        return volume if drawn_on.frames == stack.frames else drawn_on.load()
+        return volume if drawn_on.frames == stack.frames else drawn_on.open()
 
     marks = sorted(sources.marks, key=lambda mark: _rank(mark, stack), reverse=True)
     for placed in marks:

@@ -63,7 +63,7 @@ def stack_with(ledger: Ledger, series: StackReference, index: int) -> Stack:
 @lru_cache(maxsize=2)
 def loaded(stack: Stack) -> tuple[Volume, tuple[float, float]]:
     """Give a stack's pixels, and the values that are usually drawn black and white."""
-    volume = stack.load()
+    volume = stack.open()
     return volume, default_window(volume)
 
 

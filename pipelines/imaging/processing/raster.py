@@ -17,6 +17,7 @@ from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.interpolation import sample_warped
 from pipelines.imaging.processing.resampling import resample
 
+_SLAB_BLOCKS = 8
 _MIN_VOXELS = 8
 
 
@@ -87,11 +88,16 @@ class Raster:
     def coarser(self, voxel_mm: float) -> Raster:
         most = np.maximum(np.array(self.values.shape) // _MIN_VOXELS, 1)
         factors = np.clip(np.round(voxel_mm / self.spacing_mm).astype(np.int64), 1, most)
-        values = np.ascontiguousarray(self.values, dtype=np.float32)
         if factors.max() == 1:
-            return Raster(values, self.to_mm)
-        whole = values[tuple(map(slice, values.shape // factors * factors))]
-        return Raster(block_reduce(whole, tuple(factors), np.mean), self.to_mm @ binning(factors))
+            return Raster(np.ascontiguousarray(self.values, dtype=np.float32), self.to_mm)
+        slices, rows, columns = self.values.shape // factors * factors
+        depth = _SLAB_BLOCKS * factors[0]
+        slabs = (
+            np.asarray(self.values[at : min(at + depth, slices), :rows, :columns], np.float32)
+            for at in range(0, slices, depth)
+        )
+        values = np.concatenate([block_reduce(slab, tuple(factors), np.mean) for slab in slabs])
+        return Raster(values, self.to_mm @ binning(factors))
 
     def cropped(self, box: tuple[slice, ...]) -> Raster:
         corner = [side.start for side in box]

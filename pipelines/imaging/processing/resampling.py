@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pipelines.arrays import Flags, Values
 from pipelines.dicom import limits
+from pipelines.dicom.loading import StoredValues
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.processing.interpolation import sample_slices
@@ -33,7 +34,12 @@ def resample(
     """
     grid = grid if box is None else grid.cropped(box)
     if volume.grid.matches(grid, tolerance_mm=1e-4):
-        return Volume(volume.values, grid)
+        return Volume(np.asarray(volume.values), grid)
+    if isinstance(volume.values, StoredValues):
+        near = _box_over(grid, tuple(slice(0, size) for size in grid.shape), volume.grid)
+        if any(part.start >= part.stop for part in near):
+            return Volume(np.full(grid.shape, outside, np.float32), grid)
+        volume = volume.cropped(near)
     return Volume(_sampled(volume.values, volume.grid, grid, nearest, outside), grid)
 
 
@@ -41,7 +47,7 @@ def resample_mask(mask: Mask, grid: Grid) -> Mask:
     """The voxels of `grid` that the mask fills most, as many as keep its volume."""
     if mask.grid.matches(grid):
         return Mask(mask.voxels, grid, mask.corner)
-    box = _box_over(mask, grid)
+    box = _box_over(mask.grid, mask.box, grid)
     if mask.is_empty or any(part.start >= part.stop for part in box):
         return Mask(np.zeros((0, 0, 0), bool), grid)
     # One empty voxel all round lets the edge fall halfway, as it does in the whole array.
@@ -108,15 +114,15 @@ def _check_size(voxels: float) -> None:
         raise InputError(f"Resampling would give more than {limits.MAX_VOXELS:,} voxels")
 
 
-def _box_over(mask: Mask, grid: Grid) -> tuple[slice, ...]:
+def _box_over(source: Grid, box: tuple[slice, ...], grid: Grid) -> tuple[slice, ...]:
     """Every slice's corners count, since neither grid need be straight."""
-    slices, rows, columns = mask.box
+    slices, rows, columns = box
     corners = product(
         range(slices.start - 1, slices.stop + 1),
         (rows.start - 1, rows.stop),
         (columns.start - 1, columns.stop),
     )
-    indices = grid.to_index(mask.grid.to_patient(list(corners)))
+    indices = grid.to_index(source.to_patient(list(corners)))
     starts = np.clip(np.floor(indices.min(axis=0)) - 1, 0, grid.shape).astype(int).tolist()
     stops = np.clip(np.ceil(indices.max(axis=0)) + 2, 0, grid.shape).astype(int).tolist()
     return tuple(map(slice, starts, stops))

@@ -40,9 +40,9 @@ def axial_grid(points_mm: Floats, spacing_mm: tuple[float, float, float]) -> Gri
     return Grid.axial(tuple(steps.astype(int) + 1), spacing_mm, origin_mm[::-1])
 
 
-def averaged_onto(volume: Volume, grid: Grid) -> Volume:
-    """The volume on a coarser axial grid, with no aliasing and no copy of the whole."""
-    own = volume.grid
+def averaged_onto(volume: Volume, grid: Grid, box: tuple[slice, ...] = np.s_[:, :, :]) -> Volume:
+    """The volume's box on a coarser axial grid, with no aliasing and no copy of the whole."""
+    own, first = volume.grid.cropped(box), box[0].start or 0
     steps_mm = np.stack([own.normal * own.spacing_mm[0], own.row_step_mm, own.column_step_mm])
     reach = np.linalg.norm(steps_mm[:, ::-1] / grid.spacing_mm, axis=1)
     depth, down, along = np.clip(np.floor(1 / reach + 0.35), 1, own.shape).astype(int).tolist()
@@ -50,7 +50,8 @@ def averaged_onto(volume: Volume, grid: Grid) -> Volume:
     groups = np.array_split(np.arange(own.shape[0]), -(-own.shape[0] // depth))
     binned = np.empty((len(groups), rows, columns), np.float32)
     for plane, group in zip(binned, groups, strict=True):
-        slab = volume.values[group[0] : group[-1] + 1, : rows * down, : columns * along]
+        slab = volume.values[first + group[0] : first + group[-1] + 1, box[1], box[2]]
+        slab = slab[:, : rows * down, : columns * along]
         lines = slab.sum(axis=0, dtype=np.float32).reshape(rows, down, -1).sum(axis=1)
         plane[:] = sum(lines[:, at::along] for at in range(along)) / (len(group) * down * along)
     origins_mm = own.to_patient([(at.mean(), (down - 1) / 2, (along - 1) / 2) for at in groups])

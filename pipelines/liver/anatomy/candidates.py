@@ -28,8 +28,8 @@ _LEAST_IN_LIVER = 0.2
 def lesion_shares(volume: Volume, survey: Survey, liver_hu: float) -> Volume:
     """The probability of a lesion, in a box around the liver."""
     around_mm = corners_mm(survey.grid, Mask.of(survey.liver, survey.grid).box_with(_MARGIN_MM))
-    near = volume.cropped(box_around(volume.grid, around_mm, _MARGIN_MM))
-    fine = averaged_onto(near, axial_grid(around_mm, _SPACING_MM))
+    near = box_around(volume.grid, around_mm, _MARGIN_MM)
+    fine = averaged_onto(volume, axial_grid(around_mm, _SPACING_MM), near)
     values = fine.values - np.float32(liver_hu)
     if volume.grid.spacing_mm[0] < 4:  # The network learned on 5 mm slices.
         values = ndimage.convolve1d(values, [0.2, 0.6, 0.2], axis=0)

@@ -56,9 +56,12 @@ class View:
 
     def sample(self, volume: Volume, window: tuple[float, float] | None = None) -> Values:
         """The image on `coarse`, standardised. Past its edges it repeats its last value."""
-        values = ndimage.map_coordinates(
-            volume.values, self._indices(FINE), order=1, mode="nearest"
-        )
+        indices, last = self._indices(FINE), np.array(volume.grid.shape) - 1
+        low = np.clip(np.floor(indices.min(axis=(1, 2, 3))), 0, last).astype(int)
+        high = np.clip(np.ceil(indices.max(axis=(1, 2, 3))), 0, last).astype(int)
+        near = volume.values[tuple(map(slice, low, high + 1))]
+        indices -= low.reshape(3, 1, 1, 1).astype(np.float32)
+        values = ndimage.map_coordinates(near, indices, order=1, mode="nearest")
         values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
         if window:
             values = values.clip(*window)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 from itertools import combinations, islice
 from typing import Any
 
@@ -63,7 +64,8 @@ def _plane(mask: Mask, index: int) -> Flags:
 
 def _packed(planes: Iterator[Flags]) -> bytes:
     """Frames follow each other bit by bit (PS3.5 8.1.1), so any eight of them fill whole bytes."""
-    parts = []
+    packed = BytesIO()
     while eight := list(islice(planes, 8)):
-        parts.append(np.packbits(eight, bitorder="little").tobytes())
-    return b"".join([*parts, b"\0" * (sum(map(len, parts)) % 2)])
+        packed.write(np.packbits(eight, bitorder="little").tobytes())
+    packed.write(b"\0" * (packed.tell() % 2))
+    return packed.getvalue()
