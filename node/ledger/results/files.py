@@ -1,11 +1,14 @@
 """Result objects in the spool. They are on disk before the ledger names them."""
 
+import zlib
 from collections.abc import Iterable
 from copy import deepcopy
 from io import BytesIO
 
 from pydicom import Dataset, dcmread
-from pydicom.uid import DeflatedExplicitVRLittleEndian
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_file_meta_info
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian
 
 from node.config import Settings
 from node.ledger.schema.jobs import ResultRow
@@ -14,6 +17,9 @@ from node.spool.files import Spool, write_durably
 
 _DEFLATED_FROM_BYTES = 200_000
 """A SEG holds whole slices, which are nearly blank and deflate to a hundredth."""
+_PREFIX_BYTES = 132
+_META_LENGTH = slice(140, 144)
+"""The value of File Meta Information Group Length (PS3.10 7.1)."""
 
 
 def store_results(
@@ -45,16 +51,21 @@ def store_results(
 
 def _encoded(dataset: Dataset) -> bytes:
     """A small object stays in the syntax that every reader knows."""
-    dataset.save_as(encoded := BytesIO())
+    dataset.save_as(encoded := BytesIO(), enforce_file_format=True)
     if (
-        encoded.tell() > _DEFLATED_FROM_BYTES
-        and not dataset.file_meta.TransferSyntaxUID.is_compressed
+        encoded.tell() <= _DEFLATED_FROM_BYTES
+        or dataset.file_meta.TransferSyntaxUID != ExplicitVRLittleEndian
     ):
-        smaller = Dataset(dataset)
-        smaller.file_meta = deepcopy(dataset.file_meta)
-        smaller.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
-        smaller.save_as(encoded := BytesIO(), enforce_file_format=True)
-    return encoded.getvalue()
+        return encoded.getvalue()
+    # Saving it again in the deflated syntax would encode every attribute twice (PS3.5 A.5).
+    meta = deepcopy(dataset.file_meta)
+    meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
+    whole = encoded.getbuffer()
+    meta_bytes = int.from_bytes(whole[_META_LENGTH], "little")
+    body = zlib.compress(whole[_META_LENGTH.stop + meta_bytes :], wbits=-zlib.MAX_WBITS)
+    head = DicomBytesIO()
+    write_file_meta_info(head, meta)
+    return b"".join([whole[:_PREFIX_BYTES], head.getvalue(), body, b"\0" * (len(body) % 2)])
 
 
 def discard_results(settings: Settings, rows: Iterable[ResultRow]) -> None:
