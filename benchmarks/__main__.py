@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.tables import HEADER, PAGE, table_line, with_table
+from benchmarks.tables import PAGE, header, table_line, with_table
 
 
 def topics() -> list[str]:
@@ -18,10 +18,10 @@ def measure(topic: str, *, write: bool) -> None:
     """A topic that fails keeps its old table."""
     if write:
         with_table(PAGE.read_text("utf-8"), topic, [])  # so that a missing marker fails at once
-    print(f"\n### {topic}\n\n{HEADER}", flush=True)
+    print(f"\n### {topic}\n", flush=True)
     lines = []
     for row in import_module(f"benchmarks.{topic}").run():
-        lines.append(table_line(row))
+        lines.append(table_line(row) if lines else f"{header(row)}\n{table_line(row)}")
         print(lines[-1], flush=True)
     if write:
         PAGE.write_text(with_table(PAGE.read_text("utf-8"), topic, lines), "utf-8")

@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from node.admin.accounts import add_token
@@ -29,8 +29,8 @@ def write_body(path: Path, files: Iterable[bytes]) -> Path:
     return path
 
 
-def post(bodies: Sequence[Path], url: str, token: str = "") -> float:
-    """The seconds that a request for each body takes, one after another on one connection."""
+def post(body: Path, url: str, token: str = "") -> float:
+    """The seconds that the request takes."""
     headers = (
         f"Content-Type: {DICOM_PARTS}; boundary={_BOUNDARY}",
         "Accept: application/dicom+json",
@@ -39,7 +39,7 @@ def post(bodies: Sequence[Path], url: str, token: str = "") -> float:
     )
     words = ["curl", "--disable", "--silent", "--noproxy", "*", "--request", "POST"]
     words += ["--write-out", "%{stderr}%{http_code} ", *(w for h in headers for w in ("-H", h))]
-    words += [word for body in bodies for word in ("--upload-file", str(body), url)]
+    words += ["--upload-file", str(body), url]
     start = time.perf_counter()
     done = subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
     elapsed = time.perf_counter() - start

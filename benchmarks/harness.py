@@ -15,16 +15,28 @@ import psutil
 @dataclass(frozen=True, kw_only=True)
 class Row:
     what: str
-    """The feature and its input."""
-    interface: str
-    """DICOM, HTTP, CLI or Python."""
+    """The feature, its input and the interface."""
     ours: float
     unit: str = "s"
     """With a peer it must be a cost, such as seconds, so that peer / ours is the speed-up."""
     peer_name: str = ""
     peer: float | None = None
     target: str = ""
-    peak_mb: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyRow:
+    """One study through each interface."""
+
+    what: str
+    dicom_s: float
+    python_s: float
+    cli_s: float
+    messages_s: float
+    cli_mb: float
+    worker_mb: float
+    results_mb: float
+    target: str
 
 
 def seconds(work: Callable[[], object], *, repeats: int = 3, warm: bool = True) -> float:
@@ -45,20 +57,20 @@ class Peak:
 
 
 @contextmanager
-def peak_memory(pid: int | None = None) -> Iterator[Peak]:
-    """The largest resident size of any one process in a tree; by default this process's."""
+def peak_memory(pid: int) -> Iterator[Peak]:
+    """The largest resident size of any one process in a tree."""
     root, peak, stop = psutil.Process(pid), Peak(), threading.Event()
 
     def watch() -> None:
         tree, listed_at = [root], 0.0
         while True:
             try:
-                if pid and time.monotonic() > listed_at + 1:  # listing them is costly
+                if time.monotonic() > listed_at + 1:  # listing them is costly
                     tree, listed_at = [root, *root.children(recursive=True)], time.monotonic()
                 peak.mb = max(peak.mb, *(member.memory_info().rss / 1e6 for member in tree))
             except psutil.NoSuchProcess:
                 pass
-            if stop.wait(0.05 if pid else 0.01):
+            if stop.wait(0.03):
                 return
 
     watcher = threading.Thread(target=watch)
@@ -70,13 +82,13 @@ def peak_memory(pid: int | None = None) -> Iterator[Peak]:
         watcher.join()
 
 
-def command(*arguments: object, statuses: tuple[int, ...] = (0,)) -> tuple[float, float]:
+def command(*arguments: object) -> tuple[float, float]:
     """Run `coread` once; its wall seconds and peak megabytes."""
     start = time.perf_counter()
     words = [sys.executable, "-m", "node", *map(str, arguments)]
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
     with peak_memory(process.pid) as peak:
-        if process.wait() not in statuses:
+        if process.wait():
             raise subprocess.CalledProcessError(process.returncode, words)
         elapsed = time.perf_counter() - start
     return elapsed, peak.mb

@@ -1,6 +1,5 @@
 """The usual research script for one study: SimpleITK's N4, PyRadiomics and highdicom."""
 
-import time
 import warnings
 from pathlib import Path
 
@@ -14,18 +13,16 @@ from skimage.draw import polygon2mask
 from testbed.pyradiomics import extractor, usual_n4
 
 
-def usual_script(series: Path, structures: Path, name: str, out: Path) -> tuple[float, float]:
-    """Write a SEG and an SR; the seconds that N4 took, and the lesion's volume in mL."""
+def usual_script(series: Path, structures: Path, name: str, out: Path) -> float:
+    """Write a SEG and an SR, and give the lesion's volume in mL."""
     files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(series))
     image = sitk.ReadImage(files)
     mask = _rasterised(pydicom.dcmread(structures), name, image)
-    start = time.perf_counter()
     corrected = usual_n4(image)
-    n4_s = time.perf_counter() - start
     volume_ml = extractor()(corrected, mask)["original_shape_VoxelVolume"] / 1000
     with warnings.catch_warnings(action="ignore"):
         _write([pydicom.dcmread(file) for file in files], mask, name, volume_ml, out)
-    return n4_s, volume_ml
+    return volume_ml
 
 
 def _rasterised(structures: pydicom.Dataset, name: str, image: sitk.Image) -> sitk.Image:

@@ -1,105 +1,120 @@
-"""The service as a whole: start-up, idling, and the cost around an analysis."""
+"""The service under a backlog of studies, and its monitor over a long history."""
 
-import statistics
+import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import psutil
-from pydicom import dcmread
-from pydicom.uid import generate_uid
+import httpx
+from sqlalchemy import func, select, update
+from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import Row, command, peak_memory
-from pipelines.parallel import CORES
-from testbed import DATA
-from testbed.recorder import Recorder
-from testbed.service import Service, broker, eventually
+from benchmarks.harness import Row, seconds
+from benchmarks.serving import Patient, discarding_pacs, until_idle, whole_service
+from node.admin.accounts import add_token
+from node.analysis.offline import analyse_studies
+from node.config import Settings
+from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
+from node.ledger.schema.jobs import JobRow, ResultRow
+from node.ledger.schema.monitor import Access
+from node.ledger.schema.studies import StudyRow
+from pipelines.imaging.reading import read_studies
+from pipelines.parallel import CORES, sharing_cores
+from pipelines.registry import load_pipeline, pipeline_names
+from testbed.history import USUAL_STATES, fill_history
+from testbed.service import Service
 
-SETTLE_S = 0.5
+FIRST_SEED = 9000
+PATIENTS = 100
+JOBS = 100_000
+PAGES = (
+    *("/", "/?span=30d", "/studies", "/studies?view=unwanted", "/studies/777", "/jobs"),
+    *(f"/jobs?view={view}" for view in ("done", "queued", "failed", "undelivered", "unmarked")),
+    *(f"/{page}?q={words}" for page in ("studies", "jobs") for words in ("maple 123", "nobody")),
+    *("/review", "/models", "/intake", "/setup", "/audit", "/api/status", "/metrics"),
+)
+_PROGRESS = select(
+    select(func.count()).where(JobRow.asked, JobRow.finished_at.is_not(None)).scalar_subquery(),
+    select(func.count()).where(DeliveryRow.state == DeliveryState.PENDING).scalar_subquery(),
+)
 
 
 def run() -> Iterator[Row]:
-    helps = [command("--help") for _ in range(5)]
-    seconds, peak_mb = sorted(helps)[2]
-    yield Row(
-        what="`coread --help`", interface="CLI", ours=seconds, target="0.3 s", peak_mb=peak_mb
-    )
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for kind in ("embedded", "redis"):
-            with broker(kind) as work:
-                yield from lone_studies(folder / kind, kind, work)
+        yield backlog(Path(name, "backlog"), PATIENTS)
+        yield slowest_page(Path(name, "monitor"))
 
 
-def whole_service(folder: Path, pacs: str, work: dict, settle_s: float = SETTLE_S) -> Service:
-    work = work | {"workers": CORES}
-    return Service(folder, only=(), send_to=pacs, work=work, routing={"settle_s": settle_s})
+def backlog(folder: Path, count: int) -> Row:
+    numbers = range(count + len(pipeline_names()))
+    with ProcessPoolExecutor() as pool:
+        written = list(pool.map(partial(_written_phantom, folder), numbers))
+    os.sync()
+    patients, warming = written[:count], written[count:]
+    _on_one_core(folder, warming)
+    return Row(
+        what=f"{count} mixed phantoms, from settling together to the last result",
+        ours=_worked_off(folder / "service", patients),
+        peer_name="The analyses alone",
+        peer=_on_one_core(folder, patients) / CORES,
+        target="≥ 0.8×",
+    )
 
 
-def busy_share(service: Service, seconds: float) -> float:
-    root = psutil.Process(service.process.pid)
-    tree = [root, *root.children(recursive=True)]
-    before = sum(sum(process.cpu_times()[:2]) for process in tree)
-    time.sleep(seconds)
-    return (sum(sum(process.cpu_times()[:2]) for process in tree) - before) / seconds
+def _written_phantom(folder: Path, number: int) -> Patient:
+    names = pipeline_names()
+    name, phantom = names[number % len(names)], folder / f"phantom{number}"
+    phantom.mkdir(parents=True)
+    load_pipeline(name).write_phantom(phantom, FIRST_SEED + number)
+    return Patient.of(name, phantom)
 
 
-def until_idle(service: Service) -> None:
-    eventually(lambda: busy_share(service, 1) < 0.1)
+def _on_one_core(out: Path, patients: Sequence[Patient]) -> float:
+    """The seconds from files to results, one after another."""
+    settings, start = Settings(data_dir=out / "offline"), time.perf_counter()
+    with sharing_cores(CORES), threadpool_limits(1):
+        for patient in patients:
+            studies = read_studies([patient.folder])
+            list(analyse_studies(settings, studies, out, pipeline=patient.pipeline))
+    return time.perf_counter() - start
 
 
-def thigh_copy(folder: Path) -> str:
-    """The real thigh study under a new Study Instance UID."""
-    folder.mkdir(parents=True)
-    study_uid = generate_uid()
-    for number, path in enumerate(sorted((DATA / "sarcoma-thigh").glob("*/*/*"))):
-        dataset = dcmread(path)
-        dataset.StudyInstanceUID = study_uid
-        dataset.save_as(folder / f"{number}.dcm")
-    return study_uid
+def _worked_off(folder: Path, patients: Sequence[Patient]) -> float:
+    def push(patient: Patient) -> None:
+        for uid in patient.studies:
+            patient.push(service, uid)
 
-
-def lone_studies(folder: Path, kind: str, work: dict) -> Iterator[Row]:
-    arrivals: list[float] = []
-    uids = [thigh_copy(folder / f"study-{number}") for number in range(7)]
-
-    def turnaround(number: int) -> tuple[float, float]:
-        """From the end of the quiet period to the first result, and the analysis within that."""
-        arrivals.clear()
-        service.push(folder / f"study-{number}")
-        time.sleep(SETTLE_S / 2)
-        settled_at = service.study(uids[number]).route_at
-        eventually(lambda: arrivals)
-        (job,) = service.settled(uids[number])
-        return arrivals[0] - settled_at, job.finished_at - job.started_at
-
-    pacs = Recorder(status=lambda _: arrivals.append(time.time()) or 0)
-    with pacs, whole_service(folder / "service", pacs.address, work) as service:
+    with discarding_pacs() as pacs, whole_service(folder, {"pacs": pacs}, 3600) as service:
+        with ThreadPoolExecutor(4) as senders:
+            list(senders.map(push, patients))
         until_idle(service)
-        with peak_memory(service.process.pid) as peak:
-            turnaround(0)
-        times = [turnaround(number) for number in range(1, 6)]
-        idle = busy_share(service, 20)
-        service.stop()
-        start = time.perf_counter()
-        service.start()
-        ready_s = time.perf_counter() - start
-        first_s, _ = turnaround(6)
-    warm_s = statistics.median(total for total, _ in times)
-    around_s = statistics.median(total - analysis for total, analysis in times)
-    for what, value, unit, target in (
-        ("Service ready", ready_s, "s", "5 s"),
-        ("Idle service, all processes", 100 * idle, "% of a core", "2%"),
-        ("Thigh study, settled to first result", warm_s, "s", ""),
-        ("The same, less the analysis", around_s, "s", "0.3 s"),
-        ("The same, pushed right after a restart", first_s, "s", "warm + 2 s"),
-    ):
-        yield Row(
-            what=f"{what} ({kind} broker)",
-            interface="DICOM",
-            ours=value,
-            unit=unit,
-            target=target,
-            peak_mb=peak.mb if value is warm_s else None,
-        )
+        start = time.time()
+        with service.ledger.write() as tx:
+            tx.execute(update(StudyRow).values(route_at=tx.now))
+        while _unfinished(service, len(patients)):
+            time.sleep(0.2)
+        elapsed = time.time() - start
+        assert len(service.rows(JobRow, state="done", asked=True, is_current=True)) == len(patients)
+        assert len(service.rows(DeliveryRow, state="delivered")) == len(service.rows(ResultRow))
+    return elapsed
+
+
+def _unfinished(service: Service, jobs: int) -> bool:
+    with service.ledger.engine.connect() as connection:
+        ended, unsent = connection.execute(_PROGRESS).one()
+    return ended < jobs or unsent > 0
+
+
+def slowest_page(folder: Path, jobs: int = JOBS) -> Row:
+    service = Service(folder, send_to="PACS@127.0.0.1:1", only=["monitor"])
+    service.ledger.upgrade()
+    fill_history(service.ledger, jobs, states=USUAL_STATES | {"queued": 500})
+    token = add_token(service.ledger, "benchmark", "benchmark", Access.ADMIN)
+    headers = {"Authorization": f"Bearer {token}"}
+    with service, httpx.Client(base_url=service.settings.monitor.url, headers=headers) as web:
+        slowest = max(seconds(lambda at=at: web.get(at).raise_for_status()) for at in PAGES)
+    what = f"The slowest of {len(PAGES)} monitor pages, with {jobs:,} jobs"
+    return Row(what=what, ours=1000 * slowest, unit="ms", target="< 200 ms")

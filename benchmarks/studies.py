@@ -1,4 +1,4 @@
-"""Real scanners' images as new studies of any length, and the wait until a ledger has one."""
+"""A real scanner's CT images as new studies of any length, and the wait until a ledger has one."""
 
 import time
 from collections.abc import Iterator
@@ -13,20 +13,19 @@ from node.ledger.schema.studies import StudyRow
 from testbed import DATA
 from testbed.service import Service
 
-SOURCES = {"CT": DATA / "liver-ct" / "HCC_007", "MR": DATA / "sarcoma-thigh" / "MR_T1" / "image"}
+SOURCE = DATA / "liver-ct" / "HCC_007"
 _STUDY, _SERIES, _INSTANCE = (generate_uid(entropy_srcs=[name])[:60] for name in "abc")
-_ACCESSION = "NUMBER-TO-FOLLOW"
 
 
 def new_uid() -> str:
     return generate_uid().ljust(len(_STUDY), "0")[: len(_STUDY)]
 
 
-def new_study(modality: str, count: int, study_uid: str, accession: str = "") -> Iterator[bytes]:
+def new_study(count: int, study_uid: str) -> Iterator[bytes]:
     """Files under new UIDs, so that no receiver sees a duplicate. `new_uid` gives `study_uid`."""
     series_uid = new_uid()
-    shared = {_STUDY: study_uid, _SERIES: series_uid, _ACCESSION: accession.ljust(len(_ACCESSION))}
-    for header, pixels in islice(cycle(_templates(modality)), count):
+    shared = {_STUDY: study_uid, _SERIES: series_uid}
+    for header, pixels in islice(cycle(_templates()), count):
         # Values of the same length are swapped in, as encoding each file would take far longer.
         for old, new in (shared | {_INSTANCE: new_uid()}).items():
             header = header.replace(old.encode(), new.encode())
@@ -44,14 +43,13 @@ def until_recorded(service: Service, study_uid: str, count: int) -> float:
 
 
 @cache
-def _templates(modality: str) -> list[tuple[bytes, bytes]]:
-    return [_template(dcmread(path)) for path in sorted(SOURCES[modality].iterdir())[:40]]
+def _templates() -> list[tuple[bytes, bytes]]:
+    return [_template(dcmread(path)) for path in sorted(SOURCE.iterdir())[:40]]
 
 
 def _template(image: Dataset) -> tuple[bytes, bytes]:
     image.StudyInstanceUID, image.SeriesInstanceUID = _STUDY, _SERIES
     image.SOPInstanceUID = image.file_meta.MediaStorageSOPInstanceUID = _INSTANCE
-    image.AccessionNumber = _ACCESSION
     image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     image.save_as(encoded := BytesIO())
     content, size = encoded.getvalue(), len(image.PixelData)

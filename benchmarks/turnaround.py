@@ -1,127 +1,95 @@
-"""Each pipeline through the running service, from the first byte sent to the last result."""
+"""Each pipeline's studies through the service, Python and the command line."""
 
 import os
-import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, count, groupby
 from pathlib import Path
 
-from benchmarks import cno, habitat
-from benchmarks.curl import post, sender_of, write_body
-from benchmarks.harness import Row, peak_memory
-from benchmarks.service import SETTLE_S, until_idle, whole_service
-from pipelines.alt.phantom import write_phantom as write_thigh
-from pipelines.imaging.reading import read_studies
-from pipelines.liver.phantom import write_phantom as write_abdomen
-from pipelines.registry import load_pipeline, pipeline_names
-from pipelines.skin.phantom import write_phantom
-from testbed.dcmtk import storescu
-from testbed.recorder import Recorder
-from testbed.service import Service, eventually
-
-FIRST_SEED = 31_000
-REPEATS = 2
-LARGE: dict[str, Callable[[Path, int], object]] = {
-    "alt": partial(write_thigh, matrix=512),
-    "cno": partial(cno.write_pair, stations=2),
-    "habitat": partial(habitat.write_pair, volume_ml=1000),
-    "liver": partial(write_abdomen, slices=140),
-    "skin": partial(write_phantom, count=400),
-}
+import coread
+from benchmarks.harness import StudyRow, command, peak_memory, seconds
+from benchmarks.inputs import CASES, Case
+from benchmarks.serving import SETTLE_S, Patient, discarding_pacs, until_idle, whole_service
+from node.ledger.schema.deliveries import DeliveryRow
+from node.ledger.schema.jobs import ResultRow
+from node.results.kinds import MESSAGE_KINDS
+from pipelines.registry import load_pipeline
+from testbed.receivers import FhirServer, Ris
+from testbed.service import Service
 
 
 @dataclass(frozen=True)
-class Sent:
-    uid: str
-    files: list[Path]
+class Served:
+    seconds: float
+    messages_s: float
+    results_mb: float
+    peak_mb: float
 
 
-@dataclass(frozen=True)
-class Patient:
-    pipeline: str
-    size: str
-    priors: list[Sent]
-    latest: Sent
-
-
-def run() -> Iterator[Row]:
-    cases = [
-        (pipeline, size)
-        for pipeline in pipeline_names()
-        for size in ["usual"] * REPEATS + ["large"] * (pipeline in LARGE)
-    ]
+def run(cases: Sequence[Case] = CASES) -> Iterator[StudyRow]:
     with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
         with ProcessPoolExecutor() as pool:
-            patients = list(pool.map(partial(_written, Path(name)), cases, count(FIRST_SEED)))
-        os.sync()
-        # A service for each, or the second would know the studies already.
-        both = [list(_rows(Path(name, way), way, patients)) for way in ("DICOM", "HTTP")]
-    yield from chain.from_iterable(zip(*both, strict=True))
+            folders = [folder / f"PATIENT-{number}" for number in range(len(cases))]
+            patients = list(pool.map(_written, cases, folders))
+        with discarding_pacs() as pacs, Ris() as ris, FhirServer() as fhir:
+            takers = {"pacs": pacs, "ris": ris.address, "fhir": fhir.address}
+            with whole_service(folder / "service", takers) as service:
+                served = [_served(service, patient) for patient in patients]
+        for case, patient, by_dicom in zip(cases, patients, served, strict=True):
+            options = ("--pipeline", case.pipeline, "--data-dir", folder / "none")
+            cli_s, cli_mb = command("analyze", patient.folder, *options, "--out", folder / "out")
+            yield StudyRow(
+                what=case.what,
+                dicom_s=by_dicom.seconds,
+                python_s=_in_python(patient, folder / "none"),
+                cli_s=cli_s,
+                messages_s=by_dicom.messages_s,
+                cli_mb=cli_mb,
+                worker_mb=by_dicom.peak_mb,
+                results_mb=by_dicom.results_mb,
+                target=case.target,
+            )
 
 
-def _written(folder: Path, case: tuple[str, str], seed: int) -> Patient:
-    pipeline, size = case
-    (folder := folder / str(seed)).mkdir()
-    write = LARGE[pipeline] if size == "large" else load_pipeline(pipeline).write_phantom
-    write(folder, seed)
-    studies = read_studies([folder])
-    *priors, latest = (Sent(one.uid, [each.path for each in one.instances]) for one in studies)
-    return Patient(pipeline, size, priors, latest)
+def _written(case: Case, folder: Path) -> Patient:
+    case.write(folder)
+    return Patient.of(case.pipeline, folder)
 
 
-def _rows(folder: Path, interface: str, patients: Sequence[Patient]) -> Iterator[Row]:
-    arrivals: list[float] = []
-
-    def turnaround(patient: Patient) -> float:
-        arrivals.clear()
-        start = send(patient.latest, patient.pipeline)
-        eventually(lambda: arrivals, what=service.account)  # cheaper than asking the ledger
-        jobs = service.settled(patient.latest.uid)
-        assert [job.state for job in jobs if job.asked] == ["done"], service.account()
-        return arrivals[-1] - start - SETTLE_S
-
-    pacs = Recorder(status=lambda _: arrivals.append(time.perf_counter()) or 0)
-    with pacs, whole_service(folder, pacs.address, {}) as service:
-        send = _by_http(service, folder) if interface == "HTTP" else partial(_by_dicom, service)
-        priors = [prior for patient in patients for prior in patient.priors]
-        for prior in priors:
-            send(prior, "")
-        for prior in priors:
-            service.settled(prior.uid)
-        until_idle(service)
-        for _, group in groupby(patients, lambda patient: (patient.pipeline, patient.size)):
-            alike = list(group)
-            with peak_memory(service.process.pid) as peak:
-                ours = statistics.median(map(turnaround, alike))
-            yield Row(what=_described(alike[0]), interface=interface, ours=ours, peak_mb=peak.mb)
-
-
-def _described(patient: Patient) -> str:
-    files, prior = patient.latest.files, ", with a prior" * bool(patient.priors)
-    size = f"{len(files)} objects, {sum(file.stat().st_size for file in files) / 1e6:.1f} MB"
-    return f"`{patient.pipeline}`, {patient.size} phantom ({size}{prior})"
+def _served(service: Service, patient: Patient) -> Served:
+    *priors, latest = patient.studies
+    for uid in priors:
+        patient.push(service, uid)
+        service.settled(uid)
+    os.sync()
+    until_idle(service)
+    start = time.time()
+    with peak_memory(service.process.pid) as peak:
+        patient.push(service, latest)
+        (job,) = service.settled(latest)
+    assert job.state == "done", service.account()
+    assert service.findings(job)["prior_study_uid"] == (priors[-1] if priors else None)
+    objects_at, messages_at, size = [], [], 0
+    for result in service.rows(ResultRow, job_id=job.id):
+        (delivery,) = service.rows(DeliveryRow, result_id=result.id, state="delivered")
+        if result.kind in MESSAGE_KINDS:
+            messages_at.append(delivery.delivered_at)
+        else:
+            objects_at.append(delivery.delivered_at)
+        size += (service.settings.spool_dir / result.path).stat().st_size
+    assert len(messages_at) == 2
+    elapsed = max(objects_at) - start - SETTLE_S
+    return Served(elapsed, max(messages_at) - job.finished_at, size / 1e6, peak.mb)
 
 
-def _by_dicom(service: Service, study: Sent, pipeline: str) -> float:
-    """Gives the time at which it began, as the sender of `_by_http` does."""
-    title = service.settings.ae_title_of(pipeline) if pipeline else "COREAD"
-    start = time.perf_counter()
-    storescu(service.port, *study.files, called=title, options=["--propose-jpeg8"])
-    return start
+def _in_python(patient: Patient, data_dir: Path) -> float:
+    def analyse() -> None:
+        latest, *_ = coread.analyze(patient.folder, patient.pipeline, data_dir=data_dir)
+        assert latest.status == "done", latest.reason
 
-
-def _by_http(service: Service, folder: Path) -> Callable[[Sent, str], float]:
-    root, token = sender_of(service)
-
-    def send(study: Sent, pipeline: str) -> float:
-        body = write_body(folder / "body", (file.read_bytes() for file in study.files))
-        start = time.perf_counter()
-        post([body], "/".join(filter(None, [root, pipeline, "studies"])), token)
-        return start
-
-    return send
+    load_pipeline(patient.pipeline).warm()
+    first_s = seconds(analyse, repeats=1, warm=False)
+    return first_s if first_s > 2 else seconds(analyse, repeats=1, warm=False)

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import habitat_script
 from pipelines.errors import InputError
 from pipelines.habitat.habitats import ENHANCING, FAT, LABELS, NECROTIC, NOVEL, OUTSIDE
 from pipelines.habitat.method.edges import settle_edges
@@ -14,6 +13,7 @@ from pipelines.habitat.method.maps import Maps
 from pipelines.habitat.model import NaiveBayes, shipped_model
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.habitat.training.trainer import HabitatTrainer
+from tests.habitat import labelling_script
 
 RULE = NaiveBayes.of(shipped_model())
 
@@ -54,8 +54,8 @@ def test_no_single_change_would_raise_the_posterior(seed, weight, spacing_mm):
     neighbours = Neighbourhood.of(spacing_mm, (5, 2, 2))
     labels = label_voxels(RULE, features, inside, neighbours, weight=weight)
     assert ((labels == OUTSIDE) == ~inside).all()
-    scores = habitat_script.log_likelihoods(RULE, features)
-    scores += weight * habitat_script.support(labels, neighbours)
+    scores = labelling_script.log_likelihoods(RULE, features)
+    scores += weight * labelling_script.support(labels, neighbours)
     assert (scores[np.arange(len(scores)), labels[inside]] > scores.max(axis=1) - 1e-3).all()
 
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy import ndimage
 
-from benchmarks import liver_script
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.reading import read_study
 from pipelines.texture.planar.features import features_of, planar_features
 from pipelines.texture.planar.settings import PlanarSettings
+from tests.liver import features_script
 
 USUAL = PlanarSettings()
 
@@ -37,7 +37,7 @@ def test_ragged_regions_match_scikit_image_and_scipy(seed, size, row_mm, column_
     image = ndimage.gaussian_filter(random.normal(50, 90, (size, size + 9)), 0.8).astype("f4")
     field = ndimage.gaussian_filter(random.normal(size=image.shape), 3)
     inside = field > np.quantile(field, 0.35)
-    expected = liver_script.features(image, inside, (row_mm, column_mm))
+    expected = features_script.features(image, inside, (row_mm, column_mm))
     np.testing.assert_allclose(ours(image, inside, (row_mm, column_mm)), expected, 1e-5, 1e-5)
 
 
@@ -45,7 +45,7 @@ def test_a_real_tumour_matches_too(data):
     volume = read_study([data / "liver-ct/HCC_007"]).stacks[0].load()
     inside = np.hypot(*(np.indices((512, 512)) - [[[210]], [[110]]])) < 40
     image, spacing_mm = volume.values[8], volume.grid.spacing_mm[1:]
-    expected = liver_script.features(image, inside, spacing_mm)
+    expected = features_script.features(image, inside, spacing_mm)
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(ours(image, inside, spacing_mm), expected, 1e-5, 1e-5)
 

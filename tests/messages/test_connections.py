@@ -19,7 +19,7 @@ from node.net.archive import archive_at
 from node.net.messaging import probe
 from pipelines.errors import InputError
 from testbed.ports import free_port
-from tests.messages.receivers import SECRET, FhirServer, Ris, serving
+from testbed.receivers import SECRET, FhirServer, Ris, serving
 from tests.messages.results import Hospital, measured
 from tests.support.certificates import self_signed
 from tests.support.http import Endpoint

@@ -16,7 +16,7 @@ from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.operations import EventRow, Pausable
 from node.ledger.studies.erasure import erase_records
 from pipelines.errors import InputError
-from tests.messages.receivers import FhirServer, Ris
+from testbed.receivers import FhirServer, Ris
 from tests.messages.results import Hospital, measured
 from tests.support.monitor import monitoring
 

@@ -10,8 +10,8 @@ from node.analysis.offline import analyse_studies
 from node.ledger.schema.jobs import JobRow
 from pipelines.imaging.reading import read_study
 from testbed.dcmtk import storescu
+from testbed.receivers import FhirServer, Ris
 from testbed.service import eventually
-from tests.messages.receivers import FhirServer, Ris
 from tests.support.parts import delivering, receiving, rows
 from tests.support.toy import Case
 from tests.traffic.stepping import SteppedService

@@ -30,19 +30,3 @@ def support(labels: Array, neighbours: Neighbourhood) -> Array:
     inside = labels != OUTSIDE
     planes = ((labels == code).astype(np.float32) for code in range(OUTSIDE))
     return np.stack([ndimage.correlate(p, stencil, mode="constant")[inside] for p in planes], 1)
-
-
-def label_voxels(
-    model: NaiveBayes, features: Array, inside: Array, neighbours: Neighbourhood, *, weight: float
-) -> Array:
-    """Updates all voxels at once, which is quickest in NumPy, until changes stop getting fewer."""
-    scores = log_likelihoods(model, features)
-    labels = np.full(inside.shape, OUTSIDE, np.uint8)
-    labels[inside] = scores.argmax(axis=1)
-    fewest = len(scores)
-    while fewest:
-        updated = (scores + weight * support(labels, neighbours)).argmax(axis=1)
-        changes = int(np.count_nonzero(updated != labels[inside]))
-        labels[inside] = updated
-        fewest = changes if changes < 0.9 * fewest else 0
-    return labels
