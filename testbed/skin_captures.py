@@ -59,6 +59,21 @@ def repeat_capture(
     return Repeat(before.take(old_rows), now.take(rows), *truth)
 
 
+def with_melanoma(pair: Repeat) -> tuple[Repeat, int]:
+    """The pair with one more lesion grown, as measured from 2.6 to 4.75 mm, and that one's row."""
+    row = int(np.flatnonzero((pair.earlier_rows >= 0) & ~pair.is_grown)[0])
+
+    def resized(lesions: Lesions, row: int, diameter_mm: float) -> Lesions:
+        values, size = lesions.measures.copy(), diameter_mm / lesions.diameter_mm[row]
+        values[row, MEASURE_NAMES.index("majorAxisMM")] *= size
+        values[row, MEASURE_NAMES.index("areaMM2")] *= size**2
+        return replace(lesions, measures=values)
+
+    before, now = resized(pair.before, pair.earlier_rows[row], 2.6), resized(pair.now, row, 4.75)
+    is_grown = pair.is_grown | (np.arange(len(now)) == row)
+    return replace(pair, before=before, now=now, is_grown=is_grown), row
+
+
 def _posed(points: Floats, parts: Indices, random: np.random.Generator, roughness: float) -> Floats:
     def turned(points: Floats, about: Floats, degrees: float) -> Floats:
         turn = Rotation.from_rotvec(random.normal(0, degrees * roughness, 3), degrees=True)

@@ -18,7 +18,7 @@ from pipelines.skin.pipeline import Skin
 from pipelines.skin.report.body_map import on_page
 from pipelines.skin.training.fitting import fit_scale
 from pipelines.skin.training.sizes import fit_size_rule
-from testbed.skin_captures import repeat_capture
+from testbed.skin_captures import repeat_capture, with_melanoma
 from testbed.skin_tiles import SPOILERS
 from tests.support.skin import (
     analysed,
@@ -114,13 +114,35 @@ def test_only_a_capture_with_positions_waits_for_a_prior(tmp_path):
 @pytest.mark.parametrize("turn", [1, TURNED])
 def test_lesions_are_matched_in_another_pose_and_never_with_another_body(turn):
     pool = Lesions.joined([drawn(1, 20)[0], drawn(2, 20)[0]])
-    pair = repeat_capture(pool, 120, seed=0)
+    pair = repeat_capture(pool, 120, seed=0, missed=0)
     changes = compare(replace(pair.now, measures=pair.now.measures * turn), pair.before)
     matched = changes.earlier_rows != UNMATCHED
     assert matched.mean() > 0.8
     assert (changes.earlier_rows == pair.earlier_rows)[matched].mean() > 0.98
     assert changes.is_new[pair.is_new].any() and not changes.is_grown[~pair.is_grown].any()
     assert compare(pair.now, repeat_capture(pool, 120, seed=1).before) is None
+
+
+def test_lesions_that_the_scanner_misses_are_not_new_and_a_melanoma_is_still_grown():
+    pool, false = Lesions.joined([drawn(1, 20)[0], drawn(2, 20)[0]]), 0
+    for seed in range(4):
+        pair, melanoma = with_melanoma(repeat_capture(pool, 400, seed))
+        changes = compare(pair.now, pair.before)
+        assert changes.is_grown[melanoma] and changes.is_perhaps_missed.any()
+        false += ((changes.is_new | changes.is_grown) & ~pair.is_new & ~pair.is_grown).sum()
+    assert false <= 8
+
+
+def test_the_report_says_which_new_lesions_it_cannot_tell_from_missed_ones(tmp_path):
+    rows = [
+        row | {"clin_size_long_diam_mm": 5 + at / 10} for at, row in enumerate(lesion_rows(1, 60))
+    ]
+    rows[0]["clin_size_long_diam_mm"] = 2.5
+    prior = capture_of(tmp_path / "a", rows[:1] + rows[3:], study_date=date(2025, 1, 1))
+    now = capture_of(tmp_path / "b", rows[:-3], study_date=date(2026, 1, 1))
+    findings = analysed(now, prior=prior)
+    assert "0 possibly new" in findings.summary
+    assert any("up to 5.2 mm cannot be told from one missed" in note for note in findings.notes)
 
 
 @pytest.mark.parametrize("turn", [1, TURNED])

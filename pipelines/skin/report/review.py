@@ -82,8 +82,12 @@ class Review:
     model: Model
     scored: Scored
     placement: Placement
-    is_compared: bool
+    changes: Changes | None
     lesions: list[ReviewedLesion]
+
+    @property
+    def is_compared(self) -> bool:
+        return self.changes is not None
 
     @property
     def is_child(self) -> bool:
@@ -113,6 +117,8 @@ def review_of(inputs: SkinInputs, model: Model) -> Review:
             problems = [_why_unscored(entry, scored, row)]
         if placement.on_other_side[row]:
             problems.append(f"The scanner calls it {entry.place.side}, but its position is not.")
+        if changes and changes.is_perhaps_missed[row]:
+            problems.append("The last capture does not list it, and may have missed it.")
         earlier_row = changes.earlier_rows[row] if changes else UNMATCHED
         return ReviewedLesion(
             row=row,
@@ -135,7 +141,7 @@ def review_of(inputs: SkinInputs, model: Model) -> Review:
         model=model,
         scored=scored,
         placement=placement,
-        is_compared=changes is not None,
+        changes=changes,
         lesions=[replace(one, standouts=tuple(apart.get(one.row, ()))) for one in lesions],
     )
 

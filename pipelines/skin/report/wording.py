@@ -130,9 +130,16 @@ def _comparison(review: Review) -> str:
     prior = review.inputs.prior
     if isinstance(prior, NoPrior):
         return f"Change is not assessed. {prior.reason}"
-    if not review.is_compared:
+    if not (changes := review.changes):
         return (
             f"Change is not assessed: too few lesions match the capture of "
             f"{review.inputs.prior_date}. Check that both are this patient's."
         )
-    return "Matching was tested only on simulated captures, and change is no part of the score."
+    tested = "Matching was tested only on simulated captures, and change is no part of the score."
+    if not len(sizes_mm := review.inputs.capture.lesions.diameter_mm[changes.is_perhaps_missed]):
+        return tested
+    return (
+        f"A new lesion of up to {sizes_mm.max():.1f} mm cannot be told from one missed before, so "
+        f"it is left not matched: this capture has {len(sizes_mm)} that the last lacks, and lacks "
+        f"{changes.vanished} that the last has. {tested}"
+    )
