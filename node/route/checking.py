@@ -19,7 +19,7 @@ from node.ledger.studies import holdings
 from node.net.archive import archive_for
 from node.net.query_retrieve import Archive, CappedError, FoundStudy
 from node.receive.fetching import fetch
-from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
+from node.route.retrieval import ANNOTATION_MODALITIES, NO_IMAGES, fetch_missing
 from node.route.stored import load_study
 from pipelines.identity import is_result_uid
 from pipelines.imaging.study import Patient
@@ -28,7 +28,6 @@ from pipelines.registry import load_pipeline, pipeline_names
 _FLAWED = JobRow.flaw.is_not(None)
 _FRESH_S = 300
 """A study that came whole within this time is the PACS's own latest word."""
-_NO_IMAGES = ANNOTATION_MODALITIES | {"OT", "DOC"}
 
 
 @dataclass
@@ -187,7 +186,7 @@ def _consult(
             raise
         refetched = False
     # A former patient may live on in the PACS through our results alone.
-    imaged = [one for one in found if not one.modalities or set(one.modalities) - _NO_IMAGES]
+    imaged = [one for one in found if not one.modalities or set(one.modalities) - NO_IMAGES]
     rows = [r for r in checks.candidates(ledger, study_id) if listing.has(r.series_uid, r.sop_uid)]
     if not imaged and refetched:  # only marks and outlines are left to tell
         claimed = {claim.patient.id for claim in checks.read_claims(ledger, rows)}
@@ -204,7 +203,7 @@ def _match_marks(ledger: Ledger, study_id: int, listing: _Listing, known: dict[s
     """Whether any has gone from the PACS. `known` are those that it had before it was asked."""
     # A PACS that has none of the images has expired the study, or is yet to receive it.
     series = listing.modalities.items()
-    if all(modality in _NO_IMAGES or is_result_uid(uid) for uid, modality in series):
+    if all(modality in NO_IMAGES or is_result_uid(uid) for uid, modality in series):
         return False
     with ledger.read() as tx:
         rows = holdings.held_objects(tx, study_id)

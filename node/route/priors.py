@@ -18,7 +18,7 @@ from node.logs import describe, log_failure
 from node.net.archive import archive_for
 from node.net.query_retrieve import Archive
 from node.route.checking import check_study
-from node.route.retrieval import ANNOTATION_MODALITIES, fetch_missing
+from node.route.retrieval import ANNOTATION_MODALITIES, NO_IMAGES, fetch_missing
 from node.route.stored import StoredStudy, load_study
 from pipelines.contract import Need, NoPrior, Ready
 from pipelines.errors import InputError
@@ -106,6 +106,7 @@ def earlier_studies(ledger: Ledger, study: Study, archive: Archive | None) -> li
         candidates[found.uid] = Candidate(
             found.uid, found.patient, started, modalities, found.description, on_pacs=True
         )
+    own = _imaging_modalities(study)
     earlier = [
         candidate
         for candidate in candidates.values()
@@ -113,7 +114,7 @@ def earlier_studies(ledger: Ledger, study: Study, archive: Archive | None) -> li
         and candidate.started
         and study.started
         and candidate.started < study.started
-        and (not candidate.modalities or candidate.modalities & _imaging_modalities(study))
+        and (not candidate.modalities or _imaged_by(candidate.modalities) & own)
     ]
     return sorted(earlier, key=lambda candidate: candidate.started or datetime.min, reverse=True)
 
@@ -199,4 +200,11 @@ def _retrieve(
 
 
 def _imaging_modalities(study: Study) -> frozenset[str]:
-    return frozenset(instance.modality for instance in study.instances) - ANNOTATION_MODALITIES
+    return _imaged_by(frozenset(instance.modality for instance in study.instances))
+
+
+def _imaged_by(modalities: frozenset[str]) -> frozenset[str]:
+    """A report with no images may be a total-body photography capture without its tiles."""
+    if "SR" in modalities and modalities <= NO_IMAGES:
+        modalities |= {"XC"}
+    return modalities - ANNOTATION_MODALITIES

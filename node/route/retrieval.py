@@ -15,6 +15,7 @@ from pipelines.identity import is_result_uid
 
 ANNOTATION_MODALITIES = MARKS | {"KO"}
 """Rejection notes are among them."""
+NO_IMAGES = ANNOTATION_MODALITIES | {"OT", "DOC"}
 
 
 def fetch_missing(
