@@ -6,8 +6,10 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
+from pipelines.cno.method.scan import prepare
 from pipelines.cno.phantom import study_of
 from pipelines.imaging import Kind, Mask, Volume, read_studies
+from pipelines.imaging.processing.raster import Raster
 from pipelines.phantoms.annotations import write_presentation_state
 from pipelines.phantoms.encoding import Image
 from pipelines.regions.marks import Mark, Shape, caliper_across
@@ -43,6 +45,29 @@ class Patient:
         values, oedema = self.stir.values.copy(), self.oedema.full()
         values[oedema] = rng.choice(values[self.normal.full()], oedema.sum())
         return Volume(values, self.stir.grid)
+
+    def drained(self, rng):
+        """The STIR with plain tissue where it has fluid: bladder, bowel, cysts, spinal canal."""
+        return self._repainted(lambda signal: signal > 3.8, 1.0, rng)
+
+    def without_gas(self, rng):
+        """The STIR with its darkest pockets, mostly gas and stool, made as bright as oedema."""
+        return self._repainted(lambda signal: signal < 0.45, 2.0, rng)
+
+    def _repainted(self, is_core, signal, rng):
+        """Signals are in units of reference tissue. Only bulky pockets, deep inside, count."""
+        scan, grid = prepare(self.stir), self.stir.grid
+        reference = scan.reference.warped(Raster.of(self.stir, 0), np.eye(4), reach=np.inf)
+        depth = Raster(scan.depth_mm, scan.coarse.to_mm)
+        deep = depth.warped(Raster.of(self.stir, 0), np.eye(4)) > 15
+        cores = is_core(ndimage.gaussian_filter(self.stir.values, (0, 2, 2)) / reference)
+        labels, _ = ndimage.label(ndimage.minimum_filter(cores & deep, (1, 7, 7)))
+        sizes_ml = np.bincount(labels.ravel()) * np.prod(grid.spacing_mm) / 1000
+        pockets = (sizes_ml > 1)[labels] & (labels > 0)
+        pockets = ndimage.maximum_filter(pockets, (1, 11, 11)) & ~self.bone.full()
+        values = self.stir.values.copy()
+        values[pockets] = reference[pockets] * rng.normal(signal, 0.15, pockets.sum())
+        return Volume(values, grid)
 
 
 @cache

@@ -21,8 +21,12 @@ from pipelines.wording import counted, millilitres, sentence
 
 _NOT_SEARCHED = "Unmarked oedema is not searched for, and may be present at any size or brightness."
 _ASK = "Mark each lesion with a caliper or ellipse to have it measured."
-_MENTIONED_ML = 10.0
-_BULKY = (Mimic.FLUID, Mimic.MOTION, Mimic.SUPPRESSION)
+_MENTIONED_ML = {
+    Mimic.FLUID: rule.SURE_VOLUME_ML,
+    Mimic.GAS: rule.SURE_VOLUME_ML,
+    Mimic.MOTION: 10.0,
+    Mimic.SUPPRESSION: 10.0,
+}
 
 
 def findings_of(analysis: ResponseAnalysis, study: Study, prior: Prior | NoPrior) -> Findings:
@@ -101,12 +105,19 @@ def _follow_up(analysis: ResponseAnalysis, prior: Study, when: str) -> Iterator[
         yield "A signal change may lie outside bone."
     if response is Response.STABLE:
         yield _limits(analysis)
-        large = (one.volume_ml for one in analysis.comparison.set_aside if one.mimic in _BULKY)
-        if (largest_ml := max(large, default=0)) > _MENTIONED_ML:
-            yield (
-                f"Differences of up to {millilitres(largest_ml)} were put down to fluid, motion or "
-                "fat suppression."
-            )
+        yield from _put_down(analysis)
+
+
+def _put_down(analysis: ResponseAnalysis) -> Iterator[str]:
+    if large_ml := [
+        one.volume_ml
+        for one in analysis.comparison.set_aside
+        if one.mimic in _MENTIONED_ML and one.volume_ml > _MENTIONED_ML[one.mimic]
+    ]:
+        yield (
+            f"Differences of up to {millilitres(max(large_ml))} were put down to fluid, bowel, "
+            "motion or fat suppression."
+        )
 
 
 def _total_disagrees(response: Response, marked: Sequence[FollowedLesion]) -> bool:
@@ -210,6 +221,7 @@ def _follow_up_notes(analysis: ResponseAnalysis) -> Iterator[str]:
         )
     if analysis.response in (Response.IMPROVED, Response.WORSE):
         yield _limits(analysis)
+        yield from _put_down(analysis)
 
 
 def _station_details(

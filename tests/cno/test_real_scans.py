@@ -49,6 +49,17 @@ def test_marked_spinal_fluid_is_not_coded_as_oedema(tmp_path, with_t1):
     assert region.site is None and "fluid" in region.notes[0]
 
 
+def test_a_bladder_or_bowel_that_fills_is_mentioned_and_is_not_worse(tmp_path):
+    case, rng = patient("1234"), np.random.default_rng(0)
+    scanned = write_visit(tmp_path, 0, case.stir)
+    drained = write_visit(tmp_path, 1, case.drained(rng), seed=7)
+    filled = write_visit(tmp_path, 2, case.without_gas(rng), seed=7)
+    for now, before, mimic in ((scanned, drained, "fluid"), (filled, scanned, "gas or stool")):
+        findings = run(now, before)
+        assert findings.conclusion == "stable" and findings.details["set_aside"][mimic]
+        assert "put down to fluid, bowel" in findings.summary
+
+
 def test_a_true_repeat_whose_bowel_moved_is_stable(tmp_path):
     before, after = (write_visit(tmp_path, at, one) for at, one in enumerate(repeat_pair(2)))
     assert run(after, before).conclusion == "stable"

@@ -52,6 +52,7 @@ class Mimic(StrEnum):
     THIN = "thin, like a vessel, joint fluid or a growth plate"
     MOTION = "among moving organs or ghosts"
     FLUID = "fluid"
+    GAS = "gas or stool"
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from pipelines.cno.method.observation import Observation, carry, observe
 from pipelines.cno.method.patch import Patch
 from pipelines.cno.method.response import GAINS, LOSSES, Change, FollowedLesion
 from pipelines.cno.method.stations import Pairing, Station, pair_stations
-from pipelines.cno.method.tissue import is_fluid
+from pipelines.cno.method.tissue import holds_fluid, holds_gas
 
 Placed = Sequence[tuple[Known, Patch]]
 """Known lesions, and where they lie in the fixed scan."""
@@ -70,7 +70,7 @@ def compare(
             watch(pairing)
         pair, ours = pairing.difference, 0 if pairing.stations[0] in now else 1
         station, prior = pairing.stations[ours], pairing.stations[1 - ours]
-        changes = [_checked_for_fluid(one, pairing) for one in find_changes(pair)]
+        changes = [_checked_for_contents(one, pairing) for one in find_changes(pair)]
         lesions += _lesions_in(pairing, ours, known, [one for one in changes if not one.mimic])
         set_aside += [
             SetAside(one.mimic, station, one.patch.volume_ml) for one in changes if one.mimic
@@ -114,11 +114,17 @@ def _ahead(pairings: Iterator[Pairing]) -> Iterator[Pairing]:
             yield pairing
 
 
-def _checked_for_fluid(change: SignalChange, pairing: Pairing) -> SignalChange:
-    side = change.brighter
-    if change.mimic or not is_fluid(pairing.stations[side], pairing.from_fixed(side, change.patch)):
+def _checked_for_contents(change: SignalChange, pairing: Pairing) -> SignalChange:
+    """A place is no marrow if it holds fluid when it is bright, or gas when it is dark."""
+    if change.mimic:
         return change
-    return replace(change, mimic=Mimic.FLUID)
+    for side, holds, mimic in (
+        (change.brighter, holds_fluid, Mimic.FLUID),
+        (1 - change.brighter, holds_gas, Mimic.GAS),
+    ):
+        if holds(pairing.stations[side], pairing.from_fixed(side, change.patch)):
+            return replace(change, mimic=mimic)
+    return change
 
 
 def _lesions_in(

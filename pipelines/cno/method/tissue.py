@@ -1,4 +1,4 @@
-"""What is bright on STIR and is not marrow oedema: fluid and large masses."""
+"""What is bright on STIR and is not marrow oedema: fluid, bowel and large masses."""
 
 import re
 
@@ -15,6 +15,9 @@ from pipelines.imaging.processing.raster import Raster
 _FLUID_SIGNAL = 3.8
 _BRIGHT_SIGNAL = 2.5
 _FLUID_ON_T1 = 0.95
+_POCKET_SIGNAL = 4.0
+_GAS_SIGNAL, _DARKEST_SHARE = 0.5, 0.05
+_TRUNK_DEPTH_MM = 70.0
 _MASS_SIGNAL = 1.6
 _MASS_MM = 24.0
 _SMALLEST_MASS_ML = 30.0
@@ -29,6 +32,24 @@ def is_fluid(station: Station, patch: Patch) -> bool | None:
         return False
     ratio = _t1_over_muscle(station, patch)
     return None if ratio is None else ratio < _FLUID_ON_T1
+
+
+def holds_fluid(station: Station, patch: Patch) -> bool:
+    """Whether an unmarked patch is fluid: by its T1, or by outshining the most florid oedema."""
+    # The rim of a pocket shares its voxels with the wall.
+    core = np.percentile(sample(station.scan.fine, patch.points_mm), 75)
+    return bool(core > _POCKET_SIGNAL or is_fluid(station, patch))
+
+
+def holds_gas(station: Station, patch: Patch) -> bool:
+    """Whether a patch in the trunk is too dark for marrow, which is no darker than other fat.
+
+    A T1 cannot tell, because stool is as bright on it as marrow.
+    """
+    scan, signal = station.scan, _signal(station, patch)
+    if signal > _GAS_SIGNAL or scan.depth_mm.max() < _TRUNK_DEPTH_MM:
+        return False
+    return bool((scan.coarse.values[scan.depth_mm > 5] < signal).mean() < _DARKEST_SHARE)
 
 
 def _signal(station: Station, patch: Patch) -> float:
