@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
-from pipelines.imaging.processing.separable import cubic_bspline, mix
+from pipelines.imaging.processing.separable import SPLINE_REACH, mix, spline_weights
 from pipelines.texture.filters.boxes import widened
 from pipelines.texture.lattice import HeaderGrid, resampled
 
-# The interpolating spline's weights shrink by this factor with each voxel: to 1e-12 at the reach.
-_POLE = np.sqrt(3) - 2
-_REACH = 21
 _REACH_TO_THE_LAST_BIT = 40
 _TIE, _TIES_BY_CHANCE = 1e-8, 1e-5
 _ORDERS = {"sitkNearestNeighbor": 0, "sitkLinear": 1}
@@ -91,24 +88,6 @@ def is_beyond(places: Floats, size: int | tuple[int, ...]) -> Flags:
     return np.asarray((places < -0.5) | (places >= np.subtract(size, 0.5)))
 
 
-def spline_weights(places: Floats, size: int) -> tuple[Floats, slice]:
-    """A row of weights for each place, and the span of the axis that they weigh."""
-    below = np.floor(places).astype(int)[:, None]
-    knots, taps = np.arange(-1, 3), np.arange(1 - _REACH, _REACH + 1)
-    prefilter = np.sqrt(3) * _POLE ** np.abs(knots[:, None] - taps)
-    period = max(2 * (size - 1), 1)
-    sources = below + taps
-    if sources.min() < 0 or sources.max() >= size:
-        sources %= period
-        sources = np.minimum(sources, period - sources)
-    first, last = sources.min(), sources.max()
-    width = last - first + 1
-    cells = sources + (np.arange(len(places))[:, None] * width - first)
-    shares = cubic_bspline(places[:, None] - below - knots) @ prefilter
-    weights = np.bincount(cells.ravel(), shares.ravel(), len(places) * width)
-    return weights.astype(float, copy=False).reshape(-1, width), slice(first, last + 1)
-
-
 def _interpolate_anywhere(volume: Volume, target: Grid, order: int) -> tuple[Floats, Flags]:
     """Interpolates by index, so tilted and uneven slices need no first resampling to blur them."""
     from scipy import ndimage
@@ -116,8 +95,8 @@ def _interpolate_anywhere(volume: Volume, target: Grid, order: int) -> tuple[Flo
     shape = volume.values.shape
     indices = np.moveaxis(np.indices(target.shape, dtype=np.int32), 0, -1)
     places = np.array([volume.grid.to_index(target.to_patient(plane)) for plane in indices])
-    first = np.clip(places.min(axis=(0, 1, 2)) - _REACH, 0, np.subtract(shape, 1)).astype(int)
-    ends = np.maximum(places.max(axis=(0, 1, 2)) + _REACH + 1, 1).astype(int)
+    first = np.clip(places.min(axis=(0, 1, 2)) - SPLINE_REACH, 0, np.subtract(shape, 1)).astype(int)
+    ends = np.maximum(places.max(axis=(0, 1, 2)) + SPLINE_REACH + 1, 1).astype(int)
     block = volume.values[tuple(map(slice, first, ends))]
     values = ndimage.map_coordinates(
         block,

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from pipelines.arrays import Floats, Indices
 from pipelines.compiled import kernel
 
+# The interpolating spline's weights shrink by this factor with each voxel: to 1e-12 at the reach.
+_POLE = np.sqrt(3) - 2
+SPLINE_REACH = 21
 _TILE = 512
 
 
@@ -16,6 +19,24 @@ def cubic_bspline(distance: Floats) -> Floats:
     """The cubic B-spline's weight at a distance from its knot."""
     away = np.abs(distance)
     return np.asarray((np.maximum(2 - away, 0) ** 3 - 4 * np.maximum(1 - away, 0) ** 3) / 6)
+
+
+def spline_weights(places: Floats, size: int) -> tuple[Floats, slice]:
+    """A row of weights for each place, and the span of the axis that they weigh."""
+    below = np.floor(places).astype(int)[:, None]
+    knots, taps = np.arange(-1, 3), np.arange(1 - SPLINE_REACH, SPLINE_REACH + 1)
+    prefilter = np.sqrt(3) * _POLE ** np.abs(knots[:, None] - taps)
+    period = max(2 * (size - 1), 1)
+    sources = below + taps
+    if sources.min() < 0 or sources.max() >= size:
+        sources %= period
+        sources = np.minimum(sources, period - sources)
+    first, last = sources.min(), sources.max()
+    width = last - first + 1
+    cells = sources + (np.arange(len(places))[:, None] * width - first)
+    shares = cubic_bspline(places[:, None] - below - knots) @ prefilter
+    weights = np.bincount(cells.ravel(), shares.ravel(), len(places) * width)
+    return weights.astype(float, copy=False).reshape(-1, width), slice(first, last + 1)
 
 
 def on_lines(

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Mask, Volume
+from pipelines.imaging.processing.separable import spline_weights
 from pipelines.texture import names
 from pipelines.texture.features.discretisation import Levels, PaddedRegion
 from pipelines.texture.features.first_order import moments
 from pipelines.texture.features.glcm import cooccurrence_features
-from pipelines.texture.interpolation import spline_weights
 from pipelines.texture.planar import kernels
 from pipelines.texture.planar.kernels import LAWS_VECTORS, MIN_SAMPLES
 from pipelines.texture.planar.settings import COOCCURRENCE, DIFFERENCE, LAWS, PlanarSettings
