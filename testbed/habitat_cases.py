@@ -122,6 +122,8 @@ class Calves:
     gain: float = 1.0
     gain_spares_noise: bool = False
     blank_air: bool = False
+    normal_rise: float = 0.14
+    """How much muscle enhances. Fat does so by 0.11 less."""
     dose: float = 1.0
     injection: dict = field(default_factory=dict)
     without: str = ""
@@ -155,7 +157,8 @@ class Calves:
         signal *= 1 - 0.98 * clot * (self.blood == "silent")
         water *= 1 + 0.9 * clot * (self.blood == "bright")
         ef = np.interp(y, (-22, 22), self.enhancement)
-        rise = implanted(0.14 - 0.11 * fraction + vessels, (1 + ef) / (1 - ef) - 1) * self.dose
+        rise = implanted(self.normal_rise - 0.11 * fraction + vessels, (1 + ef) / (1 - ef) - 1)
+        rise *= self.dose
         leg = np.abs(x) < 76
         swapped = {
             "": False,

@@ -59,6 +59,16 @@ def test_a_gain_neither_invents_a_change_nor_hides_one(calves, baseline, spared)
     assert "shares changed: enhancing" in fallen.report_text
 
 
+def test_with_the_air_blanked_a_change_must_exceed_the_unknown_gain(calves):
+    prior = calves(blank_air=True)
+    same = findings(calves(blank_air=True, later=True, normal_rise=0.32), prior)
+    assert called(same) == {}
+    dead = findings(calves(blank_air=True, later=True, enhancement=(-0.05, 0.15)), prior)
+    assert "shares changed: enhancing" in dead.report_text
+    for found in (same, dead, findings(prior)):
+        assert all("gain is unknown" in text for text in (found.summary, found.report_text))
+
+
 @pytest.mark.parametrize(("blood", "note"), [("bright", "bright before"), ("silent", "too little")])
 def test_blood_is_novel(calves, blood, note):
     found = findings(calves(blood=blood))

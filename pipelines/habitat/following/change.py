@@ -12,6 +12,7 @@ from pipelines.habitat.channels import FEWEST_MAPS, MapKind
 from pipelines.habitat.comparing import protocol_differences
 from pipelines.habitat.following.injection import Injection
 from pipelines.habitat.habitats import HabitatClass
+from pipelines.habitat.method.contrast import UNKNOWN_GAIN, UNKNOWN_GAIN_DOUBT
 from pipelines.habitat.method.examining import Examined
 from pipelines.habitat.model import NaiveBayes
 from pipelines.habitat.settings import HabitatSettings
@@ -103,16 +104,17 @@ class _Doubt:
         other, least_dose, most_dose = ours.against(theirs)
         # After the same injection, normal tissue should enhance alike at both visits.
         uptake = now.gain.uptake / before.gain.uptake
+        is_known = now.gain.is_measured and before.gain.is_measured
+        unknown = () if is_known else (UNKNOWN_GAIN,)
         if not other and max(uptake, 1 / uptake) > _UNLIKE_UPTAKE:
             caution = (
                 f"a difference of {abs(uptake - 1):.0%} in normal tissue was taken out as gain"
             )
-            return cls(uptake, ((1 / _ASSUMED_GAIN_DOUBT, 1), (_ASSUMED_GAIN_DOUBT, 1)), (caution,))
-        doubt = (
-            _GAIN_DOUBT if now.gain.is_measured and before.gain.is_measured else _ASSUMED_GAIN_DOUBT
-        )
+            doubt = _ASSUMED_GAIN_DOUBT if is_known else UNKNOWN_GAIN_DOUBT
+            return cls(uptake, ((1 / doubt, 1), (doubt, 1)), (caution, *unknown))
+        doubt = _GAIN_DOUBT if is_known else UNKNOWN_GAIN_DOUBT
         extremes = (min(uptake, 1) / doubt, least_dose), (max(uptake, 1) * doubt, most_dose)
-        return cls(1.0, extremes, (other,) if other else ())
+        return cls(1.0, extremes, (other, *unknown) if other else unknown)
 
 
 def _with(examined: Examined, gain: float, dose: float) -> Examined:

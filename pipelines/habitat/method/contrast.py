@@ -28,6 +28,9 @@ _USABLE_GAIN = 0.25, 4.0
 _ARRIVAL, _ARRIVAL_IF_STATED = 1.5, 1.3
 """Contrast raises vessels by more than this. From one later phase to the next, little does."""
 _LEAST_RISEN, _RISEN_PER_FALLEN = 0.001, 5
+UNKNOWN_GAIN_DOUBT = 1.22
+"""How far normal tissue's own uptake may put off a gain that rests on it: 0.1 in EF."""
+UNKNOWN_GAIN = "the scanner's gain is unknown, so EF may be off by 0.1"
 
 
 @dataclass(frozen=True)

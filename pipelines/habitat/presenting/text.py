@@ -7,7 +7,7 @@ from pipelines.habitat.channels import MapKind, named
 from pipelines.habitat.following.change import Change
 from pipelines.habitat.following.response import Followed
 from pipelines.habitat.habitats import FAT, HABITATS, NOVEL
-from pipelines.habitat.method.contrast import contrast_notes
+from pipelines.habitat.method.contrast import UNKNOWN_GAIN, contrast_notes
 from pipelines.imaging import Contrast
 from pipelines.measuring import SizedLesion
 
@@ -34,7 +34,9 @@ def summary(followed: Sequence[Followed], prior_date: str, without_prior: str) -
         return " ".join([earlier, f"{shifts[0].upper()}{shifts[1:]}.", *lacking])
     withheld = f"The change since {prior_date} is withheld: {first.why_no_change}."
     ending = withheld if first.why_no_change else without_prior
-    return " ".join([f"{size}: {_shares(now.division)}.", *lacking, ending]).strip()
+    return " ".join(
+        [f"{size}: {_shares(now.division)}{_gain_doubt(first)}.", *lacking, ending]
+    ).strip()
 
 
 def report_text(followed: Sequence[Followed], sized: SizedLesion, prior_date: str) -> str:
@@ -45,13 +47,19 @@ def report_text(followed: Sequence[Followed], sized: SizedLesion, prior_date: st
         return f"{size} Its habitats could not be mapped."
     lacking = now.examined.left_out
     basis = f" (no usable {named(lacking)} map)" if lacking else ""
-    text = f"{size} By volume it is {_shares(now.division)}{basis}."
+    text = f"{size} By volume it is {_shares(now.division)}{basis}{_gain_doubt(first)}."
     if first.change and first.before:
         shifts, earlier = _shifts(first.change), first.before.lesion.volume_text
         return f"{text} Since {prior_date}, when it measured {earlier}, {shifts}."
     if first.why_no_change:
         return f"{text} Its habitats cannot be compared with those of {prior_date}."
     return text
+
+
+def _gain_doubt(one: Followed) -> str:
+    """A clause, unless the change's cautions say it."""
+    gain, said = one.now.examined.gain, one.change and UNKNOWN_GAIN in one.change.cautions
+    return f"; {UNKNOWN_GAIN}" if gain and not gain.is_measured and not said else ""
 
 
 def _subject(followed: Sequence[Followed]) -> str:
