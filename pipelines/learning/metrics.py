@@ -165,18 +165,19 @@ def compare_aucs(
     return AucComparison(_normal(difference, error), z, float(2 * special.ndtr(-abs(z))))
 
 
-def mcnemar(first_right: ArrayLike, second_right: ArrayLike) -> AucComparison:
-    """The difference in accuracy, first minus second, with the exact binomial p."""
-    first, second = np.asarray(first_right, dtype=bool), np.asarray(second_right, dtype=bool)
-    won, lost, cases = int((first & ~second).sum()), int((second & ~first).sum()), len(first)
-    error = np.sqrt(won + lost - (won - lost) ** 2 / cases) / cases
-    p = min(1.0, 2 * float(special.bdtr(min(won, lost), won + lost, 0.5))) if won + lost else 1.0
-    z = (won - lost) / max(won + lost, 1) ** 0.5
-    return AucComparison(_normal((won - lost) / cases, error), z, p)
+def mcnemar(first_right: ArrayLike, second_right: ArrayLike, patients: ArrayLike) -> AucComparison:
+    """The difference in accuracy, first minus second, with the exact p at the effective size."""
+    lead = np.asarray(first_right, dtype=float) - np.asarray(second_right, dtype=float)
+    effect = _design_effect(lead, np.asarray(patients))
+    won, lost = (lead > 0).sum() / effect, (lead < 0).sum() / effect
+    fewer, more = sorted((won, lost))
+    p = min(1.0, 2 * float(special.betainc(more, fewer + 1, 0.5))) if more else 1.0
+    z = float((won - lost) / max(won + lost, 1) ** 0.5)
+    return AucComparison(_normal(lead.mean(), np.sqrt(lead.var() * effect / len(lead))), z, p)
 
 
-def cohen_kappa(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """Cohen's kappa, with the large-sample interval of Fleiss, Cohen and Everitt."""
+def cohen_kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike) -> Estimate:
+    """Cohen's kappa, with the large-sample interval of Fleiss, Cohen and Everitt, by patient."""
     if len(classes := np.union1d(np.asarray(first), np.asarray(second))) < 2:
         return UNKNOWN
     counts = confusion_matrix(first, second)
@@ -186,6 +187,8 @@ def cohen_kappa(first: ArrayLike, second: ArrayLike) -> Estimate:
     kappa = (shares.trace() - expected) / (1 - expected)
     terms = np.eye(len(classes)) - (columns[:, None] + rows) * (1 - kappa)
     variance = (shares * terms**2).sum() - (kappa - expected * (1 - kappa)) ** 2
+    influence = terms[classes.searchsorted(first), classes.searchsorted(second)]
+    variance *= _design_effect(influence, np.asarray(patients))
     estimate = _normal(kappa, np.sqrt(max(variance, 0) / counts.sum()) / (1 - expected))
     return Estimate(estimate.value, max(estimate.low, -1.0), min(estimate.high, 1.0))
 
@@ -220,18 +223,20 @@ class Calibration:
     observed: tuple[Estimate, ...]
 
 
-def calibration(truth: ArrayLike, probabilities: ArrayLike) -> Calibration:
+def calibration(truth: ArrayLike, probabilities: ArrayLike, patients: ArrayLike) -> Calibration:
     """Compute the Brier score and the calibration curve."""
     sick, values = np.asarray(truth, dtype=bool), np.asarray(probabilities, dtype=float)
     bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 20, 2, 10)))
     return Calibration(
         float(np.mean((values - sick) ** 2)),
         tuple(float(values[rows].mean()) for rows in bins),
-        tuple(proportion(sick[rows].sum(), len(rows)) for rows in bins),
+        tuple(share_of(sick[rows], np.asarray(patients)[rows]) for rows in bins),
     )
 
 
-def calibration_line(truth: ArrayLike, probabilities: ArrayLike) -> tuple[Estimate, Estimate]:
+def calibration_line(
+    truth: ArrayLike, probabilities: ArrayLike, patients: ArrayLike
+) -> tuple[Estimate, Estimate]:
     """The calibration intercept (with the slope held at 1) and the slope, with Wald intervals.
 
     Either is unknown where the likelihood has no maximum, as when the classes separate.
@@ -249,7 +254,8 @@ def calibration_line(truth: ArrayLike, probabilities: ArrayLike) -> tuple[Estima
         weights = optimize.minimize(loss, np.zeros(design.shape[1]), jac=True).x
         shares = special.expit(design @ weights + offset)
         covariance = np.linalg.pinv(design.T * (shares * (1 - shares)) @ design)
-        return _normal(weights[-1], np.sqrt(covariance[-1, -1]))
+        effect = _design_effect(design @ covariance[-1] * (sick - shares), np.asarray(patients))
+        return _normal(weights[-1], np.sqrt(covariance[-1, -1] * effect))
 
     ones = np.ones((len(sick), 1))
     lowest, highest = ([end(logits[part]) for part in (sick, ~sick)] for end in (np.min, np.max))

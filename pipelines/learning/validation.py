@@ -109,8 +109,8 @@ def _calibration(report: Report, cohort: Cohort, predictions: Predictions) -> di
         if (known := ~np.isnan(values)).sum() < 2:
             continue
         truth, values = cohort.labels[known] == name, values[known]
-        curves[name] = metrics.calibration(truth, values)
-        intercept, slope = metrics.calibration_line(truth, values)
+        curves[name] = metrics.calibration(truth, values, cohort.patients[known])
+        intercept, slope = metrics.calibration_line(truth, values, cohort.patients[known])
         rows[name] = {
             "mean_predicted": values.mean(),
             "prevalence": truth.mean(),

@@ -67,25 +67,46 @@ def test_delong_matches_mlstatkit(decimals):
 def test_mcnemar_gives_the_papers_comparison_of_bart_and_forest():
     """Its Table 2: -1.42% (-3.95% to 1.12%), P = .3616, which 12 and 18 discordant pairs give."""
     first, second = np.repeat([[1, 0], [0, 1], [1, 1]], [12, 18, 393], axis=0).T
-    result = metrics.mcnemar(first, second)
+    result = metrics.mcnemar(first, second, range(423))
     assert numbers(result.difference) == approx((-0.0142, -0.0395, 0.0112), abs=5e-5)
     assert result.p == approx(0.3616, abs=5e-5)
-    assert metrics.mcnemar(first, first).p == 1
+    assert metrics.mcnemar(first, first, range(423)).p == 1
 
 
 def test_kappa_matches_scikit_learn_and_its_interval_the_bootstrap():
     random = np.random.default_rng(2)
     first = random.choice(3, 500, p=[0.6, 0.3, 0.1])
     second = np.where(random.random(500) < 0.5, first, random.integers(3, size=500))
-    kappa = metrics.cohen_kappa(first, second)
+    kappa = metrics.cohen_kappa(first, second, range(500))
     assert kappa.value == approx(outside.cohen_kappa_score(first, second))
     resampled = metrics.bootstrap(
-        lambda rows: metrics.cohen_kappa(first[rows], second[rows]).value, range(500), seed=0
+        lambda rows: metrics.cohen_kappa(first[rows], second[rows], range(500)).value,
+        range(500),
+        seed=0,
     )
     assert kappa.interval == approx(resampled.interval, abs=0.008)
     assert metrics.balanced_accuracy(first, second) == approx(
         outside.balanced_accuracy_score(first, second)
     )
+
+
+def test_copies_of_a_patients_lesion_narrow_no_interval():
+    random = np.random.default_rng(4)
+    chances = random.random(200)
+    truth, first, second = random.random((3, 200)) < chances
+
+    def figures(rows):
+        sick, ours, theirs, chance = (one[rows] for one in (truth, first, second, chances))
+        versus = metrics.mcnemar(ours == sick, theirs == sick, rows)
+        estimates = (
+            versus.difference,
+            metrics.cohen_kappa(ours, theirs, rows),
+            *metrics.calibration_line(sick, chance, rows),
+            *metrics.calibration(sick, chance, rows).observed,
+        )
+        return [versus.p, *(end for one in estimates for end in one.interval)]
+
+    assert figures(np.repeat(range(200), 4)) == approx(figures(np.arange(200)), abs=1e-4)
 
 
 def test_true_probabilities_are_found_calibrated_and_timid_ones_not():
@@ -96,7 +117,7 @@ def test_true_probabilities_are_found_calibrated_and_timid_ones_not():
     def largest_gap(curve):
         return max(abs(o.value - p) for o, p in zip(curve.observed, curve.predicted, strict=True))
 
-    curve = metrics.calibration(truth, chances)
+    curve = metrics.calibration(truth, chances, range(4000))
     assert curve.brier == approx(outside.brier_score_loss(truth, chances))
     assert largest_gap(curve) < 0.06
-    assert largest_gap(metrics.calibration(truth, 0.25 + chances / 2)) > 0.15
+    assert largest_gap(metrics.calibration(truth, 0.25 + chances / 2, range(4000))) > 0.15

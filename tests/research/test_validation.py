@@ -131,14 +131,14 @@ def test_the_calibration_line_is_a_logistic_regression_on_the_logits():
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, 4000)
     truth = random.random(4000) < expit(0.5 * logits)
-    slope = calibration_line(truth, expit(logits))[1]
+    slope = calibration_line(truth, expit(logits), range(4000))[1]
     peer = LogisticRegression(C=1e9, tol=1e-8).fit(logits[:, None], truth)
     assert (
         slope.value == pytest.approx(peer.coef_.item(), abs=1e-3) and slope.low < 0.5 < slope.high
     )
-    intercept = calibration_line(truth, expit(0.5 * logits - 1))[0]
+    intercept = calibration_line(truth, expit(0.5 * logits - 1), range(4000))[0]
     assert intercept.low < 1 < intercept.high
-    assert np.isnan(calibration_line(logits > 0, expit(logits))[1].value)
+    assert np.isnan(calibration_line(logits > 0, expit(logits), range(4000))[1].value)
 
 
 def test_ridge_on_more_features_than_cases_is_scikit_learns():

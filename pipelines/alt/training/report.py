@@ -188,8 +188,8 @@ def _comparisons(report: Report, cases: AltCohort, results: Results) -> dict[str
                 second.probabilities[:, known],
                 cases.patients[known],
             ),
-            "mcnemar": metrics.mcnemar(ours == truth, theirs == truth),
-            "kappa": metrics.cohen_kappa(ours, theirs),
+            "mcnemar": metrics.mcnemar(ours == truth, theirs == truth, cases.patients[known]),
+            "kappa": metrics.cohen_kappa(ours, theirs, cases.patients[known]),
         }
     report.heading("Paired comparisons")
     report.table(
@@ -206,7 +206,9 @@ def _comparisons(report: Report, cases: AltCohort, results: Results) -> dict[str
 
 def _calibration(report: Report, cases: AltCohort, results: Results) -> dict[str, Any]:
     curves = {
-        name: metrics.calibration(cases.is_positive, results[name].probabilities.mean(axis=0))
+        name: metrics.calibration(
+            cases.is_positive, results[name].probabilities.mean(axis=0), cases.patients
+        )
         for name in (BART, VOLUME, FOREST, RIDGE)
         if name in results
     }

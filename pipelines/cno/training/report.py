@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from pipelines.arrays import Flags
 from pipelines.cno.ensemble.model import CLASSES, Votes
 from pipelines.cno.training.cohort import CnoCohort, read_panel
 from pipelines.cno.training.evaluation import (
@@ -39,7 +38,9 @@ def assess(
     answers = {name: answers_of(cohort, one) for name, one in votes.items()}
     answers["default"] = cohort.rule_answers
     methods = {name: _figures(cohort, one, votes.get(name), seed) for name, one in answers.items()}
-    versus = metrics.mcnemar(answers["default"] == truth, answers[headline] == truth)
+    versus = metrics.mcnemar(
+        answers["default"] == truth, answers[headline] == truth, cohort.patients
+    )
     commonest = max(Counter(truth).values()) / len(truth)
     report.paragraph(
         f"{len(truth)} pairs of {len(set(cohort.patients))} patients. The ensembles are "
@@ -85,32 +86,36 @@ def assess(
 def default_figures(cohort: CnoCohort, predictions: Predictions, report: Report) -> dict[str, Any]:
     """How the default method does on the pairs that a frozen ensemble was tested on."""
     right = cohort.rule_answers == cohort.labels
-    versus = metrics.mcnemar(right, predictions.called == cohort.labels)
+    versus = metrics.mcnemar(right, predictions.called == cohort.labels, cohort.patients)
+    accuracy = metrics.share_of(right, cohort.patients)
     report.heading("The default method")
     report.paragraph(
-        f"Its accuracy on the same pairs is {_share(right)}, which is {versus.difference:+.2f} "
+        f"Its accuracy on the same pairs is {accuracy}, which is {versus.difference:+.2f} "
         f"beside the ensemble's (McNemar p = {versus.p:.3f}). Indeterminate counts as wrong."
     )
-    return {"default_accuracy": _share(right), "default_minus_ensemble": versus}
+    return {"default_accuracy": accuracy, "default_minus_ensemble": versus}
 
 
 def _figures(cohort: CnoCohort, answers: Answers, votes: Votes | None, seed: int) -> dict[str, Any]:
     truth, improved = cohort.labels, answers == "improved"
     figures: dict[str, Any] = {}
     if votes:
-        known = truth[cohort.used]
+        known, patients = truth[cohort.used], cohort.patients[cohort.used]
         improved[cohort.used] = votes.improved > 0.5
-        figures["binary_auc"] = metrics.auc(known == "improved", votes.improved)
+        figures["binary_auc"] = metrics.auc(known == "improved", votes.improved, patients)
         figures["auc"] = {
-            name: metrics.auc(known == name, votes.classes[:, at])
+            name: metrics.auc(known == name, votes.classes[:, at], patients)
             for at, name in enumerate(CLASSES)
         }
     return figures | {
-        "accuracy": _share(answers == truth),
+        "accuracy": metrics.share_of(answers == truth, cohort.patients),
         "balanced_accuracy": balanced_accuracy(cohort, answers, seed),
-        "sensitivity": {name: _share(answers[truth == name] == name) for name in CLASSES},
-        "binary_accuracy": _share(
-            (improved == (truth == "improved")) & (answers != "indeterminate")
+        "sensitivity": {
+            name: metrics.share_of(answers[truth == name] == name, cohort.patients[truth == name])
+            for name in CLASSES
+        },
+        "binary_accuracy": metrics.share_of(
+            (improved == (truth == "improved")) & (answers != "indeterminate"), cohort.patients
         ),
     }
 
@@ -121,7 +126,10 @@ def _panel(
     kappa = metrics.bootstrap(lambda rows: fleiss_kappa(ratings[rows]), cohort.patients, seed=seed)
     shares = np.array([(ratings == name).mean(axis=1) for name in CLASSES])
     agreed, consensus = shares.max(axis=0) > 0.5, np.array(CLASSES)[shares.argmax(axis=0)]
-    right = {name: _share((one == consensus)[agreed]) for name, one in answers.items()}
+    right = {
+        name: metrics.share_of((one == consensus)[agreed], cohort.patients[agreed])
+        for name, one in answers.items()
+    }
     report.heading("Reader panel")
     report.paragraph(
         f"Fleiss' kappa of the {ratings.shape[1]} readers is {kappa:.2f}. More than half of them "
@@ -131,7 +139,3 @@ def _panel(
     report.table(["Method", "Agrees with the majority"], rows)
     panel = {"readers": ratings.shape[1], "kappa": kappa, "agreement_with_majority": right}
     return {"fleiss_kappa": kappa.value, "panel": panel}
-
-
-def _share(flags: Flags) -> metrics.Estimate:
-    return metrics.proportion(int(flags.sum()), len(flags))

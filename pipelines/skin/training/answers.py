@@ -9,7 +9,7 @@ import numpy as np
 
 from pipelines.arrays import Flags
 from pipelines.learning import Predictions, Report
-from pipelines.learning.metrics import Estimate, proportion
+from pipelines.learning.metrics import Estimate, share_of
 from pipelines.skin.analysis import score_lesions
 from pipelines.skin.method.ranker import SENSITIVITIES
 from pipelines.skin.model import Model
@@ -67,13 +67,13 @@ def triage_figures(cohort: SkinCohort, predictions: Predictions, report: Report)
     truth, scores = cohort.truth, predictions.scores
     assert scores is not None
 
-    def share(flags: Flags) -> Estimate:
-        return proportion(int(flags.sum()), len(flags))
+    def share(flags: Flags, among: Flags) -> Estimate:
+        return share_of(flags[among], cohort.patients[among])
 
     thresholds = {
         f"{promised:.0%}": {
-            "cancers_flagged": share(at[truth]),
-            "benign_flagged": share(at[~truth]),
+            "cancers_flagged": share(at, truth),
+            "benign_flagged": share(at, ~truth),
         }
         for promised in SENSITIVITIES
         for at in [predictions.columns[_FLAGGED_AT] <= promised]
@@ -82,8 +82,8 @@ def triage_figures(cohort: SkinCohort, predictions: Predictions, report: Report)
     bands = {
         f"{low:g} to {high:g}": {
             "benign_expected": high - low,
-            "benign_observed": share(bins[~truth] == at),
-            "malignant": share(truth[bins == at]),
+            "benign_observed": share(bins == at, ~truth),
+            "malignant": share(truth, bins == at),
         }
         for at, (low, high) in enumerate(pairwise(_SCORE_EDGES))
     }
