@@ -30,7 +30,7 @@ class StudyRow:
 
     what: str
     dicom_s: float
-    python_s: float
+    python_s: float | None
     cli_s: float
     messages_s: float
     cli_mb: float

@@ -59,7 +59,7 @@ def backlog(folder: Path, count: int) -> Row:
         what=f"{count} mixed phantoms, from settling together to the last result",
         ours=_worked_off(folder / "service", patients),
         peer_name="The analyses alone",
-        peer=_on_one_core(folder, patients) / CORES,
+        peer=2 * _on_one_core(folder, patients[::2]) / CORES,
         target="≥ 0.8×",
     )
 

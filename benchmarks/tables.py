@@ -20,7 +20,7 @@ def header(row: Row | StudyRow) -> str:
 
 def table_line(row: Row | StudyRow) -> str:
     if isinstance(row, StudyRow):
-        times = (_figure(one, "s") for one in (row.dicom_s, row.python_s, row.cli_s))
+        times = (_figure(one, "s") if one else "" for one in (row.dicom_s, row.python_s, row.cli_s))
         messages = f"{1000 * row.messages_s:.0f} ms"
         sizes = f"{row.cli_mb:.0f} / {row.worker_mb:.0f}", f"{row.results_mb:.2f}"
         return _line([row.what, *times, messages, *sizes, row.target])

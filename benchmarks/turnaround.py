@@ -19,6 +19,9 @@ from pipelines.registry import load_pipeline
 from testbed.receivers import FhirServer, Ris
 from testbed.service import Service
 
+_LONG_S = 20
+"""In a longer command the start-up hardly counts, so Python is not timed as well."""
+
 
 @dataclass(frozen=True)
 class Served:
@@ -44,7 +47,7 @@ def run(cases: Sequence[Case] = CASES) -> Iterator[StudyRow]:
             yield StudyRow(
                 what=case.what,
                 dicom_s=by_dicom.seconds,
-                python_s=_in_python(patient, folder / "none"),
+                python_s=_in_python(patient, folder / "none") if cli_s < _LONG_S else None,
                 cli_s=cli_s,
                 messages_s=by_dicom.messages_s,
                 cli_mb=cli_mb,
