@@ -12,6 +12,7 @@ from node.net.dimse import association, messages, upper_layer
 from node.net.query_retrieve import MAX_MATCHES, SERIES_KEYS, STUDY_KEYS, UNIQUE_KEYS
 from node.net.web import multipart
 from node.receive import admission
+from node.results.objects.sr_class import SR_CLASSES
 from pipelines.dicom import limits
 from pipelines.identity import IMPLEMENTATION_CLASS_UID
 from pipelines.registry import pipeline_names
@@ -50,9 +51,10 @@ CLASS_NAMES = {
 def blocks():
     """The generated parts of the page, by name."""
     settings = Settings()
+    receive = settings.receive
     rejections = (admission.UNKNOWN_SENDER, admission.UNKNOWN_CALLED_TITLE, admission.TOO_MANY)
     both = (classes.VERIFICATION, classes.STORAGE_COMMITMENT)
-    titles = (settings.receive.ae_title, *map(settings.ae_title_of, sorted(pipeline_names())))
+    titles = (receive.ae_title, *map(settings.ae_title_of, sorted(pipeline_names())))
     keys = zip(UNIQUE_KEYS.items(), (STUDY_KEYS, SERIES_KEYS, ()), strict=True)
     return {
         "services": _bullets(
@@ -63,11 +65,17 @@ def blocks():
             [
                 f"Implementation Class UID: {IMPLEMENTATION_CLASS_UID}",
                 f"Implementation Version Name: {association.IMPLEMENTATION_VERSION}",
-                f"AE titles, on port {settings.receive.port}: {', '.join(titles)}",
+                f"AE titles, on port {receive.port}: {', '.join(titles)}",
             ]
         ),
         "limits": _bullets(
             [
+                f"{receive.max_associations} associations at once (a setting)",
+                f"{receive.request_timeout_s:g} s for the handshake and request, and "
+                f"{receive.idle_timeout_s:g} s of silence (settings)",
+                f"{receive.max_object_mb:,g} MiB in an object, {receive.max_study_mb:,g} MiB and "
+                f"{receive.max_study_objects:,} objects in a study, and "
+                f"{receive.min_free_mb:,} MiB kept free (settings)",
                 f"{admission.MAX_UNNAMED_CONNECTIONS} connections that have no association yet",
                 f"{_size(association.MAX_PDU_BYTES)} in a P-DATA PDU, and "
                 f"{_size(upper_layer.LARGEST_CONTROL_PDU_BYTES)} in any other",
@@ -85,6 +93,7 @@ def blocks():
         "keys": _bullets(
             f"{level}: {', '.join((unique, *others))}" for (level, unique), others in keys
         ),
+        "reports": _bullets(f"{uid.name}: {uid}" for uid in SR_CLASSES),
         "syntaxes": _syntaxes(),
         "classes": _retrieved_classes(),
     }

@@ -1,14 +1,12 @@
 """Radiomic features beside PyRadiomics.
 
-The reference is PyRadiomics 3.0.1, and the tolerance is 1e-4 relative or 1e-6 absolute. Its other
-example settings run on every fourth sarcoma and on the median lesion of each liver CT. IBSI's
+The reference is PyRadiomics 3.0.1, and the tolerance is 1e-4 relative or 1e-6 absolute. IBSI's
 configurations A to E are written in PyRadiomics' terms.
 
-`pytest tests/texture` checks two more references. All 101 unfiltered features that IBSI also
-defines match its digital phantom (Zwanenburg et al.), once four are converted from PyRadiomics'
-conventions: kurtosis is IBSI's plus 3, and the three axis lengths use a covariance divided by N,
-not N − 1. PyRadiomics' three published MR cases match under each published 3D and 2D texture
-setting, except the mesh of `brain1`, whose published area is 0.08% from what both programs compute.
+The tests also match all 101 unfiltered features that IBSI defines on its digital phantom
+(Zwanenburg et al.), after converting kurtosis and the three axis lengths from PyRadiomics'
+conventions. They match PyRadiomics' three published MR cases, except one mesh area that is 0.08%
+from what both programs compute.
 """
 
 from collections.abc import Iterator

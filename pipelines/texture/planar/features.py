@@ -1,4 +1,16 @@
-"""Five families of 2D texture features, at a standard pixel size."""
+"""Five families of 2D texture features, at a standard pixel size.
+
+- `firstorder` (6): mean, SD, entropy, coefficient of variation, skewness and kurtosis.
+- `cooccurrence` (48): angular second moment, contrast, correlation, variance, inverse difference
+  moment, entropy, homogeneity and cluster tendency at six distances, averaged over four angles.
+- `difference` (20): contrast, mean, entropy, inverse difference moment and angular second moment of
+  absolute differences at four distances, likewise.
+- `laws` (12): mean magnitude, mean square and entropy under four unit-norm masks.
+- `fractal` (3): the Hurst exponent over 1 to 3 pixels, at three resolutions.
+
+The region is resampled by cubic spline and clipped to a window. Only pairs, windows and blocks
+wholly inside it count, and a feature with fewer than 8 is missing.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
