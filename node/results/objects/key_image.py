@@ -5,10 +5,12 @@ from __future__ import annotations
 from io import BytesIO
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from highdicom.sc import SCImage
 from PIL import Image
-from pydicom import Dataset, dcmread
+from pydicom import DataElement, Dataset, dcmread
+from pydicom.encaps import encapsulate
 from pydicom.uid import JPEG2000Lossless
 
 from node.results.author import Author
@@ -17,6 +19,7 @@ from node.results.drawing.pages import Letterhead, draw_findings, draw_notice
 from node.results.wording import REFUSAL, RESEARCH_NOTICE, context_notes
 from pipelines.dicom.writing import NewObject
 from pipelines.findings import Findings
+from pipelines.parallel import thread_count
 
 
 def key_images(
@@ -66,7 +69,13 @@ def secondary_capture(new: NewObject, page: Image.Image, words: str) -> Dataset:
     )
     # JPEG 2000's reversible colour transform codes grey once. JPEG-LS would give twice the bytes.
     dataset.PhotometricInterpretation = "YBR_RCT"
-    dataset.compress(JPEG2000Lossless, np.asarray(page), generate_instance_uid=False)
+    # pydicom's own encoder uses one core.
+    stream = imagecodecs.jpeg2k_encode(
+        np.asarray(page), codecformat="j2k", reversible=True, mct=True, numthreads=thread_count()
+    )
+    frames = encapsulate([bytes(stream)])
+    dataset["PixelData"] = DataElement("PixelData", "OB", frames, is_undefined_length=True)
+    dataset.file_meta.TransferSyntaxUID = JPEG2000Lossless
     return dataset
 
 
