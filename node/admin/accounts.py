@@ -180,9 +180,10 @@ def sign_on(
     cookie = secrets.token_urlsafe(32)
     groups = sorted(one for one in groups if _role_of(ledger.settings, [one]))
     name = _SSO_PREFIX + plain_name(name)
-    login = SsoLoginRow(digest=_digest(cookie), subject=subject, name=name, groups=groups)
     with ledger.write() as tx:
-        stored.open_sso_login(tx, login, address)
+        stored.open_sso_login(
+            tx, _digest(cookie), subject=subject, name=name, groups=groups, address=address
+        )
     return cookie if groups else None
 
 

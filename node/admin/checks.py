@@ -26,7 +26,6 @@ from node.models.outcomes import active_card
 from node.net.archive import archive_at
 from node.net.messaging import probe
 from node.net.syslog import send_messages
-from node.net.web.oidc import CALLBACK_PATH, OpenIdProvider
 from node.receive.admission import check_exposure
 from node.roles import ProcessRole
 from node.spool.files import write_durably
@@ -206,6 +205,8 @@ def _search(settings: Settings, pacs: Peer) -> str:
 
 
 def _sso(settings: Settings, sso: SsoSettings) -> str:
+    from node.net.web.oidc import CALLBACK_PATH, OpenIdProvider  # Authlib loads the web framework.
+
     asyncio.run(OpenIdProvider(sso).probe(settings.monitor.url.rstrip("/") + CALLBACK_PATH))
     return f"{sso.issuer} gives its keys, and does not refuse the client {sso.client_id}."
 

@@ -64,21 +64,22 @@ def open_login(tx: Transaction, user: UserRow, digest: str, address: str) -> boo
     return True
 
 
-def open_sso_login(tx: Transaction, login: SsoLoginRow, address: str) -> None:
+def open_sso_login(
+    tx: Transaction, digest: str, *, subject: str, name: str, groups: list[str], address: str
+) -> None:
     """Log in someone with groups. Their other logins get the same groups, or end with none."""
     expired = SsoLoginRow.created_at < tx.now - LONGEST_LOGIN_S
-    theirs, origin = (
-        SsoLoginRow.subject == login.subject,
-        f"from {address}, subject {login.subject}",
-    )
-    tx.execute(delete(SsoLoginRow).where(expired if login.groups else expired | theirs))
-    if not login.groups:
-        tx.note("login refused", f"{origin}, in no group with a role", actor=login.name)
+    theirs = SsoLoginRow.subject == subject
+    origin = f"from {address}, subject {subject}"
+    tx.execute(delete(SsoLoginRow).where(expired if groups else expired | theirs))
+    if not groups:
+        tx.note("login refused", f"{origin}, in no group with a role", actor=name)
         return
-    tx.execute(update(SsoLoginRow).where(theirs).values(groups=login.groups))
+    tx.execute(update(SsoLoginRow).where(theirs).values(groups=groups))
+    login = SsoLoginRow(digest=digest, subject=subject, name=name, groups=groups)
     login.created_at = login.seen_at = tx.now
     tx.add(login)
-    tx.note("logged in", f"{origin}, in {', '.join(login.groups)}", actor=login.name)
+    tx.note("logged in", f"{origin}, in {', '.join(groups)}", actor=name)
 
 
 def close_sso_logins(tx: Transaction, actor: str, name: str) -> None:
