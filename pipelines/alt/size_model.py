@@ -82,7 +82,7 @@ def counted_near(bundle: Bundle, range_ml: tuple[float, float]) -> Band:
     if low and high:
         sizes = f"of {low} to {high} mL"
     else:
-        sizes = f"under {high} mL" if high else f"over {low} mL"
+        sizes = f"under {high} mL" if high else f"over {low} mL" if low else "of any size"
     tumours, alts = (int(bundle.array(key)[first : last + 1].sum()) for key in ("tumours", "alts"))
     return Band(sizes, tumours, alts)
 
