@@ -22,7 +22,7 @@ from tests.support.cno import A, knee, run, write_scans
 from tests.support.learning import anonymised
 
 TRAINER = Cno().trainer(CnoSettings())
-BIG = replace(A, volume_ml=8.0, ratio=5.0)
+BIG = replace(A, volume_ml=8.0, ratio=3.5)
 OEDEMA = {"improved": ([BIG], []), "stable": ([], []), "worse": ([], [BIG])}
 
 

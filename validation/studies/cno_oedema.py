@@ -5,7 +5,7 @@ readings agree on, and the readers agree with each other at a median Dice of 0.5
 by program, on lesions of 0.2 mL or more. The figures are optimistic, because only the outline's
 levels were chosen with each patient left out, and the intervals treat lesions as independent.
 Response is under phantoms: its second visit is the same scan moved and resampled, with the oedema
-kept or painted over, and with no change in bowel or vessels.
+kept or painted over, or with its fluid or dark bowel repainted, and no change in vessels.
 """
 
 from collections.abc import Iterator
@@ -54,6 +54,7 @@ class Judged(NamedTuple):
 def run() -> Iterator[Figure]:
     yield from _marks()
     yield from _response()
+    yield from _organs()
 
 
 def _marks() -> Iterator[Figure]:
@@ -97,6 +98,21 @@ def _response() -> Iterator[Figure]:
     held = [right[at, right[names != name].sum(axis=0).argmax()] for at, name in enumerate(names)]
     what = f"CNO: {len(held)} unmarked pairs right, least change chosen without the patient"
     yield Figure(what, share(held), RESCANS, len(PATIENTS), Used.YES, ".0%")
+
+
+def _organs() -> Iterator[Figure]:
+    fluid, bowel = [], []
+    for name in PATIENTS:
+        case, rng = patient(name), np.random.default_rng(int(name))
+        with TemporaryDirectory() as path:
+            scanned = write_visit(Path(path), 0, case.stir)
+            drained = write_visit(Path(path), 1, case.drained(rng), seed=int(name))
+            filled = write_visit(Path(path), 2, case.without_gas(rng), seed=int(name))
+            fluid.append(_judged(name, scanned, drained, "stable").right)
+            bowel.append(_judged(name, filled, scanned, "stable").right)
+    for what, right in (("real fluid appears", fluid), ("dark bowel fills", bowel)):
+        what = f"CNO: unmarked pairs stable where {what}, with no T1"
+        yield Figure(what, share(right), RESCANS, len(PATIENTS), Used.YES, ".0%")
 
 
 def _pairs(name: str, seed: int) -> Iterator[Judged]:

@@ -131,6 +131,10 @@ def _gains(calves, baseline):
         any(k.startswith("enhancing") and v == "smaller" for k, v in c.items()) for c in fallen
     ]
     yield _counted("Falls from 50% to 26% enhancing that are called despite it", smaller)
+    blanked = calves(blank_air=True)
+    risen = [calves(blank_air=True, later=True, normal_rise=rise) for rise in (0.11, 0.25, 0.35)]
+    invented = [bool(called(findings(one, blanked))) for one in risen]
+    yield _counted("Changes invented by normal tissue's uptake, with the air blanked", invented)
     injections = (
         (0.5, {"ContrastBolusVolume": 7}),
         (1.5, {"ContrastBolusVolume": 21}),

@@ -3,7 +3,8 @@
 **No real repeat capture was available, so the scanner's repeatability is unknown.** Real lesions'
 measurements are scattered over a model body, whose joints, girth and skin then move. Each capture
 errs by 1 mm in position and 6% in diameter, and misses 3% of lesions; a rough pair doubles the
-turns and errors. Three lesions are new, and three grow by 50% to 90%.
+turns and errors. Three lesions are new, three grow by 50% to 90%, and one from 2.6 to 4.75 mm. A
+new lesion looks just like a missed one here, so among 400 most new ones are left not matched.
 """
 
 from collections.abc import Iterator
@@ -13,11 +14,11 @@ import numpy as np
 from pipelines.skin.method.matching import UNMATCHED, compare
 from pipelines.skin.table import lesions_of, patient_ids, read_lesion_table
 from testbed import DATA
-from testbed.skin_captures import repeat_capture
+from testbed.skin_captures import repeat_capture, with_melanoma
 from validation.figures import DataSet, Figure, Used, median, share
 
 _REPEATS = DataSet("Simulated repeat captures", is_phantom=True)
-_PAIRS = 10
+_PAIRS = 20
 
 
 def run() -> Iterator[Figure]:
@@ -25,9 +26,9 @@ def run() -> Iterator[Figure]:
     pool = lesions_of(table, patient_ids(table)).take(table.numbers("target") == 0)
     seeds = range(1000, 1000 + _PAIRS)
     for count, roughness in ((400, 1), (400, 2), (60, 1)):
-        matched, wrong, new, grown, false = [], [], [], [], []
+        matched, wrong, new, grown, melanomas, false = [], [], [], [], [], []
         for seed in seeds:
-            pair = repeat_capture(pool, count, seed, roughness=roughness)
+            pair, melanoma = with_melanoma(repeat_capture(pool, count, seed, roughness=roughness))
             found, nothing = compare(pair.now, pair.before), np.zeros(len(pair.now), bool)
             rows = found.earlier_rows if found else np.full(len(nothing), UNMATCHED)
             is_new, is_grown = (found.is_new, found.is_grown) if found else (nothing, nothing)
@@ -35,6 +36,7 @@ def run() -> Iterator[Figure]:
             wrong += list((rows != pair.earlier_rows)[rows != UNMATCHED])
             new += list(is_new[pair.is_new])
             grown += list(is_grown[pair.is_grown])
+            melanomas.append(is_grown[melanoma])
             false.append(((is_new | is_grown) & ~pair.is_new & ~pair.is_grown).sum())
         name = f"Skin, {count} lesions{', rough' * (roughness > 1)}"
         for what, estimate, spec in (
@@ -42,6 +44,7 @@ def run() -> Iterator[Figure]:
             ("matches that are wrong", share(wrong), ".1%"),
             ("new ones found", share(new), ".0%"),
             ("grown ones found", share(grown), ".0%"),
+            ("growth from 2.6 to 4.75 mm found", share(melanomas), ".0%"),
             ("false changes in a capture, median", median(false), ".0f"),
         ):
             yield Figure(f"{name}: {what}", estimate, _REPEATS, _PAIRS, Used.NO, spec)
