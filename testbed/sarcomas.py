@@ -1,6 +1,7 @@
 """The public sarcomas with their outlines."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import SimpleITK as sitk
 from pipelines.batch.dicom_cases import load_outlined_series
 from pipelines.batch.picking import StructureQuery
 from pipelines.imaging.grid import Mask, Volume
+from pipelines.regions.growing.estimate import MR, Method
 from pipelines.texture.lattice import HeaderGrid
 from testbed import DATA
 from testbed.itk import from_image
@@ -33,9 +35,9 @@ def read_sarcomas() -> Iterator[Case]:
         yield volume, Mask.of(drawn.values, volume.grid)
 
 
-def is_held_out(number: int) -> bool:
-    """Whether the network that grows marks on MR never saw this one of `read_sarcomas`."""
-    return number % 3 == 0
+def blind_to(number: int) -> Method:
+    """Growing on MR by the one network that never saw this one of `read_sarcomas`."""
+    return replace(MR, networks=(MR.networks[number % len(MR.networks)],))
 
 
 def thigh() -> tuple[sitk.Image, sitk.Image]:

@@ -37,8 +37,7 @@ def _margins(*factors: float) -> Margins:
 
 
 # The studies `growing` and `growing_ct` fit these, and check them on patients left out.
-MR_ONE_PLANE = _margins(1.43, 1.10, 1.28, 1.38)
-MR_TWO_PLANES = _margins(1.32, 1.10, 1.26, 1.17)
-CT_ONE_PLANE = _margins(1.60, 1.16, 1.27, 1.57)
-# The volume's own fit, 1.43, held too few lesions of the patient left out.
-CT_TWO_PLANES = _margins(1.60, 1.15, 1.25, 1.15)
+MR_ONE_PLANE = _margins(1.58, 1.13, 1.26, 1.32)
+MR_TWO_PLANES = _margins(1.32, 1.12, 1.24, 1.22)
+CT_ONE_PLANE = _margins(1.74, 1.19, 1.31, 1.57)
+CT_TWO_PLANES = _margins(1.51, 1.19, 1.31, 1.23)

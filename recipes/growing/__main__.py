@@ -1,9 +1,12 @@
-"""Trains the CT network on implanted lesions, then the MR network from it on real sarcomas.
+"""Trains the CT network on implanted lesions, then the MR networks from it on real sarcomas.
 
-It needs the `train` extra and takes about 4 CPU-minutes. Afterwards, run the growing studies and
-copy their factors into `pipelines.regions.margins`.
+It needs the `train` extra and takes about 20 CPU-minutes. Afterwards, run the growing studies and
+copy their factors into `pipelines.regions.margins`. A run does not give the shipped weights bit for
+bit: their CT stage used each example once, and their first MR round had neither `uncropped` nor
+tumours set in muscle.
 """
 
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +19,12 @@ from recipes.growing import examples
 from recipes.growing.unet import Example, UNet, fit, save
 from testbed import DATA
 from testbed.itk import from_image
-from testbed.sarcomas import is_held_out, read_sarcomas
+from testbed.sarcomas import blind_to, read_sarcomas
 
 FOLDER = Path(network.__file__).parent / "networks"
-IMPLANTS_IN_EACH_SCAN, CT_STEPS, MR_STEPS = 80, 1200, 1000
+IMPLANTS_IN_EACH_SCAN, CT_STEPS = 80, 1200
+MR_ROUNDS = ((3200, 8e-3), (1100, 5e-3))
+"""The steps and the peak learning rate of each."""
 
 
 def implants(random: Generator) -> list[examples.Case]:
@@ -41,26 +46,33 @@ def train_ct(cases: list[examples.Case], random: Generator) -> UNet:
 
     trained = UNet()
     fit(trained, example, CT_STEPS, 1e-2)
-    save(trained, example(), FOLDER / f"{network.CT_NETWORK}.onnx")
+    save(trained, example(), FOLDER / f"{network.CT_NETWORKS[0]}.onnx")
     return trained
 
 
-def train_mr(trained: UNet, random: Generator) -> None:
-    """Trains and saves the MR network, from the CT one. Every third patient is kept to test it."""
+def train_mr(trained: UNet, fold: int) -> None:
+    """Trains and saves one MR network. A third of the patients are kept to test it."""
+    torch.manual_seed(fold)
+    random, name = np.random.default_rng(fold), network.MR_NETWORKS[fold]
     cases = [
-        examples.sarcoma(volume.values, truth.full(), np.array(volume.grid.spacing_mm))
+        examples.uncropped(
+            examples.sarcoma(volume.values, truth.full(), np.array(volume.grid.spacing_mm))
+        )
         for number, (volume, truth) in enumerate(read_sarcomas())
-        if not is_held_out(number)
+        if name not in blind_to(number).networks
     ]
 
     def example() -> Example:
         return examples.mr_example(cases[random.integers(len(cases))], random)
 
-    fit(trained, example, MR_STEPS, 8e-3)
-    save(trained, example(), FOLDER / f"{network.MR_NETWORK}.onnx")
+    for steps, rate in MR_ROUNDS:
+        fit(trained, example, steps, rate)
+    save(trained, example(), FOLDER / f"{name}.onnx")
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
     generator = np.random.default_rng(0)
-    train_mr(train_ct(implants(generator), generator), generator)
+    on_ct = train_ct(implants(generator), generator)
+    for index in range(len(network.MR_NETWORKS)):
+        train_mr(deepcopy(on_ct), index)

@@ -21,12 +21,14 @@ _LATTICE = torch.from_numpy(
 )
 
 _KINDS = {
-    "as it is": 0.44,
-    "shifted": 0.1,
-    "fat-suppressed": 0.18,
-    "even": 0.08,
-    "fatty": 0.1,
-    "stray": 0.1,
+    "as it is": 0.26,
+    "in muscle": 0.2,
+    "shifted": 0.06,
+    "remapped": 0.04,
+    "fat-suppressed": 0.23,
+    "even": 0.06,
+    "fatty": 0.09,
+    "stray": 0.06,
 }
 _OEDEMA = ((0, 14), (0, 6), (1, 2), (2, 2))
 """Along which axes of the lattice oedema spreads, and by how many voxels."""
@@ -54,13 +56,13 @@ class Case:
     def _calipers_mm(self, axis: int) -> list[Floats]:
         slices = np.moveaxis(self.lesion, axis, 0)
         areas = slices.sum(axis=(1, 2))
-        chosen = np.flatnonzero(areas >= 0.85 * areas.max())
+        chosen = np.flatnonzero(areas >= 0.8 * areas.max())
         ends = (np.insert(row_ends(slices[at]), axis, at, axis=1) for at in chosen)
         return [farthest_pair(points * self.spacing_mm) for points in ends]
 
 
 def seen(
-    case: Case, random: Generator, *, stretch: float, stray: bool = False
+    case: Case, random: Generator, *, stretch: float, warp: float = 0, stray: bool = False
 ) -> tuple[Values, float]:
     """The image and the lesion on the lattice of a caliper, and whether that is axial.
 
@@ -75,7 +77,7 @@ def seen(
         scale = random.uniform(0.25, 0.6)
         ends = scale * (ends - ends.mean(axis=0)) + random.uniform(0.15, 0.85, 3) * extent_mm
         length *= scale
-    ends += random.normal(0, random.uniform(0, 0.05) * length, (2, 3)) * (1 - normal)
+    ends += random.normal(0, random.uniform(0, 0.06) * length, (2, 3)) * (1 - normal)
     along = ends[1] - ends[0]
     axes = np.stack([normal * length, np.cross(normal, along), along])
     axes[:2] *= random.choice([-1, 1], (2, 1)) * np.exp(random.normal(0, stretch, (2, 1)))
@@ -84,9 +86,23 @@ def seen(
         torch.tensor(part[..., ::-1].copy(), dtype=torch.float32)
         for part in (2 * axes / extent_mm, 2 * ends.mean(axis=0) / extent_mm - 1)
     )
-    places = (_LATTICE @ steps + centre)[None]
+    places = ((_warped(warp, random) if warp else _LATTICE) @ steps + centre)[None]
     both = functional.grid_sample(case.tensor, places, padding_mode="border", align_corners=True)
     return both[0].numpy(), float(axis == 0)
+
+
+def _warped(amount: float, random: Generator) -> torch.Tensor:
+    """The lattice, bent so that one tumour stands for many. The caliper's ends stay."""
+    knots = random.normal(0, amount, (3, 9, 5, 5)).astype(np.float32)
+    knots[:, 4] *= 0.5
+    knots[:, 4, 2] = 0
+    moves = functional.interpolate(
+        torch.from_numpy(knots)[None], _LATTICE.shape[:3], mode="trilinear", align_corners=True
+    )
+    warped = _LATTICE + moves[0].permute(1, 2, 3, 0)
+    warped[:MARKED_DEPTH, ..., 0] *= np.exp(random.normal(0, 2 * amount))
+    warped[MARKED_DEPTH:, ..., 0] *= np.exp(random.normal(0, 2 * amount))
+    return warped
 
 
 def ct_example(case: Case, random: Generator) -> Example:
@@ -99,40 +115,68 @@ def mr_example(case: Case, random: Generator) -> Example:
     """A sarcoma from one of its calipers, often repainted as another sequence or tumour."""
     kind = random.choice([*_KINDS], p=[*_KINDS.values()])
     stretch = 0.3 if kind in ("even", "fatty") else 0.14
-    (image, lesion), axial = seen(case, random, stretch=stretch, stray=kind == "stray")
+    warp = random.uniform(0.01, 0.08)
+    (image, lesion), axial = seen(case, random, stretch=stretch, warp=warp, stray=kind == "stray")
     if kind == "stray" and lesion[MARKED_DEPTH].mean() > 0.02:
         return mr_example(case, random)
     image = image ** np.float32(np.exp(random.normal(0, 0.25)))
     shape = image.shape
     if kind == "shifted":
         image += lesion * (random.normal(0.1, 0.25) + 0.1 * _noise(shape, 6, random))
+    elif kind == "in muscle":
+        image = _in_muscle(image, lesion, random)
+    elif kind == "remapped":
+        signals = np.array([0, 0.6, 1, 1.5, 2.2, 4])
+        curve = np.abs(signals * random.uniform(-0.5, 1) + random.normal(0.7, 0.3, 6))
+        image = np.interp(image, signals, curve).astype(np.float32)
+        image += lesion * random.uniform(0, 0.8)
     elif kind == "fat-suppressed":
-        spread = sum(
-            np.roll(lesion, random.integers(-reach, reach + 1), axis) for axis, reach in _OEDEMA
-        )
-        oedema = random.uniform(0, 0.6) * (spread * (0.5 + _noise(shape, (9, 3, 3), random))).clip(
-            0, 1.3
-        )
-        bright = np.maximum(lesion, oedema) * (
-            1 + random.uniform(0, 0.35) * _noise(shape, 4, random)
-        )
-        image = np.minimum(image, 1 + random.uniform(-0.3, 0.3) * (image - 1)).clip(0)
-        image += random.uniform(0.3, 2.5) * bright
+        image = _as_fat_suppressed(image, lesion, random)
     elif kind == "even":
         image += lesion * (random.uniform(0.3, 3) + 0.2 * (image - 1) - image)
     elif kind == "fatty":
         image = _as_lipoma(image, lesion, random)
     if random.random() < 0.2:  # Thick slices, in this plane or another.
         image = ndimage.uniform_filter1d(image, 3, random.integers(3))
-    image *= np.exp(random.uniform(0, 0.1) * _noise(shape, 20, random))
+    image *= np.exp(random.uniform(0, 0.14) * _noise(shape, 20, random))
     image += random.uniform(0, 0.06) * _noise(shape, 1, random)
     if kind == "stray":
         return channels(image, axial), np.zeros_like(lesion)
-    # The public images are cropped 5 cm past the tumour, which must not tell where it ends.
-    first, last = np.flatnonzero(lesion.max(axis=(1, 2)) > 0.5)[[0, -1]]
-    limits = max(first - random.integers(-2, 30), 0), last + random.integers(-2, 30)
-    kept = np.arange(len(DEPTHS)).clip(*limits)
-    return channels(image[kept], axial), lesion[kept]
+    if random.random() < 0.2:  # The series ends, wherever the tumour does.
+        before, after = random.integers(8, 40, 2)
+        kept = np.arange(len(DEPTHS)).clip(MARKED_DEPTH - before, MARKED_DEPTH + after)
+        image, lesion = image[kept], lesion[kept]
+    return channels(image, axial), lesion
+
+
+def _in_muscle(image: Values, lesion: Values, random: Generator) -> Values:
+    """Muscle in place of much that borders the tumour, so that no fat shows where it ends."""
+    shape = image.shape
+    where = special.expit(8 * (_noise(shape, (24, 14, 14), random) + random.uniform(0, 1.5)))
+    where *= 1 - ndimage.uniform_filter(lesion, 3)
+    muscle = random.uniform(0.75, 1.02) + random.uniform(0.02, 0.08) * _noise(shape, 5, random)
+    muscle += random.uniform(0.02, 0.08) * _noise(shape, (3, 1, 1), random)
+    muscle += (_noise(shape, (10, 2, 2), random) - random.uniform(1, 2.5)).clip(0) / 2
+    return np.asarray(image + where * (muscle - image), np.float32)
+
+
+def _as_fat_suppressed(image: Values, lesion: Values, random: Generator) -> Values:
+    """A bright, uneven tumour in dark fat, with oedema that tracks along the planes of fat."""
+    shape, body = image.shape, (2.5 * image - 0.5).clip(0, 1)
+    spread = sum(
+        np.roll(lesion, random.integers(-reach, reach + 1), axis) for axis, reach in _OEDEMA
+    )
+    planes = (image - 1.1).clip(0, 0.6) * random.uniform(0, 2)
+    streaks = 0.5 + planes + random.uniform(0.2, 1) * _noise(shape, (9, 2.5, 2.5), random)
+    oedema = random.uniform(0, 0.75) * (spread * streaks).clip(0, 1.2)
+    vessels = (_noise(shape, (16, 2.5, 2.5), random) - random.uniform(1.4, 3)).clip(0, 1)
+    lobules = np.tanh(2 * _noise(shape, random.uniform(5, 14), random) + random.uniform(0, 2))
+    tumour = 1 + random.uniform(0, 0.3) * _noise(shape, random.uniform(2, 5), random)
+    tumour *= 1 + random.uniform(0, 0.4) * (lobules - 1) + random.normal(0, 0.5) * (image - 1)
+    capsule = 1 - random.uniform(-0.5, 0.6) * 4 * lesion * (1 - lesion)
+    bright = lesion * tumour.clip(0, 2) + (1 - lesion) * body * np.maximum(oedema, vessels)
+    dark = np.minimum(image, 1 + random.uniform(-0.35, 0.4) * (image - 1)).clip(0)
+    return np.asarray(dark + random.uniform(0.4, 3.5) * bright * capsule.clip(0, 1), np.float32)
 
 
 def _as_lipoma(image: Values, lesion: Values, random: Generator) -> Values:
@@ -153,6 +197,22 @@ def sarcoma(image: Values, lesion: Flags, spacing_mm: Floats) -> Case:
     sigma = np.linalg.norm(np.subtract(*case.calipers_mm[0][0])) / 150 / spacing_mm[1]
     smooth = ndimage.gaussian_filter(image.clip(0), (0, sigma, sigma))
     return replace(case, image=smooth / np.median(image[lesion]))
+
+
+def uncropped(case: Case) -> Case:
+    """Continues the image by mirroring the tissue round the tumour, to and fro.
+
+    The public images are cropped close to the tumour, which must not tell where it ends.
+    """
+    kept = []
+    (box,) = ndimage.find_objects(case.lesion.astype(np.uint8))
+    for size, span in zip(case.lesion.shape, box, strict=True):
+        more, all_ = (span.stop - span.start) // 2, np.arange(size)
+        before, after = all_[: max(span.start - 2, 1)], all_[min(span.stop + 2, size - 1) :]
+        before = np.pad(before, (more, 0), "reflect")[: more * (len(before) > 1)]
+        after = np.pad(after, (0, more * (len(after) > 1)), "reflect")[len(after) :]
+        kept.append(np.concatenate([before, all_, after]))
+    return replace(case, image=case.image[np.ix_(*kept)], lesion=case.lesion[np.ix_(*kept)])
 
 
 def liver_in(hu: Values) -> Flags:

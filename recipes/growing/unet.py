@@ -1,5 +1,6 @@
 """The network, and how it is fitted and saved."""
 
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,11 +10,23 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipelines.arrays import Values
+from pipelines.regions.growing.lattice import COARSE, DEPTHS
+from pipelines.regions.growing.network import SEEN
 
 Example = tuple[Values, Values]
 """A network's channels, and the share of each voxel that is lesion: none, for a stray mark."""
 
 _CHANNELS, _BATCH = 6, 4
+_KEPT = 400
+"""Making an example costs as much as learning from it, so each is shown about four times."""
+
+
+def _doubling(size: int) -> Tensor:
+    """Linear interpolation as a matrix, whose gradient is far quicker to find."""
+    return functional.interpolate(torch.eye(size // 2)[None], size, mode="linear")[0].T
+
+
+_ACROSS, _WITHIN = _doubling(len(DEPTHS)), _doubling(len(COARSE[SEEN]))
 
 
 def _layer(inputs: int, outputs: int, *, halve: bool = False) -> nn.Module:
@@ -45,20 +58,23 @@ class UNet(nn.Module):
         pooled = torch.cat([part.mean((2, 3, 4)) for part in near_mark], 1)
         fine = self.fine_up(fine + functional.interpolate(middle, scale_factor=2))
         odds = 3 * self.head(fine).float() - 3
-        odds = functional.interpolate(odds, scale_factor=2, mode="trilinear")
-        return odds[:, 0], 2 + 2 * self.presence(pooled).float()[:, 0]
+        with torch.autocast("cpu", enabled=False):
+            odds = _ACROSS @ (_WITHIN @ odds[:, 0] @ _WITHIN.T).flatten(2)
+        return odds.unflatten(2, (len(_WITHIN), -1)), 2 + 2 * self.presence(pooled).float()[:, 0]
 
 
 def fit(network: UNet, example: Callable[[], Example], steps: int, rate: float) -> None:
-    """Trains on fresh examples, by cross-entropy and soft Dice."""
+    """Trains on mirror images of the latest examples, by cross-entropy and soft Dice."""
     network.train().to(memory_format=torch.channels_last_3d)
     optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.1)
+    kept = deque((_packed(example()) for _ in range(_KEPT // 8)), _KEPT)
     for _ in range(steps):
-        batch = zip(*(example() for _ in range(_BATCH)), strict=True)
-        channels, truth = (torch.from_numpy(np.stack(part)) for part in batch)
+        kept.append(_packed(example()))
+        batch = torch.stack([_mirrored(kept[at]) for at in torch.randint(len(kept), (_BATCH,))])
+        channels, truth = batch[:, :-1], batch[:, -1].float()
         with torch.autocast("cpu", torch.bfloat16):
-            odds, presence = network(channels.bfloat16().to(memory_format=torch.channels_last_3d))
+            odds, presence = network(channels.to(memory_format=torch.channels_last_3d))
         inside, within = odds.sigmoid(), (1, 2, 3)
         dice = 2 * (inside * truth).sum(within) / (inside + truth).sum(within)
         entropy = functional.binary_cross_entropy_with_logits(odds, truth, reduction="none")
@@ -69,6 +85,14 @@ def fit(network: UNet, example: Callable[[], Example], steps: int, rate: float) 
         loss.backward()
         optimiser.step()
         schedule.step()
+
+
+def _packed(example: Example) -> Tensor:
+    return torch.from_numpy(np.concatenate([example[0], example[1][None]])).bfloat16()
+
+
+def _mirrored(packed: Tensor) -> Tensor:
+    return packed.flip([axis for axis in (2, 3) if torch.rand(()) < 0.5])
 
 
 def save(network: UNet, example: Example, path: Path) -> None:

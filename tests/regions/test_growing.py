@@ -10,8 +10,8 @@ from pipelines.regions.growing import grow as growing
 from pipelines.regions.growing.estimate import CT, MR
 from pipelines.regions.growing.grow import grow
 from pipelines.regions.marks import Mark, Shape, caliper_across
-from testbed.lesions import KINDS, careless, dice, mark_on, painted_lesion
-from testbed.sarcomas import is_held_out, read_sarcomas
+from testbed.lesions import KINDS, careless, dice, edge_to_edge, mark_on, painted_lesion
+from testbed.sarcomas import blind_to, read_sarcomas
 
 GRID = Grid.axial((60, 80, 80), (4, 1, 1), (-40, -40, -120))
 
@@ -55,12 +55,15 @@ def test_a_careless_caliper_still_finds_the_border():
 
 
 def test_real_sarcomas_that_the_network_has_not_seen(data):
-    cases = [case for number, case in enumerate(read_sarcomas()) if is_held_out(number)]
-    grown = [(grow(caliper_across(truth), volume), truth) for volume, truth in cases]
+    grown = [
+        (grow(edge_to_edge(truth), volume, blind_to(number)), truth)
+        for number, (volume, truth) in enumerate(read_sarcomas())
+    ]
     assert np.median([dice(growth.mask, truth) for growth, truth in grown]) >= 0.82
-    for growth, truth in grown:
-        low, high = growth.margins.volume.around(growth.mask.volume_ml)
-        assert low < truth.volume_ml < high
+    ratios = np.array([truth.volume_ml / growth.mask.volume_ml for growth, truth in grown])
+    assert np.median(ratios) == pytest.approx(1, abs=0.05)
+    margin = MR.one_plane.volume
+    assert np.mean((margin.low < ratios) & (ratios < margin.high)) >= 0.9
 
 
 def test_a_caliper_in_another_plane_fixes_the_length():

@@ -1,6 +1,6 @@
 """Grown outlines scored against published ones, and the 90% margins that they support."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +52,16 @@ def accuracy(how: str, outcomes: Sequence[Outcome], data: DataSet, used: Used) -
         yield Figure(what, median(biases), data, patients, used, "+.0%")
 
 
+def least_biased(patient: str, tried: Mapping[float, Sequence[Outcome]]) -> float:
+    """The offset whose volumes are truest in the other patients."""
+
+    def bias(offset: float) -> float:
+        given = [one for one in tried[offset] if not one.growth.problem]
+        return abs(float(np.median([one.bias for one in given if one.patient != patient])))
+
+    return min(tried, key=bias)
+
+
 def coverage(how: str, outcomes: Sequence[Outcome], data: DataSet) -> Iterator[Figure]:
     """Each size's margin, and how often one fitted without a patient holds that patient's size."""
     given = [one for one in outcomes if not one.growth.problem]
@@ -71,7 +81,10 @@ def coverage(how: str, outcomes: Sequence[Outcome], data: DataSet) -> Iterator[F
 def _margins(ratios: np.ndarray, lesions: int) -> np.ndarray:
     """Student's prediction interval about no error, so that a bias widens it on both sides.
 
-    Several marks on one lesion count as one observation.
+    Several marks on one lesion count as one observation. Errors have heavier tails than Student
+    allows, so the interval is never narrower than the conformal one.
     """
     reach = stats.t.ppf(0.95, lesions) * np.sqrt(np.mean(ratios**2, axis=0) * (1 + 1 / lesions))
+    level = min(0.9 * (1 + 1 / lesions), 1)
+    reach = np.maximum(reach, np.quantile(np.abs(ratios), level, axis=0))
     return np.array([-reach, reach])

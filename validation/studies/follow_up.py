@@ -18,11 +18,11 @@ from pipelines.measuring import SizedLesion
 from pipelines.measuring.change import Change, Trend
 from pipelines.measuring.pairing import Unpaired, pair_lesions
 from pipelines.regions import Lesion, Mark
-from pipelines.regions.growing.estimate import method_for
+from pipelines.regions.growing.estimate import CT, Method
 from pipelines.regions.growing.grow import grow
 from testbed.lesions import careless, edge_to_edge
 from testbed.livers import read_volume
-from testbed.sarcomas import read_sarcomas
+from testbed.sarcomas import blind_to, read_sarcomas
 from testbed.visits import D_PAIRS, liver_scan
 from validation.figures import LITS, SARCOMAS, DataSet, Figure, Used, share
 
@@ -38,7 +38,7 @@ def run() -> Iterator[Figure]:
     yield _share("Outlined lesions paired rightly", [found[n] == m for n, m in D_PAIRS.items()], 1)
 
     grown = [
-        [_marked(edge_to_edge(m), v, "CT") for m in masks]
+        [_marked(edge_to_edge(m), v, CT) for m in masks]
         for v, masks in (scans["D_08"], scans["D_06"])
     ]
     numbers = [[n for n, item in enumerate(items) if item.diameters] for items in grown]
@@ -80,15 +80,15 @@ def run() -> Iterator[Figure]:
         if name != "D_08"
         for mask in masks
     ]
-    for cases, modality, data, patients in (
-        (on_ct, "CT", LITS, 4),
-        (read_sarcomas(), "MR", SARCOMAS, 18),
+    for cases, method_for, data, patients in (
+        (on_ct, lambda _: CT, LITS, 4),
+        (read_sarcomas(), blind_to, SARCOMAS, 18),
     ):
         called = []
-        for volume, mask in cases:
+        for number, (volume, mask) in enumerate(cases):
             line = edge_to_edge(mask)
             marks = (line, careless(line, volume.grid, random))
-            twice = [_marked(mark, volume, modality) for mark in marks]
+            twice = [_marked(mark, volume, method_for(number)) for mark in marks]
             if all(item.diameters for item in twice):
                 called.append(Change(*twice).trend is not Trend.UNCLEAR)
         yield _share(
@@ -104,8 +104,8 @@ def _share(
     )
 
 
-def _marked(mark: Mark, volume: Volume, modality: str) -> SizedLesion:
-    growth = grow(mark, volume, method_for(modality))
+def _marked(mark: Mark, volume: Volume, method: Method) -> SizedLesion:
+    growth = grow(mark, volume, method)
     lesion = Lesion(
         label="",
         mask=growth.mask,

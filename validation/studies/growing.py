@@ -1,10 +1,10 @@
 """Growing an outline from a caliper on MR.
 
 A careful line is the published outline's longest diameter. A careless one is a slice off, with each
-end astray by 5% of its length. A second caliper runs end to end on a coronal view, 3% astray. Dice
-is optimistic, because the six sarcomas that the network never saw were used to choose its weight.
-Each 90% interval (its factors are in brackets) is checked on a patient left out of its fit, with a
-network that never saw that patient.
+end astray by 5% of its length. A second caliper runs end to end on a coronal view, 3% astray. Each
+sarcoma is grown by the one network of three that never saw it, and its threshold and 90% intervals
+(factors in brackets) are fitted on the other patients. Dice is still optimistic: the random walk
+was tuned on 12 of the 18, and their images are cropped. The thigh is not, and uses all three.
 """
 
 from collections.abc import Iterator
@@ -13,38 +13,43 @@ from dataclasses import replace
 import numpy as np
 
 from pipelines.imaging.reading import read_study
-from pipelines.regions.growing.estimate import CT, MR
 from pipelines.regions.growing.grow import grow
 from pipelines.regions.lesions import all_outlines
 from pipelines.regions.outlining import outline_masks
 from testbed import DATA
 from testbed.lesions import careless, edge_to_edge, lengthwise
-from testbed.sarcomas import is_held_out, read_sarcomas
+from testbed.sarcomas import blind_to, read_sarcomas
 from validation.figures import SARCOMAS, THIGH, Figure, Used, single
-from validation.studies._growths import Outcome, accuracy, coverage
+from validation.studies._growths import Outcome, accuracy, coverage, least_biased
+
+_OFFSETS = (0.0, 0.15, 0.3)
 
 
 def run() -> Iterator[Figure]:
     random = np.random.default_rng(0)
+    cases = [*enumerate(read_sarcomas())]
+    tried = {
+        offset: [
+            Outcome(str(n), one, grow(edge_to_edge(one), mr, replace(blind_to(n), offset=offset)))
+            for n, (mr, one) in cases
+        ]
+        for offset in _OFFSETS
+    }
     careful, astray, twice = [], [], []
-    for number, (volume, truth) in enumerate(read_sarcomas()):
-        method = MR if is_held_out(number) else replace(MR, network=CT.network)
-        line = edge_to_edge(truth)
+    for number, (volume, truth) in cases:
+        patient, line = str(number), edge_to_edge(truth)
+        method = replace(blind_to(number), offset=least_biased(patient, tried))
         rough = careless(line, truth.grid, random)
-        for outcomes, mark, second in (
-            (careful, line, None),
-            (astray, rough, None),
-            (twice, rough if number % 2 else line, lengthwise(truth, random)),
-        ):
-            growth = grow(mark, volume, method, second=second)
-            outcomes.append(Outcome(str(number), truth, growth))
+        both = grow(rough if number % 2 else line, volume, method, second=lengthwise(truth, random))
+        careful.append(tried[method.offset][number])
+        astray.append(Outcome(patient, truth, grow(rough, volume, method)))
+        twice.append(Outcome(patient, truth, both))
     for how, outcomes in (
         ("from a careful line", careful),
         ("from a careless line", astray),
         ("from either and a second caliper", twice),
     ):
-        unseen = [one for number, one in enumerate(outcomes) if is_held_out(number)]
-        yield from accuracy(how, unseen, SARCOMAS, Used.YES)
+        yield from accuracy(how, outcomes, SARCOMAS, Used.YES)
     yield from coverage("from one line", careful + astray, SARCOMAS)
     yield from coverage("from two", twice, SARCOMAS)
     yield from _thigh()

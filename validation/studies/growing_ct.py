@@ -2,8 +2,7 @@
 
 Marks and intervals are as on MR, but a careless line stays on its slice. The network saw only
 implanted lesions in other patients, but the method was developed with these 21 lesions in view. The
-medians' intervals count lesions, not patients. The volume's interval from two calipers holds too
-few, so coread does not use it.
+medians' intervals count lesions, not patients.
 """
 
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ from pipelines.regions.marks import Mark, Shape
 from testbed.lesions import edge_to_edge, lengthwise
 from testbed.livers import LESION, LIVER, expert_labelled
 from validation.figures import LITS, Figure, Used, share
-from validation.studies._growths import Outcome, accuracy, coverage
+from validation.studies._growths import Outcome, accuracy, coverage, least_biased
 
 _OFFSETS = (0.7, 1.0, 1.3)
 _STRAYS_A_SCAN = 4
@@ -32,17 +31,20 @@ def run() -> Iterator[Figure]:
         cases += [(name[0], volume, truth) for truth in _lesions(labels)]
         refused += [bool(grow(mark, volume, CT).problem) for mark in _strays(labels, random)]
     tried = {
-        method: [Outcome(who, one, grow(edge_to_edge(one), ct, method)) for who, ct, one in cases]
-        for method in (replace(CT, offset=offset) for offset in _OFFSETS)
+        offset: [
+            Outcome(who, one, grow(edge_to_edge(one), ct, replace(CT, offset=offset)))
+            for who, ct, one in cases
+        ]
+        for offset in _OFFSETS
     }
     careful, astray, twice = [], [], []
     for number, (patient, volume, truth) in enumerate(cases):
-        method = min(tried, key=lambda method: _bias_without(patient, tried[method]))
+        method = replace(CT, offset=least_biased(patient, tried))
         line = edge_to_edge(truth)
         moved_mm = random.normal(0, 0.05 * line.length_mm, (2, 3)) * (1, 1, 0)
         rough = Mark(Shape.LINE, line.points_mm + moved_mm)
         both = grow(rough if number % 2 else line, volume, method, second=lengthwise(truth, random))
-        careful.append(tried[method][number])
+        careful.append(tried[method.offset][number])
         astray.append(Outcome(patient, truth, grow(rough, volume, method)))
         twice.append(Outcome(patient, truth, both))
     yield from accuracy("from a careful line", careful, LITS, Used.YES)
@@ -52,11 +54,6 @@ def run() -> Iterator[Figure]:
     yield from coverage("from two", twice, LITS)
     what = f"Calipers in normal liver that give no outline, of {len(refused)}"
     yield Figure(what, share(refused), LITS, len({case[0] for case in cases}), Used.YES, ".0%")
-
-
-def _bias_without(patient: str, outcomes: list[Outcome]) -> float:
-    others = [one.bias for one in outcomes if one.patient != patient and not one.growth.problem]
-    return abs(float(np.median(others)))
 
 
 def _lesions(labels: Volume) -> Iterator[Mask]:

@@ -11,7 +11,7 @@ from pipelines.regions.growing.estimate import CT, MR
 from pipelines.regions.growing.grow import grow
 from pipelines.regions.marks import Shape
 from testbed.lesions import KINDS, edge_to_edge, mark_on, painted_lesion
-from testbed.sarcomas import is_held_out, read_sarcomas
+from testbed.sarcomas import blind_to, read_sarcomas
 from validation.figures import SARCOMAS, DataSet, Figure, Used
 from validation.studies._growths import Outcome, accuracy
 
@@ -20,10 +20,10 @@ _SHAPES = {Shape.ELLIPSE: "an ellipse", Shape.POLYGON: "a polygon", Shape.POINT:
 
 
 def run() -> Iterator[Figure]:
-    cases = [case for number, case in enumerate(read_sarcomas()) if is_held_out(number)]
+    cases = [*read_sarcomas()]
     for shape, name in _SHAPES.items():
         outcomes = [
-            Outcome(str(number), truth, grow(mark_on(truth, shape), volume))
+            Outcome(str(number), truth, grow(mark_on(truth, shape), volume, blind_to(number)))
             for number, (volume, truth) in enumerate(cases)
         ]
         yield from accuracy(f"from {name}", outcomes, SARCOMAS, Used.YES)

@@ -26,7 +26,7 @@ _NEAR_MARK = np.exp(-((DEPTHS / 0.1) ** 2))[:, None, None].astype(np.float32)
 class Method:
     """How a modality's marks grow, and how well."""
 
-    network: str
+    networks: tuple[str, ...]
     walk_share: float
     """The random walk's weight; the network has the rest."""
     offset: float
@@ -39,14 +39,14 @@ class Method:
 
 
 MR = Method(
-    network=network.MR_NETWORK,
+    networks=network.MR_NETWORKS,
     walk_share=0.55,
-    offset=0.1,
+    offset=0.15,
     one_plane=margins.MR_ONE_PLANE,
     two_planes=margins.MR_TWO_PLANES,
 )
 CT = Method(
-    network=network.CT_NETWORK,
+    networks=network.CT_NETWORKS,
     walk_share=0.3,
     offset=1.0,
     least_presence=0.5,
@@ -69,10 +69,11 @@ def estimate(
     walked = walk(view, image)
     if not walked.stands_out:
         return walked
-    learnt, presence = network.predict(image, view.is_axial, method.network)
+    learnt, presence = network.predict(image, view.is_axial, method.networks)
     share, offset = method.walk_share, method.offset
     if walked.clear_cut:  # The walk takes in oedema, and the network blurs a sharp edge.
         share, offset = _CLEAR_CUT_WALK, _CLEAR_CUT_OFFSET
+        others = ()  # A fainter series would only blur the border.
     # A network that recognises no lesion, as where only texture shows it, has little say.
     trust = (1 - share) * float(special.expit(2 * presence + 1))
     odds = (1 - trust) * 2 * special.logit(walked.inside.clip(0.03, 0.97))
@@ -87,7 +88,7 @@ def _with_others(odds: Values, view: View, others: Iterable[Volume], method: Met
     total, weights, own = odds.copy(), np.ones_like(odds), odds[MARKED_DEPTH] > 0
     for other in others:
         there = replace(view, image=other.grid)
-        learnt, presence = network.predict(there.sample(other), view.is_axial, method.network)
+        learnt, presence = network.predict(there.sample(other), view.is_axial, method.networks)
         theirs = (learnt[MARKED_DEPTH] > 0) & there.in_image[MARKED_DEPTH]
         if presence > 0 and 2 * (own & theirs).sum() > _AGREEING_DICE * (own.sum() + theirs.sum()):
             total += there.in_image * (learnt.clip(-_SURE, _SURE) - _CLEAR_CUT_OFFSET)

@@ -10,6 +10,8 @@ from pipelines.regions.marks import Mark, Shape
 
 _STEEP = 0.6
 """The least share of a second caliper's length that must run across the slices."""
+_BODY = 0.85
+"""The share of a lesion's length that barely moves when it is lengthened."""
 
 
 def spans(second: Mark, first: Mark, normal: Floats) -> bool:
@@ -41,10 +43,12 @@ def stretched(lattice: Grid, body: Flags, marked: int, second: Mark) -> Grid:
         found_mm = max(side * own_mm[farthest], 0) + lattice.spacing_mm[0] / 2
         short_mm = side * (end - points_mm[farthest]) @ along / (along @ normal)
         wanted_mm = max(side * own_mm[farthest] + short_mm, found_mm / 4)
-        middle_mm = min((found_mm + wanted_mm) / 4, 0.75 * wanted_mm)
+        knot, middle_mm = 0.5, min((found_mm + wanted_mm) / 4, 0.75 * wanted_mm)
+        if wanted_mm > found_mm:  # An end that was missed is a narrow tip.
+            knot, middle_mm = _BODY, _BODY * found_mm + (1 - _BODY) * _BODY * (wanted_mm - found_mm)
         half = side * depths_mm > 0
         far_mm = np.abs(depths_mm).max() + found_mm
-        knots = [0, found_mm / 2, found_mm, found_mm + far_mm]
+        knots = [0, knot * found_mm, found_mm, found_mm + far_mm]
         places = [0, middle_mm, wanted_mm, wanted_mm + far_mm * min(wanted_mm / found_mm, 1)]
         moved_mm[half] = side * np.interp(side * depths_mm[half], knots, places)
     return replace(lattice, origins_mm=lattice.origins_mm + np.outer(moved_mm - depths_mm, normal))

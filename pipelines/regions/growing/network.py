@@ -10,7 +10,9 @@ from pipelines.arrays import Values
 from pipelines.learning.onnx_session import open_session
 from pipelines.regions.growing.lattice import COARSE, DEPTHS, MARKED_DEPTH
 
-CT_NETWORK, MR_NETWORK = "ct", "mr"
+CT_NETWORKS = ("ct",)
+MR_NETWORKS = ("mr0", "mr1", "mr2")
+"""Each was trained without another third of the sarcomas."""
 CT_WINDOW_HU = (-160, 240)
 SEEN = slice(4, -4)
 """The rows and columns of the lattice that a network sees."""
@@ -20,6 +22,7 @@ _CORE = np.hypot(_Y / 0.2, _X / 0.38) < 1
 _AROUND = np.abs(np.hypot(_Y, _X) - 0.59) < 0.05
 _PLACES = np.abs(np.meshgrid(DEPTHS, COARSE[SEEN], COARSE[SEEN], indexing="ij"), dtype=np.float32)
 _OUTSIDE = -12
+_MIRRORS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
 
 
 def channels(image: Values, axial: float) -> Values:
@@ -38,14 +41,15 @@ def channels(image: Values, axial: float) -> Values:
     return np.stack([by_spread, by_contrast, plane, *_PLACES], dtype=np.float32)
 
 
-def predict(image: Values, axial: float, network: str) -> tuple[Values, float]:
+def predict(image: Values, axial: float, networks: tuple[str, ...]) -> tuple[Values, float]:
     """The log odds that each voxel of the lattice is in the lesion, and that there is a lesion.
 
-    Each is the mean over the image as it is and mirrored about the mark's two axes.
+    Each is the mean over the networks, which share the image's four mirror images between them.
     """
     read = channels(image[:, SEEN, SEEN], axial)[None]
     voxels, wholes = [], []
-    for down, along in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+    for run in range(max(len(_MIRRORS), 2 * len(networks))):
+        network, (down, along) = networks[run % len(networks)], _MIRRORS[run % len(_MIRRORS)]
         mirrored = np.ascontiguousarray(read[..., ::down, ::along])
         found, whole = _session(network).run(None, {"channels": mirrored})
         voxels.append(found[0, :, ::down, ::along])
@@ -57,7 +61,7 @@ def predict(image: Values, axial: float, network: str) -> tuple[Values, float]:
 
 def warm() -> None:
     """Loads the networks, so that the first analysis need not wait for them."""
-    for name in (CT_NETWORK, MR_NETWORK):
+    for name in CT_NETWORKS + MR_NETWORKS:
         _session(name)
 
 
