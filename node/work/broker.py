@@ -87,8 +87,9 @@ def _transport(settings: Settings) -> dict[str, Any]:
         "broker_url": url,
         "broker_use_ssl": _tls(url),
         "broker_transport_options": {
-            # Above the time limit, or Redis would hand out a running job again.
-            "visibility_timeout": settings.work.time_limit_s + 600,
+            # The ledger recovers lost jobs, so Redis need keep no record of those in hand. If it
+            # did, a worker whose acknowledgement failed in an outage would never take another.
+            "ack_emulation": False,
             "socket_timeout": 10,
             "socket_connect_timeout": 5,
             "socket_keepalive": True,

@@ -1,5 +1,6 @@
 """Each part in a process of its own, sharing only Redis, PostgreSQL and the spool."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -110,6 +111,9 @@ def test_a_host_is_cut_off_while_it_analyses_and_delivers_and_returns(tmp_path, 
         for case in (sending, running):
             assert [job.state for job in office.settled(case.uid)] == ["done"]
         spare.kill()
+        # The outage outlasts the job, and the 10 s that the worker then waits for Redis.
+        eventually(lambda: "raised unexpected" in lost.log, what=lost.account)
+        time.sleep(11)
 
         network.reconnect(lost_host)
         push(later)
