@@ -86,8 +86,8 @@ def test_a_caliper_saved_only_in_the_pacs_starts_the_analysis(data, tmp_path):
         (job,) = service.settled(study_uid)
         _, seg, _ = results_in(pacs, study_uid)
     assert seg.SegmentSequence[0].SegmentAlgorithmType == "SEMIAUTOMATIC"
-    volume_ml = service.findings(job)["regions"][0]["measurements"]["volume_ml"]
-    assert volume_ml == pytest.approx(365, rel=0.35)
+    low_ml, high_ml = service.findings(job)["regions"][0]["intervals"]["volume_ml"]
+    assert low_ml < 365 < high_ml < 3 * low_ml
 
 
 @pytest.mark.parametrize("pipeline", ["cno"])
