@@ -25,7 +25,6 @@ from testbed.sarcomas import THIGH
 from testbed.visits import AFTER, BEFORE, liver_scan, write_visit
 
 _SEED = 5000
-_NOT_DICOM = ignore_patterns("LICENSE")
 _STATION_SLICES = 50
 _NEW_OEDEMA = Oedema("left", (3.0, 0.0, 45.0), 2.0, 2.2)
 
@@ -37,6 +36,10 @@ class Case:
     write: Callable[[Path], object]
     """Writes the studies of a patient, whom it names after the folder."""
     target: str = ""
+
+
+def _write_thigh(folder: Path) -> None:
+    copytree(THIGH, folder, ignore=ignore_patterns("LICENSE"))
 
 
 def _liver(name: str, slices: int) -> tuple[Volume, list[Mask]]:
@@ -140,7 +143,7 @@ CASES = (
     Case(
         "Thigh MRI, one outline",
         "alt",
-        partial(copytree, THIGH, ignore=_NOT_DICOM),
+        _write_thigh,
         "results < 1 MB",
     ),
     *_cases(
