@@ -76,7 +76,10 @@ class SizedLesion:
         """The sizes and where to find them. `subject` is such as "The lesion"."""
         if self.diameters is None:
             return f"{subject} ({self.image_text}) could not be outlined from its mark."
-        size = "at least " * self.lesion.cut_off + self.size_text
+        size, across = "at least " * self.lesion.cut_off + self.size_text, self.measurements[2]
+        if across.interval and not self.lesion.cut_off:  # The mark shows the other two.
+            _, low, high = rounded_within(across.value, across.interval)
+            size += f" ({across.label.lower()} {low:g} to {high:g})"
         return f"{subject} ({self.image_text}) measures {size}, {self.lesion.volume_text}."
 
     def as_region(self, index: int = 0, finding: codes.Code = codes.LESION) -> Region:
