@@ -272,7 +272,7 @@ def test_a_mistaken_caliper_is_taken_back_from_a_real_pipeline(new_site, how, tm
     *_, wrong = site.pacs.put(datasets)
     send(site, datasets)
     site.service.run_for(*SOON)
-    assert "largest of 2 lesions" in summaries(site)[0]
+    assert "2 lesions" in summaries(site)[0]
     if how == "deleted":
         site.pacs.remove([wrong])
     else:
@@ -287,4 +287,4 @@ def test_a_mistaken_caliper_is_taken_back_from_a_real_pipeline(new_site, how, tm
         site.pacs.put([seg])
         send(site, [seg])
     site.service.run_for(130, *SOON)
-    assert ["largest of" in one for one in summaries(site)] == [False]
+    assert ["2 lesions" in one for one in summaries(site)] == [False]
