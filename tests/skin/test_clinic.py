@@ -123,17 +123,18 @@ def test_lesions_are_matched_in_another_pose_and_never_with_another_body(turn):
     assert compare(pair.now, repeat_capture(pool, 120, seed=1).before) is None
 
 
-def test_lesions_that_the_scanner_misses_are_not_new_and_a_melanoma_is_still_grown():
-    pool, false = Lesions.joined([drawn(1, 20)[0], drawn(2, 20)[0]]), 0
+def test_new_lesions_and_a_grown_melanoma_are_listed_and_little_else_is_grown():
+    pool, false, found = Lesions.joined([drawn(1, 20)[0], drawn(2, 20)[0]]), 0, []
     for seed in range(4):
         pair, melanoma = with_melanoma(repeat_capture(pool, 400, seed))
         changes = compare(pair.now, pair.before)
-        assert changes.is_grown[melanoma] and changes.is_perhaps_missed.any()
-        false += ((changes.is_new | changes.is_grown) & ~pair.is_new & ~pair.is_grown).sum()
-    assert false <= 8
+        assert changes.is_grown[melanoma]
+        false += (changes.is_grown & ~pair.is_grown).sum()
+        found += list(changes.is_new[pair.is_new])
+    assert false <= 2 and np.mean(found) >= 0.75
 
 
-def test_the_report_says_which_new_lesions_it_cannot_tell_from_missed_ones(tmp_path):
+def test_the_report_says_how_many_new_lesions_may_have_been_missed_before(tmp_path):
     rows = [
         row | {"clin_size_long_diam_mm": 5 + at / 10} for at, row in enumerate(lesion_rows(1, 60))
     ]
@@ -141,8 +142,8 @@ def test_the_report_says_which_new_lesions_it_cannot_tell_from_missed_ones(tmp_p
     prior = capture_of(tmp_path / "a", rows[:1] + rows[3:], study_date=date(2025, 1, 1))
     now = capture_of(tmp_path / "b", rows[:-3], study_date=date(2026, 1, 1))
     findings = analysed(now, prior=prior)
-    assert "0 possibly new" in findings.summary
-    assert any("up to 5.2 mm cannot be told from one missed" in note for note in findings.notes)
+    assert "2 possibly new" in findings.summary
+    assert any("lacks 3 of the last one's lesions" in note for note in findings.notes)
 
 
 @pytest.mark.parametrize("turn", [1, TURNED])

@@ -4,7 +4,7 @@
 measurements are scattered over a model body, whose joints, girth and skin then move. Each capture
 errs by 1 mm in position and 6% in diameter, and misses 3% of lesions; a rough pair doubles the
 turns and errors. Three lesions are new, three grow by 50% to 90%, and one from 2.6 to 4.75 mm. A
-new lesion looks just like a missed one here, so among 400 most new ones are left not matched.
+new lesion looks just like one that was missed before, and both are listed.
 """
 
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def run() -> Iterator[Figure]:
     pool = lesions_of(table, patient_ids(table)).take(table.numbers("target") == 0)
     seeds = range(1000, 1000 + _PAIRS)
     for count, roughness in ((400, 1), (400, 2), (60, 1)):
-        matched, wrong, new, grown, melanomas, false = [], [], [], [], [], []
+        matched, wrong, new, grown, melanomas, old, false = ([] for _ in range(7))
         for seed in seeds:
             pair, melanoma = with_melanoma(repeat_capture(pool, count, seed, roughness=roughness))
             found, nothing = compare(pair.now, pair.before), np.zeros(len(pair.now), bool)
@@ -37,7 +37,8 @@ def run() -> Iterator[Figure]:
             new += list(is_new[pair.is_new])
             grown += list(is_grown[pair.is_grown])
             melanomas.append(is_grown[melanoma])
-            false.append(((is_new | is_grown) & ~pair.is_new & ~pair.is_grown).sum())
+            old.append((is_new & ~pair.is_new).sum())
+            false.append((is_grown & ~pair.is_grown).sum())
         name = f"Skin, {count} lesions{', rough' * (roughness > 1)}"
         for what, estimate, spec in (
             ("matched rightly", share(matched), ".0%"),
@@ -45,7 +46,8 @@ def run() -> Iterator[Figure]:
             ("new ones found", share(new), ".0%"),
             ("grown ones found", share(grown), ".0%"),
             ("growth from 2.6 to 4.75 mm found", share(melanomas), ".0%"),
-            ("false changes in a capture, median", median(false), ".0f"),
+            ("old ones listed as possibly new, median", median(old), ".0f"),
+            ("falsely grown ones, median", median(false), ".0f"),
         ):
             yield Figure(f"{name}: {what}", estimate, _REPEATS, _PAIRS, Used.NO, spec)
     strangers = (

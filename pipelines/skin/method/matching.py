@@ -30,10 +30,8 @@ _GATE = 4.0
 _SUREST_MM, _VAGUEST_MM = 2.0, 12.0
 _LEAST_MATCHED = 0.4
 _LEAST_GROWTH, _LEAST_GROWTH_MM = 1.25, 1.0
-_FALSE_NEW, _FALSE_GROWN = 0.8, 0.2
-"""How many of each a capture may list by chance, whatever its number of lesions."""
-_FALSE_SHARE = 0.2
-"""A crop of new lesions is listed if chance explains no more of it than this."""
+_FALSE_GROWN = 0.2
+"""How many a capture may list by chance, whatever its number of lesions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +41,6 @@ class Changes:
     earlier_rows: Indices
     is_new: Flags
     is_grown: Flags
-    is_perhaps_missed: Flags
-    """Absent from the last capture, but no more of them than the scanner misses."""
     vanished: int
     """How many of the last capture's lesions are absent from this one."""
 
@@ -75,17 +71,13 @@ def compare(now: Lesions, before: Lesions) -> Changes | None:
     back[matches[matched]] = np.flatnonzero(matched)
     is_gone = _rematched(there, here, old_looks, looks, back)[1] & (back == UNMATCHED)
     is_gone &= _is_listable(old, new)
-    is_listable = _is_listable(new, old)
-    is_alone &= is_listable
-    missed = (is_gone.sum() + 1) / (_is_listable(old, new).sum() + 2)
-    is_new = _beyond_misses(new.diameter_mm, is_alone, is_listable * missed)
+    is_new = is_alone & _is_listable(new, old)
 
     count = len(now)
     changes = Changes(
         earlier_rows=np.full(count, UNMATCHED),
         is_new=np.isin(range(count), rows[is_new]),
         is_grown=np.zeros(count, bool),
-        is_perhaps_missed=np.isin(range(count), rows[is_alone & ~is_new]),
         vanished=int(is_gone.sum()),
     )
     changes.earlier_rows[rows[matched]] = old_rows[matches[matched]]
@@ -96,17 +88,6 @@ def compare(now: Lesions, before: Lesions) -> Changes | None:
 def _is_listable(lesions: Lesions, other: Lesions) -> Flags:
     """One near the smallest size that the other capture lists may only have crossed that limit."""
     return np.asarray(lesions.diameter_mm >= _LEAST_GROWTH * other.diameter_mm.min())
-
-
-def _beyond_misses(diameter_mm: Floats, is_alone: Flags, chance: Floats) -> Flags:
-    """The lesions without a match, from the largest down, as far as misses explain few of them.
-
-    Lesions seldom vanish, so those that did give each one's `chance` of having been missed.
-    """
-    order = np.argsort(-diameter_mm, kind="stable")
-    allowed = np.maximum(_FALSE_NEW, _FALSE_SHARE * is_alone[order].cumsum())
-    within = order[chance[order].cumsum() <= allowed]
-    return np.asarray(is_alone & (diameter_mm >= diameter_mm[within].min(initial=np.inf)))
 
 
 def _looks(lesions: Lesions) -> Floats:

@@ -117,8 +117,6 @@ def review_of(inputs: SkinInputs, model: Model) -> Review:
             problems = [_why_unscored(entry, scored, row)]
         if placement.on_other_side[row]:
             problems.append(f"The scanner calls it {entry.place.side}, but its position is not.")
-        if changes and changes.is_perhaps_missed[row]:
-            problems.append("The last capture does not list it, and may have missed it.")
         earlier_row = changes.earlier_rows[row] if changes else UNMATCHED
         return ReviewedLesion(
             row=row,

@@ -136,10 +136,9 @@ def _comparison(review: Review) -> str:
             f"{review.inputs.prior_date}. Check that both are this patient's."
         )
     tested = "Matching was tested only on simulated captures, and change is no part of the score."
-    if not len(sizes_mm := review.inputs.capture.lesions.diameter_mm[changes.is_perhaps_missed]):
+    if not (changes.is_new.any() and changes.vanished):
         return tested
     return (
-        f"A new lesion of up to {sizes_mm.max():.1f} mm cannot be told from one missed before, so "
-        f"it is left not matched: this capture has {len(sizes_mm)} that the last lacks, and lacks "
-        f"{changes.vanished} that the last has. {tested}"
+        f"This capture lacks {changes.vanished} of the last one's lesions. Lesions seldom vanish, "
+        f"so about as many of the possibly new ones may have been missed last time. {tested}"
     )
