@@ -40,6 +40,9 @@ class FileStack(Stack):
     def load(self) -> Volume:
         return self.volume
 
+    def open(self) -> Volume:
+        return self.volume
+
 
 class ImageSheet:
     """Opens a sheet's rows for a pipeline. An image file is taken to be unenhanced, and of `kind`.
