@@ -59,7 +59,7 @@ def test_a_line_between_two_dots_on_the_screen_joins_them_in_the_patient(tmp_pat
     (saved,) = marks.saved_marks(ledger, row.id, row.revision + 1)
     ends_mm = np.multiply(ends, (screen.width_mm, screen.height_mm))
     assert np.sort(numbers(saved.path), 0) == pytest.approx(np.sort(ends_mm, 0), abs=0.06)
-    dot = slices.outline_paths(Mask.of(slices.loaded(stack)[0].values > 750, stack.grid))
+    dot = slices.outline_paths(Mask.of(stack.load().values > 750, stack.grid))
     corners = numbers(re.sub(r"[hv][\d.]+", "", dot[1]))
     assert (corners.min(0) + corners.max(0)) / 2 == pytest.approx(ends_mm[0], abs=0.01)
     assert length_mm == pytest.approx(np.hypot(11 * 2, 17 * 1.5))

@@ -31,14 +31,14 @@ def routed(ledger, job):
 def test_a_newer_pipeline_runs_and_sends_nothing(folder, monkeypatch, lost):  # noqa: F811
     ledger = new_ledger(folder)
     monkeypatch.setattr(type(load_pipeline("alt")), "version", "99")
-    (job,) = rows(ledger, JobRow)
+    (job,), deliveries = rows(ledger, JobRow), len(rows(ledger, DeliveryRow))
     with ledger.write() as tx:
         if lost == "an image":
             tx.execute(delete(InstanceRow).filter_by(sop_uid=rows(ledger, InstanceRow)[0].sop_uid))
         elif lost == "its record":  # as when the images had expired before the upgrade
             tx.get_one(GroundsRow, (job.id, tx.lock_study(job.study_id).uid)).digests = {}
     assert routed(ledger, job) == [(job.id, "done")]
-    assert len(rows(ledger, DeliveryRow)) == 3
+    assert len(rows(ledger, DeliveryRow)) == deliveries
 
 
 def test_it_goes_when_an_image_of_it_is_rejected(folder):  # noqa: F811
@@ -49,6 +49,7 @@ def test_it_goes_when_an_image_of_it_is_rejected(folder):  # noqa: F811
     assert [job.flaw for job in rows(ledger, JobRow)] == ["rejected"]
 
 
+@pytest.mark.parametrize("folder", ["0.1.0"], indirect=True)
 def test_what_each_destination_received_is_carried_over(folder):  # noqa: F811
     ledger = sqlite3.connect(folder / "data" / "ledger.sqlite")
     change = "UPDATE deliveries SET attempts = 1, state = ?, status = ?, reason = ? WHERE id = ?"
