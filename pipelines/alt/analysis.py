@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pipelines.errors import InputError
 from pipelines.imaging import Stack, Volume, correct_bias
-from pipelines.measuring import SizedLesion
+from pipelines.measuring.sized import SizedLesion, sized_lesions
 from pipelines.regions import Lesion, MarkedStack, outline_lesions
 from pipelines.texture import extract_features
 from pipelines.wording import sentence
@@ -58,9 +58,7 @@ def measure(inputs: MarkedStack) -> MeasuredT1:
 
 def sizes_only(inputs: MarkedStack) -> list[SizedLesion]:
     """Outline the lesions of a prior, which need no features."""
-    volume = inputs.stack.load()
-    lesions = outline_lesions(inputs.sources, inputs.stack, volume).lesions
-    return [SizedLesion(lesion, inputs.stack, volume) for lesion in lesions]
+    return sized_lesions(inputs.sources, inputs.stack, inputs.stack.load())
 
 
 def with_features(lesion: Lesion, corrected: Volume) -> MeasuredLesion:

@@ -19,7 +19,7 @@ from pipelines.liver.method.phase import DENSEST_PLAIN_LIVER_HU, Phase
 from pipelines.liver.method.sampling import core_of, drawn_area, values_in
 from pipelines.liver.selection import LiverInputs
 from pipelines.liver.series import SurveyedSeries
-from pipelines.measuring import SizedLesion
+from pipelines.measuring.sized import SizedLesion, sized_lesions
 from pipelines.regions import Lesion, LesionSources, is_drawn_on, outline_lesions
 from pipelines.regions.emptied import Source
 from pipelines.regions.placing import PlacedMark
@@ -157,9 +157,7 @@ def sizes_only(inputs: LiverInputs) -> list[SizedLesion]:
     """The outlined and marked lesions, as a comparison needs those of a prior."""
     assert inputs.sources is not None
     stack = inputs.stacks[0]
-    volume = stack.open()
-    outlined = outline_lesions(inputs.sources, stack, volume)
-    return [SizedLesion(lesion, stack, volume) for lesion in outlined.lesions]
+    return sized_lesions(inputs.sources, stack, stack.open())
 
 
 def _rank(series: SurveyedSeries) -> tuple[bool, bool, int]:

@@ -8,7 +8,8 @@ from pipelines.findings import Measurement, Region
 from pipelines.imaging.grid import Volume
 from pipelines.imaging.study import Stack
 from pipelines.measuring.diameters import Diameters, diameters_of
-from pipelines.regions.outlining import Lesion
+from pipelines.regions.lesions import LesionSources
+from pipelines.regions.outlining import Lesion, outline_lesions
 from pipelines.wording import rounded_within
 
 ACROSS_SLICES = codes.private_code("across-slices", "Extent across the slices")
@@ -102,6 +103,12 @@ class SizedLesion:
             return ()
         image = self.stack.image_name(own.index)
         return (f"The long axis is the reader's own. The grown outline is longer on {image}.",)
+
+
+def sized_lesions(sources: LesionSources, stack: Stack, volume: Volume) -> list[SizedLesion]:
+    """Outline the lesions on a stack, for their sizes alone."""
+    lesions = outline_lesions(sources, stack, volume).lesions
+    return [SizedLesion(lesion, stack, volume) for lesion in lesions]
 
 
 def whole_millimetres(length: Measurement) -> str:
