@@ -114,6 +114,8 @@ class Region:
     """None means Morphologically Abnormal Structure."""
     description: str = ""
     """How the label reads to a radiologist, where that differs."""
+    shown_label: str = ""
+    """Its name in the viewer and in messages, if `label` suits only programs."""
     site: Code | None = None
     side: Literal["left", "right"] | None = None
     colour: Colour = LESION_COLOURS[0]
@@ -130,6 +132,10 @@ class Region:
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     """JSON that stays with the job and out of the report, such as raw features."""
+
+    def name(self, number: int) -> str:
+        """What a person sees it called, as region `number` of a result."""
+        return self.shown_label or self.label.strip() or f"Region {number}"
 
     def withheld(self, reason: str) -> Region:
         """The same region, whose first note says why it gets no class."""

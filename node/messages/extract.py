@@ -71,7 +71,7 @@ def _issuer(header: Dataset, sequence: str, name: str = "") -> Issuer:
 
 def _group(region: Region, number: int) -> ObservationGroup:
     return ObservationGroup(
-        label=region.label.strip() or f"Region {number}",
+        label=region.name(number),
         tracking_uid=region.tracking_uid,
         finding=region.finding,
         site=region.site,

@@ -25,6 +25,8 @@ class HabitatClass:
     short: str
     """For a sentence or a chart."""
     tissue: Code
+    shown: str = ""
+    """Its name in the viewer, where `label` would claim more than the maps can tell."""
 
     def finding(self, *, by_rule: bool) -> Code:
         return private_code(self.label, self.measured) if by_rule else self.tissue
@@ -50,10 +52,11 @@ HABITATS = (
     HabitatClass(
         "necrotic",
         (70, 140, 255),
-        "high ADC, little or no enhancement (necrotic or cystic)",
-        "necrotic or cystic",
+        "high ADC, little or no enhancement (necrotic, cystic or myxoid)",
+        "necrotic, cystic or myxoid",
         "high ADC",
-        Code("6574001", "SCT", "Necrosis"),
+        private_code("necrotic", "Necrotic, cystic or myxoid tissue"),
+        shown="high ADC, little enhancement",
     ),
     HabitatClass(
         "fat",
@@ -88,11 +91,14 @@ _LOW_ADC = replace(
     _merged(ENHANCING, "low-adc", "low ADC, enhancement unknown", "low ADC"), colour=(245, 140, 50)
 )
 _HIGH_ADC = _merged(NECROTIC, "high-adc", "high ADC, enhancement unknown", "high ADC")
-_NO_UPTAKE = _merged(
-    NON_ENHANCING,
-    "non-enhancing-or-necrotic",
-    "little or no enhancement, ADC unknown",
-    "non-enhancing or necrotic",
+_NO_UPTAKE = replace(
+    _merged(
+        NON_ENHANCING,
+        "non-enhancing-or-necrotic",
+        "little or no enhancement, ADC unknown",
+        "poorly enhancing",
+    ),
+    shown="little enhancement",
 )
 _LEAN_OR_FAT = _merged(
     NON_ENHANCING,

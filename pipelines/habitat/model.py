@@ -166,7 +166,7 @@ def shipped_model() -> Bundle:
         sources=_SOURCES,
         limits=(
             "It was fitted to no cases, and has not been checked against histology.",
-            "Myxoid tumour that enhances little falls in one habitat with necrosis.",
+            "The maps cannot tell necrosis from myxoid tumour that enhances little.",
             "The spreads are those between tumours, and stand in for those between voxels.",
         ),
         basis="A fixed rule from published ADC and fat fractions and assumed enhancement values. "

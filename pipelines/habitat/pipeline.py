@@ -21,7 +21,7 @@ class Habitat(Pipeline[HabitatSettings, HabitatInputs]):
 
     name = NAME
     title = "Sarcoma habitats"
-    version = "2"
+    version = "3"
     settings_type = HabitatSettings
 
     def select(

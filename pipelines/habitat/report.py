@@ -131,7 +131,8 @@ def _regions(
     if not division.habitats:
         return (replace(whole, measurements=(*whole.measurements, *_means(division.whole))),), ()
 
-    def region(habitat: HabitatClass, part: Part, label: str, change: Change | None) -> Region:
+    def region(habitat: HabitatClass, part: Part, suffix: str, change: Change | None) -> Region:
+        label, tumour = habitat.label + suffix, f" ({lesion.label})" * several
         words, is_fat = habitat.measured if by_rule else habitat.learnt, habitat is HABITATS[FAT]
         measurements, details = (
             _measurements(part, one.now),
@@ -142,7 +143,8 @@ def _regions(
             measurements += tuple(_changes(part, earlier, with_adc=not is_fat))
         return replace(
             whole,
-            label=f"{label} ({lesion.label})" if several else label,
+            label=label + tumour,
+            shown_label=habitat.shown and habitat.shown + suffix + tumour,
             description=f"{lesion.label}: {words}" if several else words,
             tracking_uid=derived_uid("habitat", one.tracking_uid, label),
             finding=habitat.finding(by_rule=by_rule),
@@ -156,12 +158,10 @@ def _regions(
         )
 
     direct = change if change and change.now is division else None
-    own = tuple(region(h, part, h.label, direct) for h, part in division.habitats.items())
+    own = tuple(region(h, part, "", direct) for h, part in division.habitats.items())
     if direct or not change:
         return own, ()
-    compared = (
-        region(h, p, f"{h.label}, as compared", change) for h, p in change.now.habitats.items()
-    )
+    compared = (region(h, p, ", as compared", change) for h, p in change.now.habitats.items())
     return own, tuple(
         replace(each, mask=None, description=f"As compared: {each.description}")
         for each in compared

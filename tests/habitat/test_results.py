@@ -2,6 +2,7 @@ from datetime import datetime
 
 import highdicom
 import numpy as np
+import pydicom
 import pytest
 
 from node.results.context import ResultContext
@@ -14,6 +15,8 @@ from pipelines.habitat.phantom import tumour_mask
 from pipelines.habitat.presenting import spie
 from tests.support import validators
 from tests.support.habitats import findings
+
+NAMES = ("enhancing", "non-enhancing", "high ADC, little enhancement", "fat", "novel")
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +39,7 @@ def results(first, second, tmp_path_factory):
 
 def test_five_segments_divide_the_outline(second, results):
     seg = highdicom.seg.segread(results[1][ResultKind.SEG][0])
-    assert tuple(item.SegmentLabel for item in seg.SegmentSequence) == LABELS
+    assert tuple(item.SegmentLabel for item in seg.SegmentSequence) == NAMES
     assert seg.SegmentSequence[2].SegmentDescription == HABITATS[2].measured
     t2 = second.study.stacks[0]
     voxels = seg.get_pixels_by_source_instance(
@@ -47,10 +50,23 @@ def test_five_segments_divide_the_outline(second, results):
     assert (voxels.sum(axis=-1) == tumour_mask(second.anatomy, t2.grid).full()).all()
 
 
+def test_nothing_that_a_reader_sees_names_necrosis_without_myxoid_tumour(results):
+    found, paths = results
+    assert tuple(region.label for region in found.regions) == LABELS
+    texts = [
+        str(element.value)
+        for kind in (ResultKind.SEG, ResultKind.SR, ResultKind.PRESENTATION_STATE)
+        for element in pydicom.dcmread(paths[kind][0]).iterall()
+        if element.VR in ("LO", "ST", "LT", "UT")
+    ]
+    naming = [text for text in texts if "necro" in text.lower()]
+    assert naming and all("myxoid" in text for text in naming)
+
+
 def test_the_report_gives_each_habitats_numbers(results):
     report = highdicom.sr.srread(results[1][ResultKind.SR][0]).content
     groups = report.get_volumetric_roi_measurement_groups()
-    assert tuple(group.tracking_identifier for group in groups) == LABELS
+    assert tuple(group.tracking_identifier for group in groups) == NAMES
     for group, region in zip(groups, results[0].regions, strict=True):
         values = [float(one.value) for one in group.get_measurements()]
         assert values == pytest.approx([one.value for one in region.measurements], rel=1e-4)

@@ -55,7 +55,8 @@ def test_a_trained_model_maps_another_phantom_and_no_patient(task, first, tmp_pa
     assert "PATIENT-60" in bundle.card.training_patients
     assert TRAINER.why_not_activate(bundle) == []
     found = findings(first.study, model=bundle)
-    assert found.regions[2].description == "necrotic or cystic"
+    assert found.regions[2].description == "necrotic, cystic or myxoid"
+    assert "myxoid" in found.regions[2].finding.meaning
     volumes = {region.label: region.mask.volume_ml for region in found.regions}
     assert volumes == pytest.approx(first.anatomy.volumes_ml(), abs=10)
     patient = replace(first.study, is_phantom=False)

@@ -58,10 +58,10 @@ def names_and_tags(regions: Sequence[Region]) -> tuple[list[str], dict[Mask, str
     described = Counter(region.description for region in regions)
     names = []
     for number, region in enumerate(regions, 1):
-        name = region.description or region.label.strip()
+        name = region.description or region.name(number)
         if region.description and described[region.description] > 1:
-            name = f"{region.label}: {name}"
-        names.append(name if name and is_drawable(name) else f"Region {number}")
+            name = f"{region.name(number)}: {name}"
+        names.append(name if is_drawable(name) else f"Region {number}")
     colours = [region.colour for region in regions if region.mask is not None]
     if len(set(colours)) == len(colours):
         return names, {}

@@ -41,7 +41,7 @@ def _segment(region: Region, number: int, author: Author) -> SegmentDescription:
     site = coded(region.site or standard.SCT.AnatomicalStructure)
     if region.side:
         site.AnatomicRegionModifierSequence = [coded(concepts.SIDES[region.side])]
-    label = region.label.strip() or f"Region {number}"
+    label = region.name(number)
     segment = SegmentDescription(
         number,
         valid_text(label),
@@ -68,11 +68,11 @@ def as_presentation_state(outlined: OutlinedStack, author: Author, series_offset
     for number, outline in enumerate(outlined.outlines, 1):
         if outline.mask.is_empty:
             continue
-        label, colour = outline.region.label.strip(), CIELabColor.from_rgb(*outline.region.colour)
-        layer = GraphicLayer(f"REGION_{number}", number, valid_text(label) or None, colour)
+        label, colour = outline.region.name(number), CIELabColor.from_rgb(*outline.region.colour)
+        layer = GraphicLayer(f"REGION_{number}", number, valid_text(label), colour)
         layers.append(layer)
         # Drawn on the original image, the outline must not pass for a radiologist's own.
-        words = f"{PREFIX} {label}".strip()
+        words = f"{PREFIX} {label}"
         for index in outline.slices:
             paths = list(map(without_straight_runs, contours(outline.mask, index)))
             lines = [

@@ -139,9 +139,8 @@ def _group(region: Region, number: int, place: ImageLocation | None) -> ContentN
     if region.description:
         items.append(content.text(concepts.DESCRIPTION, region.description))
     items += (content.text(standard.DCM.Comment, note) for note in wording.region_notes(region))
-    label = region.label.strip() or f"Region {number}"
     template = "1411" if place and place.segment else "1501"
-    return content.group(label, region.tracking_uid, items, template)
+    return content.group(region.name(number), region.tracking_uid, items, template)
 
 
 def _measurement(measurement: Measurement, shares_concept: bool) -> ContentNode:
