@@ -28,6 +28,22 @@ def test_the_data_folder_is_relative_to_the_file(tmp_path):
     assert load(tmp_path, "data_dir = 'data'").data_dir == tmp_path / "data"
 
 
+def test_certificates_are_relative_to_the_file(tmp_path):
+    text = """
+        [monitor]
+        tls = { certificate = 'monitor.crt', private_key = '/keys/monitor.key' }
+        [[destinations]]
+        name = 'pacs'
+        address = 'PACS@pacs:104'
+        tls = { trusted = 'ca.pem', server_name = 'archive' }
+    """
+    settings = load(tmp_path, text)
+    server, client = settings.monitor.tls, settings.destinations[0].tls
+    assert server.certificate == tmp_path / "monitor.crt"
+    assert server.private_key == Path("/keys/monitor.key")
+    assert (client.trusted, client.server_name) == (tmp_path / "ca.pem", "archive")
+
+
 def test_a_file_saved_by_notepad_reads_the_same(tmp_path):
     assert load(tmp_path, b"\xef\xbb\xbf[receive]\r\nport = 104\r\n").receive.port == 104
 

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +24,7 @@ from node.config.receive import ReceiveSettings
 from node.config.route import RoutingSettings, Rule
 from node.config.secrets_file import SECRETS_NAME, read_secrets
 from node.config.syslog import SyslogSettings
+from node.config.tls import FILE_KEYS
 from node.config.work import RetentionSettings, WorkSettings
 from pipelines.contract import PipelineSettings
 from pipelines.errors import InputError
@@ -159,12 +160,20 @@ def _read_toml(config: Path) -> dict[str, Any]:
         raise InputError(f"{config} is over the limit of 1 MB for a configuration")
     try:
         values = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+        _anchor_paths(values, ("data_dir",), config.parent)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{config} is not TOML in UTF-8: {error}") from None
-    if isinstance(values.get("data_dir"), str):
-        # So that every command finds the same data, wherever it is run from.
-        values["data_dir"] = config.parent / Path(values["data_dir"]).expanduser()
     return values
+
+
+def _anchor_paths(table: dict[str, Any], keys: Collection[str], folder: Path) -> None:
+    """Start relative paths at `folder`, so that every command finds the same files."""
+    for key, value in table.items():
+        if key in keys and isinstance(value, str):
+            table[key] = folder / Path(value).expanduser()
+        for inner in value if isinstance(value, list) else [value]:
+            if isinstance(inner, dict):
+                _anchor_paths(inner, FILE_KEYS if key == "tls" else (), folder)
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

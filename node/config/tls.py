@@ -6,6 +6,8 @@ from pathlib import Path
 from node.config.section import Section
 from pipelines.errors import InputError
 
+FILE_KEYS = ("certificate", "private_key", "trusted")
+
 
 class ServerTls(Section):
     """The certificates for connections that we accept."""
