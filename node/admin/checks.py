@@ -191,7 +191,7 @@ def listen(host: str, port: int, who: str) -> socket.socket:
 
 
 def _no_destination() -> str:
-    raise _CheckWarningError("None is set, so results stay in the monitor.")
+    raise _CheckWarningError("None is set, so without --send-to results stay in the monitor.")
 
 
 def _search(settings: Settings, pacs: Peer) -> str:
