@@ -105,6 +105,10 @@ def test_a_trained_model_scores_new_rows_and_enrols_a_site(tmp_path, capsys):
         auc(truth, probability).value > 0.9 and ((low < probability) & (probability < high)).all()
     )
     assert not any(scores.text("note"))
+    threshold, classes = card.parameters["threshold"], np.array(scores.text("class"))
+    assert set(classes[low >= threshold]) == {"alt"}
+    assert set(classes[(low < threshold) & (threshold <= high)]) == {"indeterminate"}
+    assert set(classes[high < threshold]) <= {"lipoma"}
 
     west = cohort(tmp_path / "west.csv", 2, sites=["West"], Label=None)
     unseen = score(west, "--model", model)

@@ -58,6 +58,8 @@ def score_rows(answers: Predictions) -> list[dict[str, Any]]:
         cells = {name: column[at].item() for name, column in answers.columns.items()}
         unseen = "The model has not seen this site." * (not cells.get(KNOWN_SITE, True))
         called = "" if answers.called is None else str(answers.called[at]).lower()
+        if called and cells[INDETERMINATE]:
+            called = INDETERMINATE
         rows.append(cells | {"class": called, "note": f"{note} {unseen}".strip()})
     return rows
 
