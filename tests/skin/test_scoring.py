@@ -53,10 +53,21 @@ def test_ids_alone_are_scored_from_tiles_and_the_rest_are_reported(tmp_path):
     table = write_rows(tmp_path / "ids.csv", [{"isic_id": f"S1L000{n}"} for n in range(1, 5)])
 
     rows = scored(table, tiles, left_out=left_out.append)
-    assert [row[-1] for row in rows.values()] == ["tiles", "tiles", "", ""]
+    assert [row[3] for row in rows.values()] == ["tiles", "tiles", "", ""]
     assert [case.line for case in left_out] == [4, 5]
     with pytest.raises(InputError, match="--tiles"):
         scored(table)
+
+
+def test_a_row_that_loses_only_its_tile_gets_a_note_and_is_not_called_left_out(tmp_path):
+    tiles, left_out = write_tiles(tmp_path / "tiles", count=3), []
+    (tiles / "S1L0003.jpg").write_bytes(b"not a picture")
+    table = write_rows(tmp_path / "t.csv", lesion_rows(count=3))
+
+    rows = scored(table, tiles, left_out=left_out.append)
+    score, *_, scored_from, note = rows["S1L0003"]
+    assert 0 < score < 1 and "tiles" not in scored_from and "tile is not used" in note
+    assert not left_out and not rows["S1L0001"][-1]
 
 
 def test_the_hospital_lighting_and_diagnosis_play_no_part(real_rows, tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from pipelines.learning.frame import CohortTrainer
 from pipelines.learning.predictions import Predictions
 from pipelines.learning.report import Report
 from pipelines.learning.trainer import Scores, Task, Unusable, refuse_patients
-from pipelines.skin.analysis import score_lesions
+from pipelines.skin.analysis import Scored, score_lesions
 from pipelines.skin.model import PREPROCESSING, model_of, shipped_model
 from pipelines.skin.table import ID_COLUMNS, lesions_of, patient_ids, read_lesion_table
 from pipelines.skin.training.cohort import SkinCohort, read_cohort, read_source, tile_paths
@@ -109,15 +109,10 @@ class SkinTrainer(CohortTrainer[SkinOptions, SkinCohort]):
                 f"No row of {table.path.name} has what the model needs ({has}). Give SLICE-3D's "
                 "measurement columns, or --tiles"
             )
-        for row, line in enumerate(table.lines.tolist()):
-            if problem := scored.tile_problems.get(row):
-                task.left_out(Unusable(line, problem))
-            if triage.is_too_young[row]:
-                task.left_out(Unusable(line, "it is a child's, and the model knows only adults"))
-            elif triage.is_far[row]:
-                task.left_out(Unusable(line, "its measurements are unlike any in training"))
-            elif not (triage.inputs[row] or problem):
-                task.left_out(Unusable(line, "it has nothing that the model can score"))
+        notes = ["; ".join(_unused_inputs(scored, row)) for row in range(len(table))]
+        for line, inputs, note in zip(table.lines.tolist(), triage.inputs, notes, strict=True):
+            if not inputs:
+                task.left_out(Unusable(line, note or "it has nothing that the model can score"))
         columns = {
             "score": triage.scores,
             "flagged_at_sensitivity": triage.flagged_at,
@@ -128,7 +123,17 @@ class SkinTrainer(CohortTrainer[SkinOptions, SkinCohort]):
         }
         if not np.isnan(triage.probabilities).all():
             columns["probability"] = triage.probabilities
-        return Scores(id_column, lesions.ids.tolist(), columns)
+        return Scores(id_column, lesions.ids.tolist(), columns | {"note": notes})
 
     def require_servable(self, bundle: Bundle) -> None:
         model_of(bundle)
+
+
+def _unused_inputs(scored: Scored, row: int) -> Iterator[str]:
+    """Why each input of a row was set aside. The row is still scored if another remains."""
+    if problem := scored.tile_problems.get(row):
+        yield f"its tile is not used, as {problem[0].lower()}{problem[1:]}"
+    if scored.triage.is_too_young[row]:
+        yield "it is a child's, and the model knows only adults"
+    elif scored.triage.is_far[row]:
+        yield "its measurements are unlike any in training"
