@@ -37,7 +37,10 @@ class StochtreePosterior:
 
     def __init__(self, bart: BartSettings, values: Floats, positive: Flags, seed: int) -> None:
         if len(values) < _MIN_CASES:
-            raise InputError(f"Too few cases: BART needs {_MIN_CASES} in every training fold")
+            raise InputError(
+                f"Too few cases: a fold leaves {len(values)} to train on, and BART needs "
+                f"{_MIN_CASES}. Add cases, or use more folds"
+            )
         self._bart, self._values, self._positive, self._seed = bart, values, positive, seed
         self._offset = float(ndtri(positive.mean()))
         self._cuts = _cuts(values)
