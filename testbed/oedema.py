@@ -50,6 +50,10 @@ class Patient:
         """The STIR with plain tissue where it has fluid: bladder, bowel, cysts, spinal canal."""
         return self._repainted(lambda signal: signal > 3.8, 1.0, rng)
 
+    def without_organs(self, rng):
+        """The STIR with muscle's signal in all that is as bright as oedema outside the bone."""
+        return self._repainted(lambda signal: signal > 1.7, 1.0, rng)
+
     def without_gas(self, rng):
         """The STIR with its darkest pockets, mostly gas and stool, made as bright as oedema."""
         return self._repainted(lambda signal: signal < 0.45, 2.0, rng)

@@ -26,7 +26,7 @@ class Cno(Pipeline[CnoSettings, CnoInputs]):
 
     name = "cno"
     title = "CNO treatment response"
-    version = "2"
+    version = "3"
     settings_type = CnoSettings
     outcomes = SPELLINGS
 

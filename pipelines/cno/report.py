@@ -21,6 +21,7 @@ from pipelines.wording import counted, millilitres, sentence
 
 _NOT_SEARCHED = "Unmarked oedema is not searched for, and may be present at any size or brightness."
 _ASK = "Mark each lesion with a caliper or ellipse to have it measured."
+_MAY_BE_BOWEL = "an unmarked change in the trunk cannot be told from bowel"
 _MENTIONED_ML = {
     Mimic.FLUID: rule.SURE_VOLUME_ML,
     Mimic.GAS: rule.SURE_VOLUME_ML,
@@ -78,7 +79,8 @@ def _baseline(analysis: ResponseAnalysis) -> Iterator[str]:
 def _follow_up(analysis: ResponseAnalysis, prior: Study, when: str) -> Iterator[str]:
     stations, lesions, response = analysis.comparison.stations, analysis.followed, analysis.response
     marked = [one for one in lesions if one.source]
-    if response is Response.INDETERMINATE:
+    undecided = response is Response.INDETERMINATE and any(one.may_be_bowel for one in lesions)
+    if response is Response.INDETERMINATE and not undecided:
         if analysis.comparison.middles:
             reason = "no marked lesion lies in anatomy that both studies show"
         else:
@@ -89,7 +91,8 @@ def _follow_up(analysis: ResponseAnalysis, prior: Study, when: str) -> Iterator[
         found = [_tally(marked), _signal_changes([one for one in lesions if not one.source])]
         what = "; ".join(filter(None, found)) or "no signal change was found"
         scope = " at the marks" if analysis.unmarked else ""
-        yield f"{response.capitalize()}{scope} since {when}: {what}."
+        opening = "Indeterminate. Change" if undecided else response.capitalize()
+        yield f"{opening}{scope} since {when}: {what}."
         if response is Response.WORSE and any(one.change in LOSSES for one in lesions):
             yield "The change is mixed, and any increase counts as worse."
         elif _total_disagrees(response, marked):
@@ -101,7 +104,9 @@ def _follow_up(analysis: ResponseAnalysis, prior: Study, when: str) -> Iterator[
     yield from _marked_volumes(marked)
     if analysis.unmarked:
         yield f"Not marked, and so not counted: {_signal_changes(analysis.unmarked)}."
-    if len(marked) < len(lesions):
+    if undecided:
+        yield f"{_MAY_BE_BOWEL.capitalize()}. Mark it if it lies in bone."
+    elif len(marked) < len(lesions):
         yield "A signal change may lie outside bone."
     if response is Response.STABLE:
         yield _limits(analysis)
@@ -230,6 +235,8 @@ def _station_details(
     response, compared = None if baseline else analysis.response_at(station), station.compared
     lesions = [one for one in analysis.comparison.lesions if one.now.station is station]
     reason = "the prior does not show its marked lesions" if compared.any() else station.problem
+    if any(one.may_be_bowel for one in _lesions_at(analysis, station)):
+        reason = _MAY_BE_BOWEL
     return {
         "name": station.name,
         "series_uid": station.stack.series_uid,

@@ -166,6 +166,24 @@ def test_a_bladder_and_moving_bowel_are_not_disease(tmp_path):
     assert run(*reversed(write_scans(tmp_path, *volumes))).conclusion == "stable"
 
 
+@pytest.mark.parametrize(
+    ("centres_mm", "half_axes_mm", "conclusion"),
+    [([0], (62, 105), "indeterminate"), ([-62, 62], (62, 60), "worse")],
+    ids=["a small child's trunk", "knees that touch"],
+)
+def test_an_unmarked_change_decides_only_in_a_limb(tmp_path, centres_mm, half_axes_mm, conclusion):
+    rng = np.random.default_rng(3)
+    grid = Grid.axial((24, 90, 150), (5, 2, 2), (-150, -90, -60))
+    x, y, z = np.moveaxis(grid.to_patient(np.moveaxis(np.indices(grid.shape), 0, -1)), -1, 0)
+    body = sum(np.hypot(y / half_axes_mm[0], (x - at) / half_axes_mm[1]) < 1 for at in centres_mm)
+    anatomy = ndimage.gaussian_filter(rng.standard_normal(grid.shape), (1, 2, 2))
+    before = 100 * body * np.exp(0.15 * anatomy / anatomy.std())
+    now = np.where(np.sqrt((x - 60) ** 2 + y**2 + z**2) < 12, 230, before)
+    volumes = (np.abs(rng.normal(one, 4)).astype(np.float32) for one in (before, now))
+    findings = run(*reversed(write_scans(tmp_path, *(Volume(one, grid) for one in volumes))))
+    assert (findings.conclusion, len(findings.regions)) == (conclusion, 1)
+
+
 def test_a_lesion_on_missing_slices_has_not_resolved(tmp_path):
     first, second = write_scans(tmp_path, knee(1, [A]), knee(2, [A]))
     (stack,) = second.stacks

@@ -12,7 +12,7 @@ from pipelines.cno.method.observation import Observation, carry, observe
 from pipelines.cno.method.patch import Patch
 from pipelines.cno.method.response import GAINS, LOSSES, Change, FollowedLesion
 from pipelines.cno.method.stations import Pairing, Station, pair_stations
-from pipelines.cno.method.tissue import holds_fluid, holds_gas
+from pipelines.cno.method.tissue import holds_fluid, holds_gas, is_in_trunk
 
 Placed = Sequence[tuple[Known, Patch]]
 """Known lesions, and where they lie in the fixed scan."""
@@ -167,7 +167,7 @@ def _lesions_in(
             name = _earlier_at(change.patch, [one for one in earlier if not one[0].marked])
             lesion = _followed(seen, other, side == ours, None, name)
             if lesion.change in (GAINS if side == ours else LOSSES):
-                yield lesion
+                yield replace(lesion, in_trunk=is_in_trunk(station, seen.centre_mm))
 
 
 def _followed(

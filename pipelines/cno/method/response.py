@@ -42,6 +42,7 @@ class FollowedLesion:
     mark: Known | None = None
     """The reader's, on this study."""
     earlier: Known | None = None
+    in_trunk: bool = False
 
     @property
     def source(self) -> Known | None:
@@ -51,6 +52,11 @@ class FollowedLesion:
     @property
     def is_oedema(self) -> bool:
         return bool(self.source and not self.source.doubt)
+
+    @property
+    def may_be_bowel(self) -> bool:
+        """A loop that fills has the signal and size of oedema, so only a mark tells them apart."""
+        return self.in_trunk and not self.source
 
     @property
     def change(self) -> Change:
@@ -75,8 +81,15 @@ def change_of(before: tuple[float, float], now: tuple[float, float]) -> Change:
 
 
 def response_of(lesions: Iterable[FollowedLesion]) -> Response:
-    """Sums up the lesions as Bhat et al. 2020 do: a new or brighter one outweighs the rest."""
-    changes = {lesion.change for lesion in lesions}
+    """The response, unless it depends on a change that may be bowel."""
+    lesions = list(lesions)
+    response = _summed({one.change for one in lesions})
+    without = _summed({one.change for one in lesions if not one.may_be_bowel})
+    return response if response is without else Response.INDETERMINATE
+
+
+def _summed(changes: set[Change]) -> Response:
+    """As in Bhat et al. 2020, a new or brighter lesion outweighs the rest."""
     if changes.intersection(GAINS):
         return Response.WORSE
     if changes.intersection(LOSSES):

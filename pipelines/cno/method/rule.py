@@ -7,7 +7,7 @@ from pipelines.regions.margins import Margin
 
 EVIDENCE = Evidence(
     "cno-change-rule",
-    "2",
+    "3",
     Provenance.RULE,
     "Change is judged by fixed rules. They were set on five adults with spondyloarthritis and on "
     "simulated rescans, and are not validated on CNO patients.",

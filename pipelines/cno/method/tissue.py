@@ -5,6 +5,7 @@ import re
 import numpy as np
 from scipy import ndimage
 
+from pipelines.arrays import Floats
 from pipelines.cno.method.patch import Patch
 from pipelines.cno.method.scan import sample, voxel_ml, window
 from pipelines.cno.method.stations import Station, read_slices
@@ -18,6 +19,7 @@ _FLUID_ON_T1 = 0.95
 _POCKET_SIGNAL = 4.0
 _GAS_SIGNAL, _DARKEST_SHARE = 0.5, 0.05
 _TRUNK_DEPTH_MM = 70.0
+_CHILD_TRUNK_DEPTH_MM, _TRUNK_WIDTH_MM, _MIDLINE_MM = 50.0, 180.0, 15.0
 _MASS_SIGNAL = 1.6
 _MASS_MM = 24.0
 _SMALLEST_MASS_ML = 30.0
@@ -50,6 +52,21 @@ def holds_gas(station: Station, patch: Patch) -> bool:
     if signal > _GAS_SIGNAL or scan.depth_mm.max() < _TRUNK_DEPTH_MM:
         return False
     return bool((scan.coarse.values[scan.depth_mm > 5] < signal).mean() < _DARKEST_SHARE)
+
+
+def is_in_trunk(station: Station, point_mm: Floats) -> bool:
+    """Whether a point lies by a part of the body that is thick enough to hold bowel.
+
+    A small child's trunk is no thicker than a knee, but unlike two legs it is thick in the midline.
+    """
+    scan, points_mm = station.scan, station.scan.tissue_mm
+    depths_mm = sample(Raster(scan.depth_mm, scan.coarse.to_mm), points_mm)
+    right, left = np.percentile(points_mm[:, 0], [1, 99])
+    in_midline = np.abs(points_mm[:, 0] - (left + right) / 2) < _MIDLINE_MM
+    in_midline &= left - right > _TRUNK_WIDTH_MM
+    deep = depths_mm > np.where(in_midline, _CHILD_TRUNK_DEPTH_MM, _TRUNK_DEPTH_MM)
+    # A trunk is about half as wide again as it is thick.
+    return bool((deep & (np.linalg.norm(points_mm - point_mm, axis=1) < 1.5 * depths_mm)).any())
 
 
 def _signal(station: Station, patch: Patch) -> float:
