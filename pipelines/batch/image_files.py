@@ -35,24 +35,27 @@ def read_image(source: Source) -> Volume:
     file = _read(source, "image")
     if file.values.shape[3] > 1 or file.values.dtype.kind == "c":
         raise InputError("the image has colours or several values for each voxel")
+    values = file.values[..., 0]
+    if values.dtype.kind in "iu":
+        return IntegerVolume(values, file.grid, values.dtype)
     # Double precision is kept where the file has it: rounding would move voxels between bins.
-    values = file.values[..., 0].astype(np.result_type(file.values, np.float32), copy=False)
-    if file.values.dtype.kind in "iu":
-        return IntegerVolume(values, file.grid, file.values.dtype)
-    return Volume(values, file.grid)
+    return Volume(values.astype(np.result_type(values, np.float32), copy=False), file.grid)
 
 
 def read_label(source: Source, query: StructureQuery) -> tuple[Mask, Pick]:
     """The structure that `query` picks, by its value or by its name in a 3D Slicer segmentation."""
     file = _read(source, "mask")
-    labels = _whole_numbers(file)
+    # Most of a mask is empty slices, which are quicker to count than to search for labels.
+    filled = np.flatnonzero([np.count_nonzero(plane) for plane in file.values]).tolist() or [0]
+    labels = _whole_numbers(file.values[filled[0] : filled[-1] + 1], file.value_step)
     if (query.channel or 0) >= labels.shape[3]:
         raise InputError(f"the mask has no channel {query.channel}")
     if not (structures := _structures(file, labels)):
         raise InputError("the mask is empty")
     picked = pick(query, structures, default_number=1)
     chosen = structures[picked.index]
-    return Mask.of(labels[..., chosen.channel] == chosen.number, file.grid), picked
+    inside = labels[..., chosen.channel] == chosen.number
+    return Mask.of(inside, file.grid, (filled[0], 0, 0)), picked
 
 
 def beside(mask: Mask, image: Grid) -> Mask:
@@ -68,19 +71,19 @@ def beside(mask: Mask, image: Grid) -> Mask:
     return mask
 
 
-def _whole_numbers(file: ImageFile) -> NDArray[Any]:
+def _whole_numbers(stored: NDArray[Any], step: float) -> NDArray[Any]:
     """Saved as scaled integers, a 1 comes back as 0.99999994 or 1.004. NaN is background."""
-    if file.values.dtype.kind in "iu":
-        return file.values
-    filled = np.abs(file.values) > 0
-    values = file.values[filled]
+    if stored.dtype.kind in "iu":
+        return stored
+    filled = np.abs(stored) > 0
+    values = stored[filled]
     whole = np.rint(values.real)
-    tolerance = 1e-3 + min(file.value_step, 0.5) * 0.6
+    tolerance = 1e-3 + min(step, 0.5) * 0.6
     if not (np.abs(whole) < 2**31).all() or (np.abs(values - whole) > tolerance).any():
         if (values != values[0]).any():
             raise InputError("the mask holds fractions, as a probability map does; threshold it")
         whole[:] = 1
-    labels = np.zeros(file.values.shape, dtype=np.int32)
+    labels = np.zeros(stored.shape, dtype=np.int32)
     labels[filled] = whole
     return labels
 
@@ -124,7 +127,8 @@ def _read(path: Source, role: str) -> ImageFile:
 
 
 def _of_itk(image: sitk.Image, role: str) -> ImageFile:
-    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    keys = image.GetMetaDataKeys()
+    fields = {key: image.GetMetaData(key) for key in keys if key.startswith("Segment")}
     if image.GetDimension() > 3:
         image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)]
     while image.GetDimension() < 3:
@@ -132,4 +136,4 @@ def _of_itk(image: sitk.Image, role: str) -> ImageFile:
     shape, axes = image.GetSize()[::-1], np.reshape(image.GetDirection(), (3, 3)).T[::-1]
     spacing_mm, origin_mm = np.array(image.GetSpacing()[::-1]), np.array(image.GetOrigin())
     grid = grid_of(shape, spacing_mm, axes, origin_mm, role)
-    return ImageFile(sitk.GetArrayFromImage(image).reshape(*shape, -1), grid, fields)
+    return ImageFile(sitk.GetArrayViewFromImage(image).reshape(*shape, -1), grid, fields)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pipelines import imaging
 from pipelines.batch.cases import MaskedImage
 from pipelines.batch.orientation import as_scanned, mask_as_scanned
 from pipelines.batch.picking import StructureQuery
-from pipelines.imaging import correct_bias
 from pipelines.texture.names import BIAS_COLUMN, PARAMETERS_COLUMN
 from pipelines.texture.parameters import DEFAULT, parameters_of, read_parameters
 from pipelines.texture.radiomics import extract_features
@@ -63,5 +63,5 @@ class Recipe:
                 volume, mask = as_scanned(volume, mask)
             elif not mask.grid.matches(volume.grid):
                 mask = mask_as_scanned(mask)
-        image = correct_bias(volume) if self._bias_correct else volume
+        image = imaging.correct_bias(volume) if self._bias_correct else volume
         return extract_features(image, mask, self.parameters)

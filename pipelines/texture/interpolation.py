@@ -11,10 +11,12 @@ from pipelines.arrays import Flags, Floats
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Volume
 from pipelines.imaging.processing.separable import SPLINE_REACH, mix, spline_weights
-from pipelines.texture.filters.boxes import widened
+from pipelines.texture.filters.boxes import Box, widened
 from pipelines.texture.lattice import HeaderGrid, resampled
 
 _REACH_TO_THE_LAST_BIT = 40
+_REACH_OF_THE_OTHERS = 8
+"""The widest of them are the windowed sincs, with a radius of five voxels."""
 _TIE, _TIES_BY_CHANCE = 1e-8, 1e-5
 _ORDERS = {"sitkNearestNeighbor": 0, "sitkLinear": 1}
 
@@ -26,11 +28,12 @@ def interpolate(volume: Volume, target: Grid) -> tuple[Floats, Flags]:
     if places is None:
         return _interpolate_anywhere(volume, target, order=3)
     taps = [spline_weights(place, size) for place, size in zip(places, shape, strict=True)]
-    values: NDArray[np.floating] = volume.values[tuple(span for _, span in taps)]
+    block = volume.values[tuple(span for _, span in taps)]
+    values: NDArray[Any] = np.require(block, np.result_type(block, np.float32), ["W"])
     for axis in sorted(range(3), key=lambda axis: len(places[axis]) / values.shape[axis]):
         values = mix(taps[axis][0], values, axis)
     slices, rows, columns = (is_beyond(p, size) for p, size in zip(places, shape, strict=True))
-    return values.astype(float, copy=False), slices[:, None, None] | rows[:, None] | columns
+    return values, slices[:, None, None] | rows[:, None] | columns
 
 
 def interpolate_by(
@@ -51,7 +54,8 @@ def interpolate_by(
             return np.where(ties, whole, values), beyond
         return _spline_of_itk(volume.values, volume.grid, target), beyond
     if isinstance(volume.grid, HeaderGrid):
-        image = volume.grid.place(sitk.GetImageFromArray(volume.values))
+        box = _box_under(target, volume.grid, _REACH_OF_THE_OTHERS)
+        image = _in_place(sitk.GetImageFromArray(volume.values[box]), box, volume.grid)
         values = resampled(image, target, interpolator, sitk.sitkFloat64, beyond=-np.inf)
         return values, np.isneginf(values)
     if interpolator not in _ORDERS:
@@ -60,15 +64,25 @@ def interpolate_by(
 
 
 def _spline_of_itk(values: NDArray[Any], grid: HeaderGrid, target: HeaderGrid) -> Floats:
-    """Fitted only around the target, but left at its own indices, which decide how it rounds."""
-    corners = grid.to_index(target.to_patient(list(product(*((0, n - 1) for n in target.shape)))))
-    spans = tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in corners.T)
-    box = widened(spans, [_REACH_TO_THE_LAST_BIT] * 3, values.shape)
+    box = _box_under(target, grid, _REACH_TO_THE_LAST_BIT)
     fit = sitk.BSplineDecompositionImageFilter()
     fit.SetSplineOrder(3)
-    spline = sitk.Image([part.stop for part in box[::-1]], sitk.sitkFloat64)
-    spline[box[::-1]] = fit.Execute(sitk.GetImageFromArray(values[box].astype(float)))
-    return resampled(grid.place(spline), target, "sitkBSplineResampler", sitk.sitkFloat64, beyond=0)
+    spline = _in_place(fit.Execute(sitk.GetImageFromArray(values[box].astype(float))), box, grid)
+    return resampled(spline, target, "sitkBSplineResampler", sitk.sitkFloat64, beyond=0)
+
+
+def _box_under(target: Grid, grid: Grid, reach: int) -> Box:
+    """The voxels of `grid` within `reach` of those that the target covers."""
+    corners = grid.to_index(target.to_patient(list(product(*((0, n - 1) for n in target.shape)))))
+    spans = tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in corners.T)
+    return widened(spans, [reach] * 3, grid.shape)
+
+
+def _in_place(part: sitk.Image, box: Box, grid: HeaderGrid) -> sitk.Image:
+    """A part of an image at its own indices, which decide how ITK's resampling rounds."""
+    image = sitk.Image([span.stop for span in box[::-1]], part.GetPixelID())
+    image[box[::-1]] = part
+    return grid.place(image)
 
 
 def _parallel_places(source: Grid, target: Grid) -> list[Floats] | None:

@@ -29,7 +29,10 @@ _statistics: WeakKeyDictionary[Volume, tuple[float, float]] = WeakKeyDictionary(
 
 @dataclass(frozen=True, eq=False)
 class IntegerVolume(Volume):
-    """A volume that was stored as integers, to which PyRadiomics cuts what it resamples."""
+    """A volume that was stored as integers, to which PyRadiomics cuts what it resamples.
+
+    Its values may still be integers: converting a whole scan takes longer than a lesion's features.
+    """
 
     stored: np.dtype[Any]
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -10,15 +11,19 @@ from ruamel.yaml import YAML
 from scipy import ndimage
 
 import coread
+from pipelines.batch.image_files import read_image
 from pipelines.batch.recipe import Recipe
 from pipelines.batch.table import write_features
 from pipelines.errors import InputError
 from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.encoding import Image, PhantomStudy
+from pipelines.texture.interpolation import interpolate_by
+from pipelines.texture.lattice import lattice_around
 from pipelines.texture.names import FEATURE_NAMES
 from pipelines.texture.parameters import MAX_BYTES, parameters_of, read_parameters
 from pipelines.texture.radiomics import extract_features
+from pipelines.texture.settings import Interpolator
 from testbed import cli
 from testbed.pyradiomics import EXAMPLES, PARAMETERS, disagreements, extractor, for_example
 
@@ -70,6 +75,19 @@ def test_a_spline_through_whole_numbers_is_cut_as_in_pyradiomics(agree, slices):
     inside[:, 70:80, 65:77] = 1
     content = FIRST_ORDER | {"setting": {"resampledPixelSpacing": [1, 1, 1]}}
     agree(content, itk(values, (3, 3, 3)), itk(inside, (3, 3, 3)))
+
+
+@pytest.mark.parametrize("interpolator", [n for n in get_args(Interpolator) if n != "sitkBSpline"])
+def test_the_part_of_a_large_image_around_a_lesion_is_resampled_as_the_whole_is(interpolator):
+    image = itk(np.tile(TISSUE, (3, 3, 3)).astype(np.int16), (1, 1, 3))
+    volume = read_image(image)
+    lesion = Mask.of(BALL, volume.grid, SHAPE)
+    lattice = lattice_around(lesion, volume.grid, (2, 2, 2), 0)
+    whole = sitk.Resample(
+        image, lattice.blank(), sitk.Transform(), getattr(sitk, interpolator), 0, sitk.sitkFloat64
+    )
+    part, _ = interpolate_by(interpolator, volume, lattice)
+    np.testing.assert_array_equal(part, sitk.GetArrayFromImage(whole))
 
 
 @pytest.mark.parametrize("stored", [np.uint8, np.int32, np.float32, np.float64])
