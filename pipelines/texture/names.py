@@ -112,7 +112,7 @@ def feature_names(images: Iterable[str], classes: Mapping[str, Iterable[str]]) -
     """Shape first, and then the other classes for each image in turn."""
     shape = [f"original_{c}_{name}" for c in SHAPE_CLASSES for name in classes.get(c, ())]
     of_values = [f"{c}_{name}" for c in classes if c not in SHAPE_CLASSES for name in classes[c]]
-    return (*shape, *(f"{image}_{name}" for image in dict.fromkeys(images) for name in of_values))
+    return (*shape, *(f"{image}_{name}" for image in images for name in of_values))
 
 
 DEFAULT_PARAMETERS: dict[str, Any] = {

@@ -29,15 +29,18 @@ class ExtractionParameters:
     setting: ExtractionSettings
     image_types: Mapping[str, ImageSettings]
     classes: Mapping[str, tuple[str, ...]]
-    """The features of each class that is asked for."""
+    """The features of each class that is asked for, with shape first."""
+
+    @cached_property
+    def images(self) -> tuple[str, ...]:
+        """Each once, in PyRadiomics' order."""
+        kinds = self.image_types.items()
+        return tuple(dict.fromkeys(image for one in kinds for image in image_names(*one)))
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
         """In PyRadiomics' order."""
-        images = [
-            image for kind, own in self.image_types.items() for image in image_names(kind, own)
-        ]
-        return names.feature_names(images, self.classes)
+        return names.feature_names(self.images, self.classes)
 
     @cached_property
     def digest(self) -> str:
@@ -103,6 +106,7 @@ def parameters_of(content: object) -> ExtractionParameters:
         family: _features(family, listed)
         for family, listed in (classes or dict.fromkeys(names.CLASSES)).items()
     }
+    chosen = {c: chosen[c] for c in names.SHAPE_CLASSES if c in chosen} | chosen
     if not setting.force_2d:
         chosen.pop("shape2D", None)
     if not chosen:

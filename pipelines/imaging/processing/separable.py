@@ -1,6 +1,5 @@
 """Linear maps that act on one axis at a time: interpolation, wavelets and spline fitting."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,24 +38,14 @@ def spline_weights(places: Floats, size: int) -> tuple[Floats, slice]:
     return weights.astype(float, copy=False).reshape(-1, width), slice(first, last + 1)
 
 
-def on_lines(
-    work: Callable[[NDArray[Any]], NDArray[Any]], block: NDArray[Any], axis: int
-) -> NDArray[Any]:
-    """Hand `work` the lines along `axis` as the columns of a matrix, so that it can vectorise."""
-    turned = np.ascontiguousarray(block.swapaxes(0, axis))
-    lines = work(turned.reshape(len(turned), -1))
-    return lines.reshape(len(lines), *turned.shape[1:]).swapaxes(0, axis)
-
-
 def mix(weights: Floats, block: NDArray[Any], axis: int) -> Floats:
     """Multiply each line along `axis` by a matrix. Unlike BLAS, it skips the matrix's zeros."""
-
-    def work(lines: NDArray[Any]) -> Floats:
-        mixed = np.zeros((len(weights), lines.shape[1]))
-        _add_product(np.ascontiguousarray(weights), lines, np.empty(len(lines), np.intp), mixed)
-        return mixed
-
-    return on_lines(work, block, axis)
+    # With the lines as the columns of a matrix, the kernel can vectorise.
+    turned = np.ascontiguousarray(block.swapaxes(0, axis))
+    lines = turned.reshape(len(turned), -1)
+    mixed = np.zeros((len(weights), lines.shape[1]))
+    _add_product(np.ascontiguousarray(weights), lines, np.empty(len(lines), np.intp), mixed)
+    return mixed.reshape(len(mixed), *turned.shape[1:]).swapaxes(0, axis)
 
 
 @kernel

@@ -108,13 +108,10 @@ class Levels:
     @classmethod
     def of(cls, region: PaddedRegion, levels: NDArray[np.integer]) -> Levels:
         """From the level, 1 or more, of each of the region's voxels."""
-        counts = np.bincount(levels)
-        (greys,) = counts.nonzero()
+        ranks, greys, counts = _rank(levels, region.voxels, region.padded.size)
         if len(greys) > MAX_LEVELS:
             raise InputError(f"the region has more than {MAX_LEVELS} grey levels")
-        ranks = np.zeros(region.padded.size, dtype=np.uint16)
-        _scatter(levels, (counts > 0).cumsum(dtype=np.uint16), region.voxels, ranks)
-        return cls(region, ranks, greys.astype(float), counts[greys])
+        return cls(region, ranks, greys, counts)
 
     @classmethod
     def binned(cls, region: PaddedRegion, values: Floats, bin_width: float) -> Levels:
@@ -142,8 +139,17 @@ def _bins(values: Floats, bin_width: float, lowest: float) -> NDArray[np.intp]:
 
 
 @kernel
-def _scatter(
-    levels: NDArray[np.integer], rank_of: Ranks, voxels: FlatIndices, ranks: Ranks
-) -> None:
+def _rank(
+    levels: NDArray[np.integer], voxels: FlatIndices, size: int
+) -> tuple[Ranks, Floats, NDArray[np.intp]]:
+    """The fields of `Levels`."""
+    counts = np.zeros(levels.max() + 1, np.intp)
+    for level in levels:
+        counts[np.uint64(level)] += 1
+    (greys,) = counts.nonzero()
+    rank_of, ranks = np.empty(len(counts), np.uint16), np.zeros(size, np.uint16)
+    for at, grey in enumerate(greys):
+        rank_of[grey] = at + 1
     for at in range(len(voxels)):
         ranks[voxels[at]] = rank_of[np.uint64(levels[at])]
+    return ranks, greys.astype(np.float64), counts[greys]

@@ -19,9 +19,8 @@ def first_order_features(
     `counts` is the histogram with no empty bin; `shift` is added for the energies and RMS.
     """
     ordered = np.sort(values)
-    p10, p25, median, p75, p90 = _percentiles(ordered).tolist()
-    mean, deviation, variance, third, fourth = moments(ordered)
-    central = ordered[ordered.searchsorted(p10) : ordered.searchsorted(p90, side="right")]
+    percentiles, (mean, deviation, variance, third, fourth), robust = _summary(ordered)
+    p10, p25, median, p75, p90 = percentiles.tolist()
     shares = counts / len(values)
     mean_square = variance + (mean + shift) ** 2
     return {
@@ -37,7 +36,7 @@ def first_order_features(
         "Median": median,
         "Minimum": float(ordered[0]),
         "Range": float(ordered[-1] - ordered[0]),
-        "RobustMeanAbsoluteDeviation": moments(central)[1] if len(central) else 0.0,
+        "RobustMeanAbsoluteDeviation": robust,
         "RootMeanSquared": math.sqrt(mean_square),
         "Skewness": third / variance**1.5 if variance else 0.0,
         "StandardDeviation": math.sqrt(variance),
@@ -48,12 +47,15 @@ def first_order_features(
 
 
 @exact_kernel
-def _percentiles(ordered: Floats) -> Floats:
-    found: Floats = _PERCENTILES * (len(ordered) - 1)
-    for at, place in enumerate(found):
+def _summary(ordered: Floats) -> tuple[Floats, tuple[float, ...], float]:
+    """The percentiles, the moments, and the mean deviation between the outer percentiles."""
+    found = np.empty(len(_PERCENTILES))
+    for at, share in enumerate(_PERCENTILES):
+        place = share * (len(ordered) - 1)
         below, above = ordered[int(place)], ordered[math.ceil(place)]
         found[at] = below + (above - below) * (place % 1)
-    return found
+    first, end = np.searchsorted(ordered, found[0]), np.searchsorted(ordered, found[-1], "right")
+    return found, moments(ordered), moments(ordered[first:end])[1] if first < end else 0.0
 
 
 @kernel

@@ -33,14 +33,10 @@ class Matrices:
 
 def size_matrices(levels: Levels) -> Matrices:
     """Counts the runs, zones and dependences of a discretised region."""
-    region, greys = levels.region, len(levels.greys)
-    steps, extent = region.direction_steps, max(region.inside.shape)
-    links, neighbours = _link(levels.ranks, steps)
-    runs = _count_runs(levels.ranks, region.voxels, links, steps, levels.counts, extent)
-    parents = _join(region.voxels, links, steps, _needed_links(region.directions.tobytes()))
-    zones, zone_sizes = _count_zones(levels.ranks, region.voxels, parents, greys)
-    dependence = _count_dependence(levels.ranks, region.voxels, neighbours, 27, greys)
-    return Matrices(runs, zones, zone_sizes, dependence)
+    region = levels.region
+    steps, needed = region.direction_steps, _needed_links(region.directions.tobytes())
+    extent = max(region.inside.shape)
+    return Matrices(*_count_all(levels.ranks, region.voxels, levels.counts, steps, needed, extent))
 
 
 def dependence_matrix(levels: Levels, offsets: NDArray[np.int64], tolerance: int) -> Counts:
@@ -60,9 +56,10 @@ def size_features(
     family: str, stack: NDArray[Any], greys: Floats, sizes: NDArray[np.intp] | None = None
 ) -> dict[str, float]:
     """The mean features of a stack of a family's matrices. Without `sizes`, they go from 1."""
-    sums = np.zeros(len(GLRLM_GLSZM_GLDM[family]))
-    _describe_each(stack, np.arange(1, stack.shape[1] + 1) if sizes is None else sizes, greys, sums)
-    named = zip(GLRLM_GLSZM_GLDM[family], (sums / len(stack)).tolist(), strict=True)
+    means = np.zeros(len(GLRLM_GLSZM_GLDM[family]))
+    sizes = np.arange(1, stack.shape[1] + 1) if sizes is None else sizes
+    _describe_each(stack, sizes, greys, means)
+    named = zip(GLRLM_GLSZM_GLDM[family], means.tolist(), strict=True)
     return {name: value for name, value in named if name}
 
 
@@ -85,6 +82,22 @@ def _needed_links(directions: bytes) -> NDArray[np.uint16]:
             group = touched[group] & left
         left &= ~group
     return needed.astype(np.uint16)
+
+
+@kernel
+def _count_all(
+    ranks: Ranks,
+    voxels: FlatIndices,
+    counts: NDArray[np.intp],
+    steps: NDArray[np.int64],
+    needed: NDArray[np.uint16],
+    extent: int,
+) -> tuple[Counts, Counts, NDArray[np.intp], Counts]:
+    """The fields of `Matrices`."""
+    links, neighbours = _link(ranks, steps)
+    runs = _count_runs(ranks, voxels, links, steps, counts, extent)
+    zones, sizes = _count_zones(ranks, voxels, _join(voxels, links, steps, needed), len(counts))
+    return runs, zones, sizes, _count_dependence(ranks, voxels, neighbours, 27, len(counts))
 
 
 @kernel
@@ -121,9 +134,14 @@ def _count_runs(
         at_least, found = runs[at], alike[: _find_alike(linked[:count], own_links, at, alike)]
         reached = _tally_runs(ranks, found, steps[at], run_so_far, at_least)
         longest = max(longest, reached)
+        # Each voxel that does not go on a run begins one.
         for grey in range(len(counts)):
-            at_least[0, grey] = counts[grey] - at_least[1:reached, grey].sum()
-            for length in range(reached):
+            at_least[0, grey] = counts[grey]
+        for length in range(1, reached):
+            for grey in range(len(counts)):
+                at_least[0, grey] -= at_least[length, grey]
+        for length in range(reached):
+            for grey in range(len(counts)):
                 at_least[length, grey] -= at_least[length + 1, grey]
     return runs[:, :longest].copy()
 
@@ -220,10 +238,12 @@ def _count_dependence(
 
 @kernel
 def _describe_each(
-    stack: NDArray[Any], sizes: NDArray[np.intp], greys: Floats, sums: Floats
+    stack: NDArray[Any], sizes: NDArray[np.intp], greys: Floats, means: Floats
 ) -> None:
     for at in range(len(stack)):
-        _describe(stack[at], sizes, greys, np.zeros(len(greys)), sums)
+        _describe(stack[at], sizes, greys, np.zeros(len(greys)), means)
+    for at in range(len(means)):
+        means[at] /= len(stack)
 
 
 @kernel

@@ -8,6 +8,8 @@ from pipelines.arrays import Flags, Floats, Indices
 from pipelines.compiled import kernel
 from pipelines.texture.features.mesh import mesh_area_and_volume
 
+_SHORT_OF_ROUNDING = 1 - 1e-9
+
 
 def shape_features(inside: Flags, spacing_mm: tuple[float, ...]) -> dict[str, float]:
     """Computes the shape features, in mm, of a region that is given as its bounding box."""
@@ -91,25 +93,54 @@ def _vertices(padded: Flags) -> Indices:
 
 def _diameter(points_mm: Floats, planes: Indices) -> float:
     """The longest distance between two points of the same plane."""
-    counts = np.bincount(planes).clip(min=1)
-    centred = np.array([axis - (np.bincount(planes, axis) / counts)[planes] for axis in points_mm])
-    radii = np.sqrt((centred**2).sum(axis=0))
-    order = np.argsort(planes * (radii.max() + 1) - radii)
-    return _longest_chord(centred.take(order, axis=1), radii[order], planes[order])
+    radii, may_end = _radii(points_mm, planes)
+    (ends,) = may_end.nonzero()
+    order = ends[np.lexsort((-radii[ends], planes[ends]))]
+    return _longest_chord(points_mm.take(order, axis=1), radii[order], planes[order])
+
+
+@kernel
+def _radii(points: Floats, planes: Indices) -> tuple[Floats, Flags]:
+    """Each point's distance from its plane's centre, and whether it may end the longest chord.
+
+    No chord is longer than its ends' radii, and the outermost point gives one to compare with.
+    """
+    centres, counts = np.zeros((len(points), planes.max() + 1)), np.zeros(planes.max() + 1)
+    for at, plane in enumerate(planes):
+        counts[plane] += 1
+        for axis in range(len(points)):
+            centres[axis, plane] += points[axis, at]
+    radii, widest = np.empty(len(planes)), np.zeros(len(counts))
+    for at, plane in enumerate(planes):
+        squared = 0.0
+        for axis in range(len(points)):
+            squared += (points[axis, at] - centres[axis, plane] / counts[plane]) ** 2
+        radii[at] = math.sqrt(squared)
+        widest[plane] = max(widest[plane], radii[at])
+    outermost, known = int(radii.argmax()), 0.0
+    for at, plane in enumerate(planes):
+        if plane == planes[outermost]:
+            known = max(known, _squared_distance(points, outermost, at))
+    return radii, radii + widest[planes] >= math.sqrt(known) * _SHORT_OF_ROUNDING
 
 
 @kernel
 def _longest_chord(points: Floats, radii: Floats, planes: Indices) -> float:
-    """Each plane's points come outermost first, and no chord is longer than its ends' radii."""
+    """Each plane's points come outermost first."""
     longest = longest_squared = 0.0
     for i in range(len(radii)):
         for j in range(i + 1, len(radii)):
             if planes[j] != planes[i] or radii[i] + radii[j] <= longest:
                 break
-            squared = 0.0
-            for axis in range(len(points)):
-                apart = points[axis, i] - points[axis, j]
-                squared += apart * apart
+            squared = _squared_distance(points, i, j)
             if squared > longest_squared:
                 longest, longest_squared = math.sqrt(squared), squared
     return longest
+
+
+@kernel
+def _squared_distance(points: Floats, i: int, j: int) -> float:
+    squared = 0.0
+    for axis in range(len(points)):
+        squared += (points[axis, i] - points[axis, j]) ** 2
+    return squared

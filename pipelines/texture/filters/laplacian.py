@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.arrays import Floats, Values
+from pipelines.arrays import Floats, Indices, Values
 from pipelines.compiled import kernel
-from pipelines.imaging.processing.separable import on_lines
 from pipelines.texture.filters.boxes import Box, around
 
 # Deriche's fit of two damped waves to the Gaussian and its second derivative, as ITK sets it.
@@ -31,18 +30,15 @@ def laplacian_of_gaussian(
     voxels fall on the same side of a bin's edge.
     """
     image, box = around(image, box, [math.ceil(_REACH * sigma_mm / step) for step in spacing_mm])
-    total = np.zeros(image[box].shape, dtype=np.float32)
-    for derived in (2, 1, 0):
-        part: NDArray[Any] = image
-        for axis in (derived, *(other for other in (2, 1, 0) if other != derived)):
-            taps = _recursion(sigma_mm, spacing_mm[axis], second_derivative=axis == derived)
-            part = _filter_recursively(part, axis, taps, box[axis])
-        total += part * np.float64(1 / spacing_mm[derived] ** 2)
-    return total
+    taps = np.array(
+        [[_recursion(sigma_mm, step, order) for order in (0, 2)] for step in spacing_mm]
+    )
+    spans = np.array([(part.start, part.stop) for part in box])
+    return _laplacian(np.require(image, float, ["C", "W"]), taps, 1 / np.square(spacing_mm), spans)
 
 
 @lru_cache(maxsize=64)
-def _recursion(sigma_mm: float, spacing_mm: float, *, second_derivative: bool) -> Floats:
+def _recursion(sigma_mm: float, spacing_mm: float, derivative: int) -> Floats:
     """Rows of four taps: on the input here and behind, on the input ahead, and on the output."""
     poles = np.exp(_EXPONENTS * spacing_mm / sigma_mm)
     distance = np.arange(5 + int(40 * sigma_mm / spacing_mm))
@@ -50,7 +46,7 @@ def _recursion(sigma_mm: float, spacing_mm: float, *, second_derivative: bool) -
     both_sides = np.where(distance, 2, 1)
     response = (_GAUSSIAN[:, None] * waves).real.sum(axis=0)
     response /= (response * both_sides).sum()
-    if second_derivative:
+    if derivative:
         curvature = (_SECOND_DERIVATIVE[:, None] * waves).real.sum(axis=0)
         response = curvature - response * (curvature * both_sides).sum()
         response *= sigma_mm**2 / (response * distance**2).sum()
@@ -59,36 +55,50 @@ def _recursion(sigma_mm: float, spacing_mm: float, *, second_derivative: bool) -
     return np.array([behind, ahead, feedback[1:]])
 
 
-def _filter_recursively(block: NDArray[Any], axis: int, taps: Floats, kept: slice) -> NDArray[Any]:
-    def work(lines: NDArray[Any]) -> Values:
-        filtered = np.empty((kept.stop - kept.start, lines.shape[1]), dtype=np.float32)
-        _recurse(lines, taps, kept.start, filtered)
-        return filtered
-
-    return on_lines(work, block, axis)
+@kernel
+def _laplacian(image: Floats, taps: Floats, weights: Floats, spans: Indices) -> Values:
+    """`taps` holds each axis' Gaussian and then its second derivative."""
+    total = np.zeros(np.prod(spans[:, 1] - spans[:, 0]), np.float32)
+    for derived, second, third in ((2, 1, 0), (1, 2, 0), (0, 2, 1)):
+        part = _filter_along(image, derived, taps[derived, 1], spans[derived])
+        part = _filter_along(part, second, taps[second, 0], spans[second])
+        part = _filter_along(part, third, taps[third, 0], spans[third])
+        flat = part.reshape(-1)
+        for voxel in range(len(total)):
+            total[voxel] += flat[voxel] * weights[derived]
+    return total.reshape(part.shape)
 
 
 @kernel
-def _recurse(lines: NDArray[Any], taps: Floats, first: int, filtered: Values) -> None:
-    """Filter a tile of columns at a time: from the first row on, and from the last row back."""
-    length, last = len(lines), first + len(filtered)
+def _filter_along(block: NDArray[Any], axis: int, taps: Floats, kept: Indices) -> Values:
+    """Filter a tile of lines at a time: from the first voxel on, and from the last voxel back."""
+    first, last = kept
+    sizes = np.array(block.shape)
+    length, stride = sizes[axis], np.prod(sizes[axis + 1 :])
+    sizes[axis] = last - first
+    filtered = np.empty((sizes[0], sizes[1], sizes[2]), np.float32)
+    source, target, lines = block.reshape(-1), filtered.reshape(-1), block.size // length
+    # Unsigned indices spare Numba its test for negative ones.
+    reads, writes = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
     # Four rows beyond each end stand for an edge that goes on for ever.
-    x, forward = np.zeros((length + 8, _LANES)), np.empty((length + 8, _LANES))
+    x, forward = np.empty((length + 8, _LANES)), np.empty((length + 8, _LANES))
     backward = np.empty((length + 8, _LANES))
-    for start in range(0, lines.shape[1], _LANES):
-        # Unsigned indices spare Numba its test for negative ones, which would stop vectorising.
-        left, lanes = np.uint64(start), np.uint64(min(_LANES, lines.shape[1] - start))
+    for start in range(0, lines, _LANES):
+        for lane in range(_LANES):
+            outer, inner = divmod(min(start + lane, lines - 1), stride)
+            reads[lane] = outer * length * stride + inner
+            writes[lane] = outer * (last - first) * stride + inner
         for row in range(length + 8):
-            source = min(max(row - 4, 0), length - 1)
-            for lane in range(lanes):
-                x[row, lane] = lines[source, left + lane]
+            along = np.uint64(min(max(row - 4, 0), length - 1) * stride)
+            for lane in range(_LANES):
+                x[row, lane] = source[reads[lane] + along]
         _sweep(x, taps[0], taps[2], 4, 4 + last, 1, forward)
         _sweep(x, taps[1], taps[2], 3 + length, 3 + first, -1, backward)
         for row in range(first, last):
-            for lane in range(lanes):
-                filtered[row - first, left + lane] = (
-                    forward[4 + row, lane] + backward[4 + row, lane]
-                )
+            along = np.uint64((row - first) * stride)
+            for lane in range(_LANES):
+                target[writes[lane] + along] = forward[4 + row, lane] + backward[4 + row, lane]
+    return filtered
 
 
 @kernel
