@@ -3,11 +3,16 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from pipelines.contract import NoPrior, Prior, Request
 from pipelines.findings import Origin
+from pipelines.habitat.analysis import analyse, divide
+from pipelines.habitat.following.change import change_between
 from pipelines.habitat.following.response import pair_lesions
-from pipelines.habitat.habitats import LABELS
+from pipelines.habitat.habitats import HABITATS, LABELS
+from pipelines.habitat.method.examining import examine
+from pipelines.habitat.model import NaiveBayes, shipped_model
 from pipelines.habitat.pipeline import Habitat
 from pipelines.habitat.settings import HabitatSettings
 from pipelines.identity import derived_uid
@@ -16,6 +21,7 @@ from pipelines.imaging.reading import read_studies
 from pipelines.imaging.study import Kind
 from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.phantoms.annotations import write_rtstruct
+from pipelines.regions.margins import MR_ONE_PLANE
 from pipelines.regions.outlining import Lesion
 from tests.support.habitats import findings, rescanned, select, with_stacks
 
@@ -49,6 +55,29 @@ def test_each_habitats_change_is_reported_under_its_tracking_uid(first, second, 
     assert "2026-01-15" in entry["summary"]
     read = select(second.study, Prior(first.study)).instances
     assert set(read) == {*first.study.instances, *second.study.instances}
+
+
+def test_muscle_that_a_grown_outline_took_in_is_no_change(first, second):
+    settings, model = HabitatSettings(correct_motion=False), NaiveBayes.of(shipped_model())
+    before, treated = (
+        analyse(select(case.study).inputs.now, model, settings).tumours[0]
+        for case in (first, second)
+    )
+    true, scans = before.lesion.mask, before.examined.aligned.scans
+    mask = Mask.of(
+        ndimage.distance_transform_edt(~true.full(), true.grid.spacing_mm) < 4, true.grid
+    )
+    assert 1.15 < mask.volume_ml / true.volume_ml < MR_ONE_PLANE.volume.high
+    examined = examine(scans, mask, correct_motion=False)
+    grown = replace(
+        before,
+        lesion=replace(before.lesion, mask=mask, margins=MR_ONE_PLANE),
+        examined=examined,
+        division=divide(examined, examined.maps, model, settings),
+    )
+    same = change_between(grown, before, model, settings)
+    assert not any(map(same.is_beyond_doubt, HABITATS))
+    assert any(map(change_between(treated, grown, model, settings).is_beyond_doubt, HABITATS))
 
 
 def test_the_uid_is_kept_through_a_third_visit(first, second, baseline):

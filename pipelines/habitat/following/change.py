@@ -1,11 +1,13 @@
-"""How a tumour's habitats changed, and how much of that the contrast alone could explain."""
+"""How a tumour's habitats changed, and how much of that an error of measuring could explain."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from pipelines.habitat.analysis import Division, Tumour, divide
 from pipelines.habitat.channels import FEWEST_MAPS, MapKind
@@ -74,10 +76,11 @@ def change_between(
     for gain, dose in doubt.extremes:
         # The fault could lie with either visit.
         pairs += [(divided(0, 1 / gain, 1 / dose), theirs), (ours, divided(1, gain, dose))]
-    ranges = {}
+    ranges, astray = {}, (_outline_doubts(now, ours), _outline_doubts(before, theirs))
     for habitat in ours.habitats:
         shifts = [a.habitats[habitat].share - b.habitats[habitat].share for a, b in pairs]
-        ranges[habitat] = min(shifts) - _REPEATABILITY, max(shifts) + _REPEATABILITY
+        slack = _REPEATABILITY + math.hypot(*(doubts[habitat] for doubts in astray))
+        ranges[habitat] = min(shifts) - slack, max(shifts) + slack
     return Change(
         now=ours,
         before=theirs,
@@ -85,6 +88,20 @@ def change_between(
         cautions=doubt.cautions,
         lesser_cautions=tuple(slight),
     )
+
+
+def _outline_doubts(tumour: Tumour, division: Division) -> dict[HabitatClass, float]:
+    """How far each share moves if a grown outline is peeled to the least volume it allows."""
+    mask, margins = tumour.lesion.mask, tumour.lesion.margins
+    if margins is None:
+        return dict.fromkeys(division.habitats, 0.0)
+    padded_mm = ndimage.distance_transform_edt(np.pad(mask.voxels, 1), mask.grid.spacing_mm)
+    depths_mm = padded_mm[1:-1, 1:-1, 1:-1]
+    core = depths_mm >= np.quantile(depths_mm[mask.voxels], 1 - margins.volume.low)
+    return {
+        habitat: abs(float(part.mask.full()[mask.box][core].mean()) - part.share)
+        for habitat, part in division.habitats.items()
+    }
 
 
 @dataclass(frozen=True)
