@@ -101,6 +101,7 @@ class StudyItem:
     modalities: str
     instance_count: int
     size_bytes: int
+    revision: int
     last_received_at: float
     route_at: float | None
     pushed: bool

@@ -69,8 +69,10 @@ def classes(settings: Settings, pipeline: str) -> list[str]:
     return list(dict.fromkeys(spellings(settings, pipeline).values()))
 
 
-def enter_outcome(ledger: Ledger, actor: str, study_id: int, pipeline: str, label: str) -> None:
-    """Set one study's outcome; an empty label removes it."""
+def enter_outcome(
+    ledger: Ledger, actor: str, study_id: int, pipeline: str, label: str, *, was: str | None = None
+) -> None:
+    """Set one study's outcome, unless it has changed from `was`. An empty label is none."""
     known = spellings(ledger.settings, pipeline)
     if label and known:
         plain = {normal_word(spelling): name for spelling, name in known.items()}
@@ -78,7 +80,12 @@ def enter_outcome(ledger: Ledger, actor: str, study_id: int, pipeline: str, labe
             raise InputError(f"An outcome is one of: {', '.join(dict.fromkeys(known.values()))}.")
         label = plain[normal_word(label)]
     with ledger.write() as tx:
+        tx.lock_study(study_id)
         tx.find(StudyRow, study_id)
+        stored = tx.get(OutcomeRow, (study_id, pipeline))
+        if was is not None and (stored.label if stored else "") not in (was, label):
+            change = f"set to {stored.label} by {stored.entered_by}" if stored else "removed"
+            raise InputError(f"The outcome was {change} since you saw it. Nothing was saved.")
         store_outcomes(tx, actor, pipeline, {study_id: label})
 
 

@@ -10,6 +10,7 @@ from node.admin import accounts
 from node.admin.accounts import first_password_path
 from node.analysis.model_store import ModelStore
 from node.ledger import commands
+from node.ledger.outcomes import store_outcomes
 from node.ledger.schema.jobs import JobRow, ResultRow
 from node.ledger.schema.monitor import Access, MarkRow, OutcomeRow
 from node.ledger.schema.operations import Pausable
@@ -346,6 +347,16 @@ def test_rules_are_tried_then_a_pipeline_run_and_its_prior_chosen(page, service,
     eventually(lambda: pacs.find(StudyInstanceUID=case.uid, SeriesDescription="*rejection note"))
 
     card = page.locator(".job:not(.earlier)", has_text="follow #")
+    card.get_by_label("Pathology outcome").fill("stable")
+    (job,) = service.rows(
+        JobRow, pipeline="follow", study_id=service.study(case.uid).id, is_current=True
+    )
+    with service.ledger.write() as tx:
+        store_outcomes(tx, "ann", "follow", {job.study_id: "better"})
+    expect(page.locator(".timeline")).to_contain_text("follow: better")
+    card.get_by_role("button", name="Save outcome").click()
+    expect(page.locator(".toast")).to_contain_text("set to better by ann")
+    expect(card.get_by_label("Pathology outcome")).to_have_value("better")
     card.get_by_label("Pathology outcome").fill("stable")
     card.get_by_role("button", name="Save outcome").click()
     eventually(lambda: service.rows(OutcomeRow, label="stable"))

@@ -112,6 +112,23 @@ def test_every_page_means_the_jobs_that_matched_when_it_was_shown(site):
     assert [job.id for job in world.rows(JobRow, cancelled=True)] == shown
 
 
+def test_an_outcome_is_not_saved_over_one_that_was_not_seen(site):
+    world, web = site
+    study_id = world.run(world.study()).study_id
+
+    def save(label, **seen):
+        answer = web.post(
+            "/api/models/alt/outcomes", json={"study": study_id, "label": label, **seen}
+        )
+        return answer.is_success, [row.label for row in world.rows(OutcomeRow)]
+
+    assert save("ALT", was="") == save("ALT", was="") == (True, ["ALT"])
+    assert save("lipoma", was="") == save("", was="lipoma") == (False, ["ALT"])
+    assert save("", was="ALT") == (True, [])
+    assert save("lipoma", was="ALT") == (False, [])
+    assert save("lipoma") == (True, ["lipoma"])
+
+
 def test_a_wrong_patients_case_is_not_exported_and_loses_its_outcome(site):
     world, web = site
     wrong, other = (world.run(world.study(patient_id=name)) for name in "AB")

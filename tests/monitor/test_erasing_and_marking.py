@@ -138,9 +138,18 @@ def test_a_stray_is_shown_and_goes_when_its_own_patient_is_erased(monitor, tmp_p
     page = web.get("/studies/1").text
     assert "Dismiss" in page and "&lt;GONE&gt;" in page
     assert "Erase only those" in web.get("/studies/1/erase").text
-    web.post("/api/studies/dismiss-strays", json={"ids": [1]}).raise_for_status()
+    seen = {"ids": [1], "revision": re.search(r'name="revision" value="(\d+)', page)[1]}
+    stray.SOPInstanceUID = "1.2.4"
+    stray.save_as(tmp_path / "stray.dcm")
+    store_object(ledger, (tmp_path / "stray.dcm").read_bytes(), InstanceOrigin("CT", "COREAD"))
+    check_study(ledger, 1, None)
+    assert "has changed" in web.post("/api/studies/dismiss-strays", json=seen).text
+    study = web.get("/api/studies/1").json()
+    assert study["set_aside"] == {"stray": 2}
+    seen["revision"] = study["study"]["revision"]
+    web.post("/api/studies/dismiss-strays", json=seen).raise_for_status()
     assert web.get("/api/studies?view=strays").json() == []
-    assert web.get("/api/studies/1").json()["set_aside"] == {"dismissed": 1}
+    assert web.get("/api/studies/1").json()["set_aside"] == {"dismissed": 2}
 
     web.post("/api/studies/erase", json={"ids": [2], "confirm": "<GONE>"}).raise_for_status()
     files = [path for path in monitor.settings.data_dir.rglob("*") if path.is_file()]

@@ -161,11 +161,16 @@ def set_strays_aside(tx: Transaction, study: StudyRow, strays: Mapping[str, str]
             standing.inputs_rejected(tx, study, analysed, unsafe=True)
 
 
-def dismiss_strays(tx: Transaction, actor: str, study_id: int) -> None:
-    """Close the task about strays. They stay set aside, so that they are not fetched again."""
+def dismiss_strays(tx: Transaction, actor: str, study_id: int, revision: int | None = None) -> None:
+    """Close the task about strays, unless the study has changed since `revision`.
+
+    They stay set aside, so that they are not fetched again.
+    """
     strays = select(InstanceRow).filter_by(study_id=study_id, set_aside=SetAside.STRAY)
-    if not (tx.lock_study(study_id) and (rows := tx.scalars(strays).all())):
+    if not ((study := tx.lock_study(study_id)) and (rows := tx.scalars(strays).all())):
         raise InputError(f"Study {study_id} has no task about another patient's objects.")
+    if revision not in (None, study.revision):
+        raise InputError(f"Study {study_id} has changed since you saw it. Look at it again.")
     for row in rows:
         row.set_aside = SetAside.DISMISSED
     tx.note("strays dismissed", counted(len(rows), "object"), study_id=study_id, actor=actor)

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from node.admin.fields import Fields, Name, RowId, Words
 from node.models.export import export_cases
@@ -32,11 +32,12 @@ class RollBack(Fields):
     to: Name | None = Field(None, description="A model's id. It is refused if it leads elsewhere.")
 
 
-class OutcomeRequest(Fields):
-    """What one study turned out to be."""
+class OutcomeRequest(BaseModel):
+    """What one study turned out to be. Here a blank value means no outcome."""
 
     study: RowId
     label: Words = Field("", max_length=80, description="Empty removes the outcome.")
+    was: Words | None = Field(None, description="It is refused if the study has another by now.")
 
 
 @router.get("")
@@ -61,7 +62,7 @@ def roll_back(ctx: AdminContext, pipeline: PipelineName, body: RollBack | None =
 @router.post("/outcomes")
 def enter(ctx: ReaderContext, pipeline: PipelineName, body: OutcomeRequest) -> Answer:
     """Enter a case's outcome."""
-    enter_outcome(ctx.ledger, ctx.actor, body.study, pipeline, body.label)
+    enter_outcome(ctx.ledger, ctx.actor, body.study, pipeline, body.label, was=body.was)
     ctx.model_monitor.wake()
     return Answer("Saved the outcome." if body.label else "Removed the outcome.")
 

@@ -43,6 +43,12 @@ class Ask(Studies):
     pipeline: Name
 
 
+class DismissStrays(Studies):
+    """The studies, and the state in which their strays were seen."""
+
+    revision: Count | None = Field(None, description="A study at any other is refused.")
+
+
 class Erase(Studies):
     """The studies to erase, and the confirmation."""
 
@@ -124,9 +130,10 @@ def run_now(ctx: AdminContext, body: Studies) -> Answer:
 
 
 @router.post("/studies/dismiss-strays")
-def dismiss_strays(ctx: AdminContext, body: Studies) -> Answer:
+def dismiss_strays(ctx: AdminContext, body: DismissStrays) -> Answer:
     """Close the task about another patient's objects."""
-    return _each(ctx, body, "Dismissed the strays of", holdings.dismiss_strays)
+    command = partial(holdings.dismiss_strays, revision=body.revision)
+    return _each(ctx, body, "Dismissed the strays of", command)
 
 
 @router.post("/studies/erase")

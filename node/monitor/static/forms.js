@@ -88,8 +88,11 @@ document.addEventListener("submit", async (event) => {
   const answer = await post(form.elements.replace?.checked ? `${url}?replace=true` : url, body);
   form.removeAttribute("aria-busy");
   form.closest("dialog")?.close();
+  const wasEdited = form.hasAttribute("data-keep");
+  form.removeAttribute("data-keep");
   if (answer.detail) {
     if (liveButton) await refresh(); // someone else may have been first
+    if (wasEdited) form.reset();
     return toast(answer.detail, "bad");
   }
   if (form.closest("[data-reloads]")) answer.location = location.pathname + location.search;
@@ -119,6 +122,8 @@ document.addEventListener("change", ({ target }) => {
   }
   countChosen();
 });
+// Such a form says what it would overwrite, so updates must leave it alone once someone edits it.
+document.addEventListener("input", ({ target }) => target.closest("[data-as-seen]")?.setAttribute("data-keep", ""));
 document.addEventListener("click", ({ target }) => {
   if (target.dataset.opens) document.getElementById(target.dataset.opens).showModal();
   if (target.matches("[data-closes]")) target.closest("dialog").close();
