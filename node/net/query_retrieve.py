@@ -28,7 +28,11 @@ STUDY_KEYS = (
     *("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("StudyDate", "StudyTime", "StudyDescription", "AccessionNumber", "ModalitiesInStudy"),
 )
-SERIES_KEYS = ("Modality", "SeriesDescription", "NumberOfSeriesRelatedInstances")
+SERIES_KEYS = (
+    *("Modality", "SeriesDescription", "SeriesNumber", "SeriesDate", "SeriesTime"),
+    "NumberOfSeriesRelatedInstances",
+)
+IMAGE_KEYS = ("SOPClassUID",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +55,8 @@ class FoundSeries:
     uid: str
     modality: str
     description: str
+    number: int
+    created: datetime | None
     instance_count: int | None
 
 
@@ -124,6 +130,8 @@ class Archive(ABC):
                 uid=found.code("SeriesInstanceUID"),
                 modality=found.code("Modality").upper(),
                 description=found.text("SeriesDescription"),
+                number=int(found.number("SeriesNumber") or 0),
+                created=found.moment("SeriesTime", found.day("SeriesDate")),
                 instance_count=int(found.number("NumberOfSeriesRelatedInstances") or 0) or None,
             )
             for found in self._find("SERIES", unique_keys(study_uid), SERIES_KEYS)
@@ -132,6 +140,11 @@ class Archive(ABC):
     def find_instances(self, study_uid: str, series_uid: str) -> list[str]:
         matches = self._find("IMAGE", unique_keys(study_uid, series_uid), ())
         return [found.code("SOPInstanceUID") for found in matches]
+
+    def find_classes(self, study_uid: str, series_uid: str) -> dict[str, str]:
+        """By SOP Instance UID. A class is empty where the PACS does not say."""
+        matches = self._find("IMAGE", unique_keys(study_uid, series_uid), IMAGE_KEYS)
+        return {found.code("SOPInstanceUID"): found.code("SOPClassUID") for found in matches}
 
     def _find(self, level: str, matching: dict[str, str], keys: Sequence[str]) -> list[Attributes]:
         unique_key = UNIQUE_KEYS[level]

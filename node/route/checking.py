@@ -19,6 +19,7 @@ from node.ledger.studies import holdings
 from node.net.archive import archive_for
 from node.net.query_retrieve import Archive, CappedError, FoundStudy
 from node.receive.fetching import fetch
+from node.route.forgotten import find_forgotten
 from node.route.retrieval import ANNOTATION_MODALITIES, NO_IMAGES, fetch_missing
 from node.route.stored import load_study
 from pipelines.identity import is_result_uid
@@ -161,7 +162,10 @@ def _consult(
     with ledger.read() as tx:
         study, known = tx.get_one(StudyRow, study_id), holdings.marks_in_pacs(tx, study_id)
         answered = holdings.was_answered(tx, study)
-    series = {one.uid: one.modality for one in archive.find_series(study.uid)}
+    listed = archive.find_series(study.uid)
+    with suppress(NeverWorksError):
+        find_forgotten(ledger, study, archive, listed)
+    series = {one.uid: one.modality for one in listed}
     listing = _Listing(archive, study.uid, series)
     lost = _match_marks(ledger, study_id, listing, known)
     redrawn = lost or (marks and answered and study.instance_count)

@@ -23,6 +23,7 @@ from node.net.archive import archive_for
 from node.route.adopting import hand_over_outlines
 from node.route.basis import basis_of
 from node.route.checking import check_before_routing, watch_for_marks
+from node.route.forgotten import ask_for_forgotten
 from node.route.retrieval import fetch_missing
 from node.route.stored import StoredRequest, StoredStudy, load_request, load_study, load_wants
 from pipelines.answers import awaits_prior
@@ -45,6 +46,9 @@ def route_study(ledger: Ledger, study_id: int) -> None:
         adoption = hand_over_outlines(ledger, stored)
         matches = [] if adoption is Adoption.ADOPTED else load_wants(ledger, stored)
         plans = [_plan(ledger, stored, match) for match in matches]
+        # A wait for a prior ends in another routing, which checks with the PACS anyway.
+        if any(plan.need is not Need.PRIOR for plan in plans):
+            ask_for_forgotten(ledger, stored.row)
         reopen_later_studies(ledger, stored.row)
     except Exception as error:  # noqa: BLE001 - whatever it is, the study must say why
         log_failure(f"Routing study {study_id}", error)

@@ -12,9 +12,12 @@ from node.config import Settings
 from node.ledger.database import Ledger
 from node.ledger.jobs import leases
 from node.ledger.results.files import discard_results, read_headers, store_results
-from node.ledger.results.releases import next_edition, released_results
-from node.ledger.schema.jobs import JobRow, JobState
+from node.ledger.results.forgotten import bars_refusal, next_edition, unrecalled
+from node.ledger.results.releases import released_results
+from node.ledger.schema.forgotten import ForgottenRow
+from node.ledger.schema.jobs import JobRow, JobState, ResultRow
 from node.logs import describe, log, log_failure
+from node.messages.content import REPLACEMENT_NOTICE
 from node.results.context import ResultReference
 from node.route.basis import basis_of
 from node.route.router import job_key
@@ -22,7 +25,7 @@ from node.route.stored import forget_studies, load_request, load_study
 from node.work.watchdog import watchdog
 from pipelines.answers import awaits_prior
 from pipelines.contract import Declined, Request, Waiting
-from pipelines.dicom.source import SourceObject
+from pipelines.dicom.source import INHERITED, SourceObject, read_only
 from pipelines.registry import load_pipeline
 
 _PASSING_ERRNOS = frozenset(
@@ -99,20 +102,32 @@ def _analyse_in_place_of_earlier(
 ) -> Analysis:
     settings, pipeline = ledger.settings, load_pipeline(job.pipeline)
     with ledger.read() as tx:
-        earlier, edition = released_results(tx, job.study_id, job.pipeline), next_edition(tx, job)
-    created = None
+        of_job = tx, job.study_id, job.pipeline
+        earlier, forgotten = released_results(*of_job), unrecalled(*of_job)
+        edition, barred = next_edition(*of_job), bars_refusal(*of_job)
+    times = []
     if earlier:
         (header,) = read_headers(settings, earlier[:1])
-        created = SourceObject(header).local_time(header.SeriesDate + header.SeriesTime)
-    return run.analyse(
+        times.append(SourceObject(header).local_time(header.SeriesDate + header.SeriesTime))
+    if forgotten and forgotten[0].created:
+        header = read_only(request.study.instances[0].path, *INHERITED)
+        times.append(SourceObject(header).local_time(f"{forgotten[0].created:%Y%m%d%H%M%S}"))
+    replaced: list[ResultRow | ForgottenRow] = [*forgotten, *earlier]
+    done = run.analyse(
         settings,
         pipeline,
         request,
         selection,
         replaces=tuple(
             ResultReference(row.kind, row.sop_class_uid, row.series_uid, row.sop_uid)
-            for row in earlier
+            for row in replaced
         ),
-        replaced_created=created,
+        replaced_created=max(times, default=None),
         edition=edition,
     )
+    if done.content is None:
+        return replace(done, objects=()) if barred else done
+    if forgotten and not earlier:  # no message of ours is on record for this one to correct
+        notes = (REPLACEMENT_NOTICE, *done.content.notes)
+        return replace(done, content=done.content.model_copy(update={"notes": notes}))
+    return done

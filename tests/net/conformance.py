@@ -9,7 +9,7 @@ from pydicom.uid import UID
 from node.config import Settings
 from node.net import classes
 from node.net.dimse import association, messages, upper_layer
-from node.net.query_retrieve import MAX_MATCHES, SERIES_KEYS, STUDY_KEYS, UNIQUE_KEYS
+from node.net.query_retrieve import IMAGE_KEYS, MAX_MATCHES, SERIES_KEYS, STUDY_KEYS, UNIQUE_KEYS
 from node.net.web import multipart
 from node.receive import admission
 from node.results.objects.sr_class import SR_CLASSES
@@ -55,7 +55,7 @@ def blocks():
     rejections = (admission.UNKNOWN_SENDER, admission.UNKNOWN_CALLED_TITLE, admission.TOO_MANY)
     both = (classes.VERIFICATION, classes.STORAGE_COMMITMENT)
     titles = (receive.ae_title, *map(settings.ae_title_of, sorted(pipeline_names())))
-    keys = zip(UNIQUE_KEYS.items(), (STUDY_KEYS, SERIES_KEYS, ()), strict=True)
+    keys = zip(UNIQUE_KEYS.items(), (STUDY_KEYS, SERIES_KEYS, IMAGE_KEYS), strict=True)
     return {
         "services": _bullets(
             f"{UID(uid).name} ({uid}), as {'SCU and SCP' if uid in both else 'SCU'}"

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from node.ledger.database import Transaction
+from node.ledger.results.forgotten import bars_refusal
 from node.ledger.results.standing import Basis, Verdict, is_good, judge, last_answer
 from node.ledger.schema.jobs import UNFINISHED, Flaw, JobRow, JobState
 from node.ledger.schema.studies import StudyRow
@@ -84,6 +85,8 @@ def place_job(tx: Transaction, study: StudyRow, plan: Plan) -> None:
             let_stand(tx, study, answered, verdict)
             return
         plan = replace(plan, answer_at=None)
+    if barred := plan.declined and bars_refusal(tx, study.id, plan.pipeline):
+        plan = replace(plan, answer_at=None)
     if job and plan.key and job.key == plan.key and _is_under_way_or_unanswered(job, plan):
         job.revision, job.input_key = study.revision, plan.input_key
         return
@@ -95,7 +98,7 @@ def place_job(tx: Transaction, study: StudyRow, plan: Plan) -> None:
         job = JobRow(study_id=study.id, pipeline=plan.pipeline, created_at=tx.now, polls=0)
         tx.note("routed", f"To {plan.pipeline}, as {plan.because}.", study_id=study.id)
         tx.add(job)
-    _set_going(tx, study, job, plan, answered=answered is not None)
+    _set_going(tx, study, job, plan, tells=not barred and (plan.asked or answered is not None))
 
 
 def let_stand(
@@ -170,9 +173,8 @@ def _retire(tx: Transaction, job: JobRow) -> None:
     tx.flush()
 
 
-def _set_going(
-    tx: Transaction, study: StudyRow, job: JobRow, plan: Plan, *, answered: bool
-) -> None:
+def _set_going(tx: Transaction, study: StudyRow, job: JobRow, plan: Plan, *, tells: bool) -> None:
+    """`tells` is whether a refusal goes to the viewer."""
     if job.need is not plan.need:
         job.polls = 0
     job.key, job.revision, job.asked, job.attempts = plan.key, study.revision, plan.asked, 0
@@ -183,7 +185,7 @@ def _set_going(
     if plan.need and (plan.answer_at is None or plan.answer_at > tx.now):
         move(tx, job, JobState.WAITING, plan.reason)
         job.need, job.deadline_at, job.due_at = plan.need, plan.deadline_at, tx.now
-    elif plan.declined and (nowhere_to_file or not (plan.asked or answered)):
+    elif plan.declined and (nowhere_to_file or not tells):
         move(tx, job, JobState.DECLINED, plan.reason)
     else:
         move(tx, job, JobState.QUEUED)  # a refusal, too, is written by a worker

@@ -3,4 +3,4 @@
 Start with `standing`, which says when a result gives way.
 """
 
-__all__ = ["files", "messages", "recalls", "releases", "standing"]
+__all__ = ["files", "forgotten", "messages", "recalls", "releases", "standing"]

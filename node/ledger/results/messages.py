@@ -7,6 +7,7 @@ any result object. Its row's `series_uid` names the report that it begins, corre
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import count
 
 from sqlalchemy import select
 
@@ -59,7 +60,7 @@ def queue_messages(
         if content:
             update = ReportUpdate(
                 uid=result_uid(content.uid, to.name),
-                report_uid=report.uid if report else content.uid,
+                report_uid=report.uid if report else _new_report_uid(tx, job, to, content),
                 created=datetime.now().astimezone(),
                 new=content,
                 outdated=report.shown if report else (),
@@ -88,7 +89,7 @@ def withdraw_messages(
     return told
 
 
-def _open_report(tx: Transaction, job: JobRow, to: Destination) -> _OpenReport | None:
+def _sent(tx: Transaction, job: JobRow, to: Destination) -> list[tuple[ResultRow, Receipt]]:
     sent = tx.execute(
         select(ResultRow, DeliveryRow.receipt)
         .join(DeliveryRow)
@@ -96,8 +97,16 @@ def _open_report(tx: Transaction, job: JobRow, to: Destination) -> _OpenReport |
         .where(JobRow.study_id == job.study_id, JobRow.pipeline == job.pipeline)
         .where(DeliveryRow.destination == to.name, ResultRow.kind.in_(MESSAGE_KINDS))
         .order_by(ResultRow.id)
-    ).all()
-    withdrawn = {row.series_uid for row, _ in sent if row.kind is ResultKind.WITHDRAWAL_MESSAGE}
+    )
+    return [(row, receipt) for row, receipt in sent]
+
+
+def _withdrawn(sent: Sequence[tuple[ResultRow, Receipt]]) -> set[str]:
+    return {row.series_uid for row, _ in sent if row.kind is ResultKind.WITHDRAWAL_MESSAGE}
+
+
+def _open_report(tx: Transaction, job: JobRow, to: Destination) -> _OpenReport | None:
+    withdrawn = _withdrawn(sent := _sent(tx, job, to))
     shown: list[ResultRow] = []
     for row, receipt in sent:
         if row.series_uid not in withdrawn and receipt is not Receipt.NONE:
@@ -113,6 +122,14 @@ def _open_report(tx: Transaction, job: JobRow, to: Destination) -> _OpenReport |
         shown=[content for row in shown if (content := contents.get(row.job_id))],
         history=[content for content in contents.values() if content],
     )
+
+
+def _new_report_uid(tx: Transaction, job: JobRow, to: Destination, content: ResultContent) -> str:
+    """A ledger that was restored gives the same again, so the destination keeps one report."""
+    filing, withdrawn = content.filing, _withdrawn(_sent(tx, job, to))
+    record = filing.patient_id, filing.issuer.name, filing.accession_number
+    uids = (result_uid("report", filing.study_uid, job.pipeline, *record, n) for n in count())
+    return next(uid for uid in uids if uid not in withdrawn)
 
 
 def _content(tx: Transaction, job_id: int) -> ResultContent | None:

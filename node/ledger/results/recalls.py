@@ -1,9 +1,11 @@
 """Calls a released result back from each destination, naming only what that one received."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from copy import deepcopy
 from datetime import datetime
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import ColumnElement, exists, or_, select
 from sqlalchemy.orm import aliased
@@ -11,9 +13,11 @@ from sqlalchemy.orm import aliased
 from node.config import Settings
 from node.ledger.database import Ledger, Transaction
 from node.ledger.notifying import notify
+from node.ledger.results.forgotten import unrecalled
 from node.ledger.results.messages import withdraw_messages
 from node.ledger.results.standing import LIVE
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState, Receipt
+from node.ledger.schema.forgotten import ForgottenRow
 from node.ledger.schema.jobs import Flaw, JobRow, JobState, Release, ResultRow
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.operations import Pausable, PauseRow
@@ -34,7 +38,10 @@ _WHY = {
     Flaw.WRONG_PATIENT: "It was filed under the wrong patient.",
 }
 _RECALLS = (ResultKind.REJECTION_NOTE, ResultKind.WITHDRAWAL_MESSAGE)
-_Received = dict[str, dict[ResultRow, Receipt]]
+_REPLACED = "Replaced by a newer result."
+_IMAGES = (ResultKind.SEG, ResultKind.KEY_IMAGE, ResultKind.PARAMETRIC_MAP)
+_Sent = TypeVar("_Sent", ResultRow, ForgottenRow)
+_Received = dict[str, dict[_Sent, Receipt]]
 
 
 def replace_result(tx: Transaction, settings: Settings, old: JobRow, new: JobRow) -> None:
@@ -43,7 +50,13 @@ def replace_result(tx: Transaction, settings: Settings, old: JobRow, new: JobRow
         _withdraw_for_flaw(tx, settings, old, old.flaw)
         return
     received = stop_sending(tx, old, Release.REPLACED)
-    _send_notes(tx, settings, new, received, "Replaced by a newer result.", unsafe=False)
+    headers_of = partial(_headers, tx, settings, new)
+    _send_notes(tx, settings, new, received, headers_of, _REPLACED, unsafe=False)
+
+
+def replace_forgotten(tx: Transaction, settings: Settings, new: JobRow) -> None:
+    """Reject the results that only the PACS knew of, now that a job's take their place."""
+    _reject_forgotten(tx, settings, new, _REPLACED, unsafe=False)
 
 
 def withdraw_result(
@@ -53,6 +66,7 @@ def withdraw_result(
     from node.results.withdrawal import encode_withdrawn_image
 
     rejected_before = job.release is Release.REPLACED  # so only the tasks are left to open
+    was_released = job.release is Release.RELEASED
     received = stop_sending(tx, job, Release.WITHDRAWN)
     for results, names in _alike(received.items()).items():
         if not rejected_before and (takers := _taking(settings, names, ResultKind.KEY_IMAGE)):
@@ -65,7 +79,10 @@ def withdraw_result(
             for name in names
         )
     if not rejected_before:
-        _send_notes(tx, settings, job, received, reason, unsafe=unsafe)
+        headers_of = partial(_headers, tx, settings, job)
+        _send_notes(tx, settings, job, received, headers_of, reason, unsafe=unsafe)
+    if was_released:  # a later edition of it may be among them
+        _reject_forgotten(tx, settings, job, reason, unsafe=unsafe)
     told = withdraw_messages(tx, settings, job, actor, reason)
     tx.note("withdrawn", reason, study_id=job.study_id, job_id=job.id, actor=actor)
     notify(tx, settings, {"event": "result_withdrawn", "job": job.id})
@@ -130,10 +147,10 @@ def _withdraw_for_flaw(tx: Transaction, settings: Settings, job: JobRow, flaw: F
     withdraw_result(tx, settings, job, PRODUCT, _WHY[flaw], unsafe=flaw is not Flaw.REJECTED)
 
 
-def stop_sending(tx: Transaction, job: JobRow, release: Release) -> _Received:
+def stop_sending(tx: Transaction, job: JobRow, release: Release) -> _Received[ResultRow]:
     """Cancel what is unsent, and say which DICOM objects each destination has or may have."""
     job.release = release
-    received: _Received = defaultdict(dict)
+    received: _Received[ResultRow] = defaultdict(dict)
     for delivery, result in tx.execute(
         select(DeliveryRow, ResultRow)
         .join(ResultRow)
@@ -151,11 +168,43 @@ def stop_sending(tx: Transaction, job: JobRow, release: Release) -> _Received:
     return received
 
 
+def _reject_forgotten(
+    tx: Transaction, settings: Settings, job: JobRow, reason: str, *, unsafe: bool
+) -> None:
+    """The PACS has listed them. Another destination may have whichever kinds it takes."""
+    if not (rows := unrecalled(tx, job.study_id, job.pipeline)):
+        return
+    received: _Received[ForgottenRow] = {}
+    for to in settings.destinations:
+        if settings.queried_pacs and to.address == settings.queried_pacs.address:
+            received[to.name] = dict.fromkeys(rows, Receipt.STORED)
+        else:
+            received[to.name] = {row: Receipt.UNKNOWN for row in rows if to.takes(row.kind)}
+    own = select(ResultRow).filter_by(job_id=job.id).order_by(ResultRow.id).limit(1)
+    (like,) = _headers(tx, settings, job, tx.scalars(own).all())
+    _send_notes(tx, settings, job, received, partial(_stand_ins, like), reason, unsafe=unsafe)
+    for row in rows:
+        row.is_recalled = True
+
+
+def _stand_ins(like: "Dataset", rows: Sequence[ForgottenRow]) -> "list[Dataset]":
+    """Headers for objects whose files are lost, with the patient and maker of one that is here."""
+    headers = [deepcopy(like) for _ in rows]
+    for header, row in zip(headers, rows, strict=True):
+        header.SOPClassUID, header.SOPInstanceUID = row.sop_class_uid, row.sop_uid
+        header.SeriesInstanceUID, header.SeriesNumber = row.series_uid, row.series_number
+        header.pop("Rows", None)
+        if row.kind in _IMAGES:
+            header.Rows = 1
+    return headers
+
+
 def _send_notes(
     tx: Transaction,
     settings: Settings,
     job: JobRow,
-    received: _Received,
+    received: _Received[_Sent],
+    headers_of: "Callable[[Sequence[_Sent]], list[Dataset]]",
     reason: str,
     *,
     unsafe: bool,
@@ -163,20 +212,19 @@ def _send_notes(
     from node.results.withdrawal import encode_rejection_note
 
     # An archive may refuse a note that names anything it lacks, so each doubt has its own.
-    parts: list[tuple[str, list[ResultRow]]] = []
+    parts: list[tuple[str, list[_Sent]]] = []
     for name, receipts in received.items():
         parts.append((name, [row for row in receipts if receipts[row] is Receipt.STORED]))
         parts += ((name, [row]) for row in receipts if receipts[row] is Receipt.UNKNOWN)
     for results, names in _alike(parts).items():
         if takers := _taking(settings, names, ResultKind.REJECTION_NOTE):
-            headers = _headers(tx, settings, job, results)
-            note = encode_rejection_note(headers, reason, datetime.now(), unsafe=unsafe)
+            note = encode_rejection_note(headers_of(results), reason, datetime.now(), unsafe=unsafe)
             _send(tx, settings, job, note, takers)
 
 
 def _alike(
-    parts: Iterable[tuple[str, Collection[ResultRow]]],
-) -> dict[tuple[ResultRow, ...], list[str]]:
+    parts: Iterable[tuple[str, Collection[_Sent]]],
+) -> dict[tuple[_Sent, ...], list[str]]:
     """The destinations that have the same objects, and so can share what is said about them."""
     names = defaultdict(list)
     for name, results in parts:

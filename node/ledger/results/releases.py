@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from node.config import Review, Settings
 from node.ledger.database import Transaction
 from node.ledger.results.messages import queue_messages
-from node.ledger.results.recalls import replace_result
+from node.ledger.results.recalls import replace_forgotten, replace_result
 from node.ledger.schema.deliveries import DeliveryRow
 from node.ledger.schema.jobs import JobRow, Release, ResultRow
 from node.results.kinds import MESSAGE_KINDS, ResultKind
@@ -31,6 +31,7 @@ def release(tx: Transaction, settings: Settings, job: JobRow) -> None:
     queue_deliveries(tx, settings, results_to_send(tx, job))
     for replaced in _jobs_with(tx, job, Release.RELEASED):
         replace_result(tx, settings, replaced, job)
+    replace_forgotten(tx, settings, job)
     # Only now, since a report is not withdrawn while a released result stands behind it.
     job.release = Release.RELEASED
     queue_messages(tx, settings, job)
@@ -67,14 +68,6 @@ def released_results(tx: Transaction, study_id: int, pipeline: str) -> Sequence[
         .where(_IS_FOR_ALL)
         .order_by(ResultRow.id)
     ).all()
-
-
-def next_edition(tx: Transaction, job: JobRow) -> int:
-    """The number of a job's result among those sent for its study and pipeline."""
-    sent = select(func.count(JobRow.id.distinct())).filter_by(
-        study_id=job.study_id, pipeline=job.pipeline
-    )
-    return 1 + (tx.scalar(sent.join(ResultRow).join(DeliveryRow)) or 0)
 
 
 def _jobs_with(tx: Transaction, like: JobRow, *standings: Release) -> Sequence[JobRow]:

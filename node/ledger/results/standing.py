@@ -155,6 +155,12 @@ def rested_on(tx: Transaction, study: StudyRow) -> set[str]:
     return {uid for job, one in _resting_on(tx, study) if is_good(job) for uid in one.digests}
 
 
+def route_afresh(tx: Transaction, study: StudyRow) -> None:
+    """Route a locked study again, and overtake its jobs that are under way."""
+    study.revision += 1
+    study.route_soon(tx.now)
+
+
 def _judge_priors(
     tx: Transaction,
     standing: JobRow,
@@ -213,7 +219,7 @@ def _flag(tx: Transaction, changed: StudyRow, job: JobRow, flaw: Flaw) -> None:
     study = changed if job.study_id == changed.id else _lock(tx, job.study_id)
     job.flaw = max(job.flaw or flaw, flaw, key=list(Flaw).index)
     study.last_received_at = tx.now  # what replaces it gets the full waits
-    _route_afresh(tx, study)
+    route_afresh(tx, study)
 
 
 def _overtake_comparisons(tx: Transaction, prior: StudyRow) -> None:
@@ -223,13 +229,8 @@ def _overtake_comparisons(tx: Transaction, prior: StudyRow) -> None:
         JobRow.study_id.in_(comparing), JobRow.state.in_(UNFINISHED)
     )
     for study_id in sorted(set(tx.scalars(busy))):
-        _route_afresh(tx, _lock(tx, study_id))
+        route_afresh(tx, _lock(tx, study_id))
 
 
 def _lock(tx: Transaction, study_id: int) -> StudyRow:
     return tx.lock_study(study_id) or tx.get_one(StudyRow, study_id)
-
-
-def _route_afresh(tx: Transaction, study: StudyRow) -> None:
-    study.revision += 1
-    study.route_soon(tx.now)

@@ -70,10 +70,9 @@ class DimseArchive(Archive):
 
     def _classes_of(self, wanted: Wanted) -> dict[str, str]:
         """By SOP Instance UID. Where the PACS does not say, an unread modality or nothing."""
-        keys, only = unique_keys(wanted.study_uid, wanted.series_uid), set(wanted.sop_uids)
+        only = set(wanted.sop_uids)
         with suppress(NeverWorksError):
-            found = self._find("IMAGE", keys, ("SOPClassUID",))
-            classes = {one.code("SOPInstanceUID"): one.code("SOPClassUID") for one in found}
+            classes = self.find_classes(wanted.study_uid, wanted.series_uid)
             unstated = "" if all(classes.values()) else self._unread_modality(wanted)
             return {
                 uid: name or unstated for uid, name in classes.items() if uid in only or not only
