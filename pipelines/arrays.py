@@ -28,3 +28,8 @@ def row_ends(flags: Flags) -> Indices:
     lines = flags[rows]
     ends = lines.argmax(axis=1), lines.shape[1] - 1 - lines[:, ::-1].argmax(axis=1)
     return np.concatenate([np.column_stack([*rows, end]) for end in ends])
+
+
+def where(flags: Flags) -> Indices:
+    """As `np.argwhere`, which is several times slower in more than one dimension."""
+    return np.column_stack(np.unravel_index(np.flatnonzero(flags), flags.shape))

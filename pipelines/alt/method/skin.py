@@ -4,8 +4,9 @@ from typing import Literal
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
-from pipelines.arrays import Flags, Floats, Values
+from pipelines.arrays import Flags, Floats, Values, where
 from pipelines.imaging.grid import Grid, Mask
 
 _AIR = 0.45
@@ -22,10 +23,12 @@ _OFF_MIDLINE_MM = 30
 def air_in(plane: Values, muscle: float, pixel_mm: tuple[float, ...]) -> Flags:
     """What is dark, meets the image's edge, and is somewhere wider than a bone's cortex."""
     dark = ndimage.uniform_filter(plane, 3) < _AIR * muscle
-    parts, _ = ndimage.label(dark)
+    parts, count = ndimage.label(dark)
     wide = ndimage.minimum_filter(dark, [round(_WIDER_THAN_BONE_MM / mm) for mm in pixel_mm])
     edges = np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])
-    return np.asarray(np.isin(parts, np.intersect1d(parts[wide], edges)))
+    is_wide, at_edge = np.zeros((2, count + 1), bool)
+    is_wide[parts[wide]] = at_edge[edges] = True
+    return np.asarray((is_wide & at_edge).take(parts))
 
 
 def line_to_skin(lesion: Flags, air: Flags, pixel_mm: tuple[float, ...]) -> Floats | None:
@@ -35,32 +38,34 @@ def line_to_skin(lesion: Flags, air: Flags, pixel_mm: tuple[float, ...]) -> Floa
     """
     if not air.any():
         return None
-    depths_mm, nearest = ndimage.distance_transform_edt(~air, pixel_mm, return_indices=True)
-    pixels = np.argwhere(lesion)
-    start = pixels[depths_mm[lesion].argmin()]
+    pixels, skin = where(_rim(lesion)), where(_rim(air) | air & lesion)
+    depths_mm, nearest = KDTree(skin * pixel_mm).query(pixels * pixel_mm)
+    start, end = pixels[depths_mm.argmin()], skin[nearest[depths_mm.argmin()]]
     to_edge_mm = (np.minimum(pixels + 1, lesion.shape - pixels) * pixel_mm).min()
-    around = ndimage.uniform_filter(
-        air.astype(np.float32), [round(_FOLD_MM / mm) for mm in pixel_mm]
-    )
-    if depths_mm[*start] > to_edge_mm or around[*nearest[:, *start]] < _OPEN_SKIN:
+    reach = np.rint(np.divide(_FOLD_MM / 2, pixel_mm)).astype(int)
+    around = air[*map(slice, np.maximum(end - reach, 0), end + reach + 1)]
+    if depths_mm.min() > to_edge_mm or around.mean() < _OPEN_SKIN:
         return None
     # From the outer edge of the lesion's last pixel to that of the skin's.
-    step = nearest[:, *start] - start
+    step = end - start
     half = step / max(2 * np.abs(step).max(), 1)
     return np.array([start + half, start + step - half])
 
 
+def _rim(plane: Flags) -> Flags:
+    padded = np.pad(plane, 1)
+    return plane & ~(padded[2:, 1:-1] & padded[:-2, 1:-1] & padded[1:-1, 2:] & padded[1:-1, :-2])
+
+
 def side_in_image(lesion: Mask, air: Flags, grid: Grid) -> Literal["left", "right"] | None:
     """The lesion's side, if the slice shows both halves of the body from skin to skin."""
-    body = np.argwhere(~air)
-    whole = np.array([[0, 0], np.subtract(air.shape, 1)])
-    if not len(body) or (np.array([body.min(axis=0), body.max(axis=0)]) == whole).any():
+    if air.all() or not (air[[0, -1]].all() and air[:, [0, -1]].all()):
         return None
-    points_mm = grid.to_patient(np.insert(body, 0, lesion.corner[0], axis=1))
-    width_mm, depth_mm, _ = np.ptp(points_mm, axis=0)
-    midline_mm = (points_mm[:, 0].min() + points_mm[:, 0].max()) / 2
+    steps_mm = np.column_stack([grid.row_step_mm, grid.column_step_mm])
+    x_mm, y_mm, _ = steps_mm @ where(~air).T + grid.origins_mm[lesion.corner[0], :, None]
+    width_mm, depth_mm, midline_mm = np.ptp(x_mm), np.ptp(y_mm), (x_mm.min() + x_mm.max()) / 2
     # The halves must weigh the same, or this is a limb beside the trunk.
-    lopsided = abs(np.mean(points_mm[:, 0] > midline_mm) - 0.5) > 0.07
+    lopsided = abs(np.mean(x_mm > midline_mm) - 0.5) > 0.07
     if lopsided or width_mm < max(_BOTH_SIDES_MM, _BOTH_SIDES_ASPECT * depth_mm):
         return None
     middle = np.add(lesion.corner, np.subtract(lesion.voxels.shape, 1) / 2)

@@ -7,10 +7,11 @@ part of a tumour, which on T1 may look like muscle.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from pipelines.alt.method.surroundings import middle_slices, ring_of
+from pipelines.alt.method.surroundings import middle_slices, ring_and_near
+from pipelines.arrays import Values
 from pipelines.imaging import Mask, Volume, resample
+from pipelines.parallel import in_threads
 
 _NEARBY_MM = 40
 """Suppression is uneven over a large field, so fat and muscle are taken from near the lesion."""
@@ -45,20 +46,16 @@ def suppression_of(
     muscle, fat = levels
     _, *in_plane = lesion.box_with(_NEARBY_MM)
     whole, pixel_mm = lesion.full(), lesion.grid.spacing_mm[1:]
-    samples: list[list[np.ndarray]] = [[], [], [], []]
-    for index in middle_slices(lesion):
+
+    def samples_in(index: int) -> list[Values]:
         box = (slice(index, index + 1), *in_plane)
         seen = resample(other, lesion.grid, box=box, outside=np.nan).values[0]
         signal, inside = (corrected.values[box][0] - muscle) / (fat - muscle), whole[box][0]
-        away = ndimage.distance_transform_edt(~inside, pixel_mm) > 3
-        places = (
-            inside,
-            ring_of(inside, pixel_mm),
-            away & (abs(signal) < 0.15),
-            away & (signal > 0.8),
-        )
-        for sample, place in zip(samples, places, strict=True):
-            sample.append(seen[place])
+        around, near = ring_and_near(inside, pixel_mm)
+        places = (inside, around, ~near & (abs(signal) < 0.15), ~near & (signal > 0.8))
+        return [seen[place] for place in places]
+
+    samples = zip(*in_threads(samples_in, middle_slices(lesion)), strict=True)
     own, ring, muscles, fats = (np.concatenate(sample) for sample in samples)
     if np.isfinite(own).mean() < _LEAST_COVERED:
         return None

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from pipelines.alt.method.skin import air_in
-from pipelines.arrays import Flags, Floats, Values
+from pipelines.arrays import Flags, Floats, Values, where
 from pipelines.imaging.grid import Mask, Volume
+from pipelines.parallel import in_threads
 
 _RING_MM = (3.0, 8.0)
 _BORDER_MM = 3.0
@@ -33,10 +35,17 @@ class Surroundings:
     """Where the lesion's signal runs on across the outline, without even a dark line."""
 
 
-def ring_of(plane: Flags, pixel_mm: tuple[float, ...]) -> Flags:
-    """The pixels of a slice that lie a little way outside a lesion."""
-    away_mm = ndimage.distance_transform_edt(~plane, pixel_mm)
-    return np.asarray((away_mm > _RING_MM[0]) & (away_mm <= _RING_MM[1]))
+def ring_and_near(plane: Flags, pixel_mm: tuple[float, ...]) -> tuple[Flags, Flags]:
+    """The pixels of a slice that lie a little way outside a lesion, and all within that ring."""
+    rows, columns = (np.flatnonzero(plane.any(axis=axis)) for axis in (1, 0))
+    away_mm = np.full(plane.shape, np.inf, np.float32)
+    if len(rows):
+        reach = np.ceil(np.divide(_RING_MM[1], pixel_mm)).astype(int)
+        first, last = np.array([rows[[0, -1]], columns[[0, -1]]]).T
+        box = tuple(map(slice, np.maximum(first - reach, 0), last + reach + 1))
+        away_mm[box] = ndimage.distance_transform_edt(~plane[box], pixel_mm)
+    near = away_mm <= _RING_MM[0]
+    return (away_mm <= _RING_MM[1]) & ~near, near
 
 
 def middle_slices(lesion: Mask) -> list[int]:
@@ -52,23 +61,27 @@ def surroundings_of(corrected: Volume, lesion: Mask, levels: tuple[float, float]
     # Thin out fine pixels, which would add only noise and time.
     step = max(1, int(1 / min(lesion.grid.spacing_mm[1:])))
     pixel_mm = tuple(step * mm for mm in lesion.grid.spacing_mm[1:])
-    whole, counts = lesion.full(), np.zeros(4)
-    for index in middle_slices(lesion):
+    whole = lesion.full()
+
+    def tissues_in(index: int) -> list[int]:
         plane = ndimage.uniform_filter(corrected.values[index], step)[::step, ::step]
         air, inside = air_in(plane, muscle, pixel_mm), whole[index, ::step, ::step]
-        counts += _tissues((plane - muscle) / (fat - muscle), inside, air, pixel_mm)
+        return _tissues((plane - muscle) / (fat - muscle), inside, air, pixel_mm)
+
+    counts = np.sum(in_threads(tissues_in, middle_slices(lesion)), axis=0)
     muscular, subcutaneous, unexplained, _ = counts / max(counts.sum(), 1)
     return Surroundings(
         muscle=muscular,
         subcutaneous=subcutaneous,
         unexplained=unexplained,
-        open_border=_open_border(corrected, lesion, whole, muscle),
+        open_border=_open_border(corrected, lesion, whole, muscle, step),
     )
 
 
 def _tissues(signal: Values, inside: Flags, air: Flags, pixel_mm: tuple[float, ...]) -> list[int]:
-    pixels = np.argwhere(ring_of(inside, pixel_mm) & ~air)
-    values = ndimage.median_filter(signal, 3)[*pixels.T]
+    pixels = np.argwhere(ring_and_near(inside, pixel_mm)[0] & ~air)
+    neighbours = sliding_window_view(np.pad(signal, 1, "edge"), (3, 3))[*pixels.T]
+    values = np.sort(neighbours.reshape(-1, 9))[:, 4]
     shallow = np.zeros(len(pixels), bool)
     if air.any():
         depths_mm, nearest = ndimage.distance_transform_edt(~air, pixel_mm, return_indices=True)
@@ -83,24 +96,27 @@ def _tissues(signal: Values, inside: Flags, air: Flags, pixel_mm: tuple[float, .
     return [int(kind.sum()) for kind in kinds]
 
 
-def _open_border(corrected: Volume, lesion: Mask, whole: Flags, muscle: float) -> float:
+def _open_border(corrected: Volume, lesion: Mask, whole: Flags, muscle: float, step: int) -> float:
     """Short lines cross the outline at right angles, on every side and at both ends."""
     spacing_mm = np.array(lesion.grid.spacing_mm)
     box = lesion.box_with(_RING_MM[1] + spacing_mm[0])
     inside, values = whole[box], corrected.values[box]
-    smooth = ndimage.gaussian_filter(inside.astype(np.float32), np.maximum(2 / spacing_mm, 0.7))
+    thinning = np.array([1, step, step])
+    sigmas = np.maximum(2 / (spacing_mm * thinning), 0.7)
+    smooth = ndimage.gaussian_filter(inside[:, ::step, ::step].astype(np.float32), sigmas)
     # Each face of a voxel counts by its area.
     points, areas = [], []
     for axis in range(3):
-        faces = np.argwhere(np.diff(inside, axis=axis)) + 0.5 * np.eye(3)[axis]
+        faces = where(np.diff(inside, axis=axis)) + 0.5 * np.eye(3)[axis]
         points.append(faces)
         areas.append(np.full(len(faces), 1 / spacing_mm[axis]))
     every = max(1, sum(map(len, points)) // 4000)
     faces, weights = np.concatenate(points)[::every], np.concatenate(areas)[::every]
     if not len(faces):
         return 1.0
-    slopes = [_at(smooth, faces + half) - _at(smooth, faces - half) for half in np.eye(3) / 2]
-    inward = np.column_stack(slopes) / spacing_mm
+    at = faces / thinning
+    slopes = [_at(smooth, at + half) - _at(smooth, at - half) for half in np.eye(3) / 2]
+    inward = np.column_stack(slopes) / (spacing_mm * thinning)
     inward /= np.linalg.norm(inward, axis=1, keepdims=True) + 1e-9
     reach_mm = np.maximum(_BORDER_MM, np.abs(inward) @ spacing_mm)
     steps = np.linspace(-1, 1, 13)[:, None, None] * reach_mm[:, None] * inward / spacing_mm

@@ -41,7 +41,7 @@ def fill_contours(contours: Sequence[Floats], shape: Sequence[int], *, xor: bool
     With `xor` (CLOSEDPLANAR_XOR, PS3.3 C.8.8.6.3) every overlap is a hole.
     """
     image = np.zeros(shape, dtype=bool)
-    distinct = {np.unique(points, axis=0).tobytes(): points for points in contours}.values()
+    distinct = {np.unique(points @ (1, 1j)).tobytes(): points for points in contours}.values()
     for points in sorted(distinct, key=lambda points: -np.ptp(points, axis=0).sum()):
         pixels, (row, column) = fill_polygon(points, shape)
         box = image[row : row + pixels.shape[0], column : column + pixels.shape[1]]
@@ -65,7 +65,7 @@ def farthest_pair(points: Floats) -> Floats:
         plane = np.linalg.eigh(centred.T @ centred)[1][:, -2:]
         angles = np.linspace(0, 2 * np.pi, 256, endpoint=False)
         directions = np.stack([np.cos(angles), np.sin(angles)], axis=1) @ plane.T
-        extreme = np.unique([np.argmax(centred @ direction) for direction in directions])
+        extreme = np.unique([np.argmax(part @ centred.T, 1) for part in np.split(directions, 8)])
         points, centred = points[extreme], centred[extreme]
     squares = (centred**2).sum(axis=1)
     distances = squares[:, None] + squares - 2 * centred @ centred.T
