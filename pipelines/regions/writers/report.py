@@ -59,10 +59,10 @@ def measurement_report(
     items: dict[int, Dataset] = {i: built(node) for i, node in short.items()}
     title = concepts.MEASUREMENT_REPORT if is_drawable else concepts.ANALYSIS_REPORT
     root = sr.ContainerContentItem(coded(title), False, "1500")
-    root.add_new("ContentSequence", "SQ", [*observer, *items.values()])
-    targets = {n.value for node in short.values() for n in node.walk() if n.value_type == "IMAGE"}
-    evidence = [stand_in(**BLANK_IDENTITY), *map(stand_in, targets)]
-    dataset = sr_class(evidence, root, is_complete=True, **new.arguments())
+    # The content is added afterwards, since highdicom would make a deep copy of it.
+    root.add_new("ContentSequence", "SQ", [])
+    dataset = sr_class([stand_in(**BLANK_IDENTITY)], root, is_complete=True, **new.arguments())
+    dataset.add_new("ContentSequence", "SQ", [*observer, *items.values()])
 
     long = {i: node for i, node in enumerate(nodes) if i not in short}
     character_set = new.complete(
