@@ -6,6 +6,7 @@ from collections.abc import Collection
 from itertools import count
 
 from highdicom import SOPClass
+from pydicom import Dataset
 from pydicom.sr.codedict import codes as standard
 from pydicom.uid import SegmentationStorage
 
@@ -65,7 +66,10 @@ def _encode(
         [next(offsets) for _ in series] for series in (outlined, outlined, findings.maps)
     )
     results: list[ResultObject] = []
+    images: list[Dataset] = []
 
+    if ResultKind.KEY_IMAGE in kinds:  # before a large SEG takes its memory
+        images = key_images(findings, context, author, _KEY_IMAGE_SERIES, advice=advice)
     if ResultKind.SEG in kinds:
         results += (
             ResultObject(ResultKind.SEG, as_segmentation(each, author, offset))
@@ -82,9 +86,7 @@ def _encode(
             advice=advice,
         )
         results.append(ResultObject(ResultKind.SR, dataset))
-    if ResultKind.KEY_IMAGE in kinds:
-        images = key_images(findings, context, author, _KEY_IMAGE_SERIES, advice=advice)
-        results += (ResultObject(ResultKind.KEY_IMAGE, image) for image in images)
+    results += (ResultObject(ResultKind.KEY_IMAGE, image) for image in images)
     if ResultKind.PRESENTATION_STATE in kinds:
         results += (
             ResultObject(ResultKind.PRESENTATION_STATE, as_presentation_state(each, author, offset))

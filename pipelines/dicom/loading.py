@@ -15,7 +15,7 @@ from pipelines.dicom.pixels import StoredPixels
 from pipelines.dicom.values import ValueTransform
 from pipelines.parallel import in_threads
 
-_KEPT_BYTES = 64 * 2**20
+_KEPT_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)

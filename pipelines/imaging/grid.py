@@ -157,7 +157,14 @@ class Mask:
     """The grid index of `voxels[0, 0, 0]`."""
 
     @classmethod
-    def of(cls, voxels: NDArray[Any], grid: Grid, corner: tuple[int, ...] = (0, 0, 0)) -> Mask:
+    def of(
+        cls,
+        voxels: NDArray[Any],
+        grid: Grid,
+        corner: tuple[int, ...] = (0, 0, 0),
+        *,
+        copy: bool = True,
+    ) -> Mask:
         """The non-zero voxels of an array that begins at `corner`, cropped."""
         plane = np.asarray(voxels.any(axis=0))
         spans = [np.flatnonzero(a) for a in (voxels.any(axis=(1, 2)), plane.any(1), plane.any(0))]
@@ -165,7 +172,7 @@ class Mask:
             return cls(np.zeros((0, 0, 0), dtype=bool), grid)
         first, second, third = (int(span[0]) + at for span, at in zip(spans, corner, strict=True))
         box = tuple(slice(span[0], span[-1] + 1) for span in spans)
-        return cls(voxels[box].astype(bool), grid, (first, second, third))
+        return cls(voxels[box].astype(bool, copy=copy), grid, (first, second, third))
 
     @property
     def box(self) -> tuple[slice, ...]:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, special
-from sklearn.metrics import confusion_matrix
 
 from pipelines.arrays import Floats, Indices
 from pipelines.learning.splits import resample_patients
@@ -178,6 +177,8 @@ def mcnemar(first_right: ArrayLike, second_right: ArrayLike, patients: ArrayLike
 
 def cohen_kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike) -> Estimate:
     """Cohen's kappa, with the large-sample interval of Fleiss, Cohen and Everitt, by patient."""
+    from sklearn.metrics import confusion_matrix  # workers import this module, and it costs 50 MB
+
     if len(classes := np.union1d(np.asarray(first), np.asarray(second))) < 2:
         return UNKNOWN
     counts = confusion_matrix(first, second)

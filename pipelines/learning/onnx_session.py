@@ -14,6 +14,7 @@ def open_session(onnx: bytes) -> Any:
     options = onnxruntime.SessionOptions()
     # Its own threads would outlive the call, and workers fork.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = False  # it would keep each network's peak for good
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])

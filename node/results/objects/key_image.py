@@ -47,8 +47,9 @@ def key_images(
 
 def secondary_capture(new: NewObject, page: Image.Image, words: str) -> Dataset:
     """Build a Secondary Capture image of a page, with what it says as its comment."""
+    pixels = np.asarray(page)
     dataset = SCImage(
-        np.asarray(page),
+        pixels,
         "RGB",
         8,
         "PATIENT",
@@ -71,7 +72,12 @@ def secondary_capture(new: NewObject, page: Image.Image, words: str) -> Dataset:
     dataset.PhotometricInterpretation = "YBR_RCT"
     # pydicom's own encoder uses one core.
     stream = imagecodecs.jpeg2k_encode(
-        np.asarray(page), codecformat="j2k", reversible=True, mct=True, numthreads=thread_count()
+        pixels,
+        codecformat="j2k",
+        reversible=True,
+        mct=True,
+        resolutions=2,  # more make text larger
+        numthreads=thread_count(),
     )
     frames = encapsulate([bytes(stream)])
     dataset["PixelData"] = DataElement("PixelData", "OB", frames, is_undefined_length=True)

@@ -80,7 +80,7 @@ def mask_on(grid: Grid, shares: Volume) -> Mask:
     for start in range(0, len(voxels), depth):
         slab = np.s_[start : start + depth, :, :]
         voxels[slab] = resample(longer, part, box=slab).values > 0.5
-    return Mask.of(voxels, grid, tuple(side.start for side in box))
+    return Mask.of(voxels, grid, tuple(side.start for side in box), copy=False)
 
 
 def share_on(grid: Grid, mask: Mask) -> Volume:
