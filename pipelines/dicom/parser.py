@@ -40,6 +40,7 @@ _IMPLICIT_HEAD = {order: Struct(f"{order}HHI").unpack_from for order in "<>"}
 _LENGTH = {order: Struct(f"{order}I").unpack_from for order in "<>"}
 _ITEM_COST = 10
 _LONGEST_VALUE = 2**20
+_LONGEST_CODE = 256
 _WORTH_MAPPING_BYTES = 2**18
 _CUT_SHORT = "The file is cut short or damaged"
 
@@ -182,6 +183,8 @@ class _Walk:
     def __init__(self, data: Buffer, parsed: ParsedHeader, vocabulary: Vocabulary) -> None:
         self.data, self.parsed, self.vocabulary = data, parsed, vocabulary
         self.budget = limits.MAX_ELEMENTS
+        self.codes: dict[tuple[int, bytes], list[ParsedItem]] = {}
+        """The code sequences met so far, by depth and bytes. A few make up most of a report."""
 
     def fill(self, out: Raw, start: int) -> None:
         # Some writers name one syntax and use the other.
@@ -273,6 +276,11 @@ class _Walk:
         end = end if open_ended else at + length
         per_frame = name is PER_FRAME and depth == 1
         items = out.sequences.setdefault(name, []) if name and isinstance(out, ParsedItem) else None
+        if items is not None and name and name.endswith("CodeSequence") and length < _LONGEST_CODE:
+            known = self.codes.setdefault((depth, self.data[at:end]), items)
+            if known is not items:
+                items += known
+                return end
         out, key = (out, key + LIFTED[name]) if name in LIFTED else (None, "")
         try:
             while at + 8 <= end:
