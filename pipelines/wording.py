@@ -13,6 +13,15 @@ def millilitres(volume_ml: float) -> str:
     return f"{volume_ml:.0f} mL" if volume_ml >= 10 else f"{volume_ml:.2g} mL"
 
 
+def percent(probability: float) -> str:
+    """Never 0% or 100%, which would read as certainty."""
+    if not math.isfinite(probability):
+        return "not estimated"
+    if probability < 0.01:
+        return "under 1%"
+    return "over 99%" if probability > 0.99 else f"{probability:.0%}"
+
+
 def rounded_within(value: float, interval: tuple[float, float]) -> tuple[float, float, float]:
     """An estimate and its interval's ends, without the digits that the interval leaves open.
 

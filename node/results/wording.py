@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from node.results.context import ResultContext
 from pipelines.findings import Measurement, Origin, Probability, Region
-from pipelines.wording import rounded_within
+from pipelines.wording import percent, rounded_within
 
 PREFIX = "AI RESEARCH"
 REFUSAL = "Not analysed"
@@ -93,15 +93,8 @@ def _number(value: float, most_decimals: int) -> str:
 
 def probability_text(probability: Probability) -> str:
     """Write a probability in percent, with its interval."""
-    text = _percent(probability.value)
+    text = percent(probability.value)
     if probability.interval is None:
         return text
-    low, high = map(_percent, probability.interval)
+    low, high = map(percent, probability.interval)
     return f"{text} (95% interval {low} to {high})"
-
-
-def _percent(share: float) -> str:
-    """Never 0% or 100%, which would read as certainty."""
-    if not math.isfinite(share):
-        return "not estimated"
-    return "<1%" if share < 0.01 else ">99%" if share > 0.99 else f"{share:.0%}"

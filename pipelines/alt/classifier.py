@@ -30,7 +30,7 @@ from pipelines.imaging import Mask, Stack, Volume
 from pipelines.learning import Bundle
 from pipelines.learning.metrics import proportion
 from pipelines.measuring import diameters_of
-from pipelines.wording import sentence
+from pipelines.wording import percent, sentence
 
 ALT = codes.Code("C6505", "NCIt", "Atypical lipomatous tumour")
 LIPOMA = codes.Code("134328007", "SCT", "Lipoma")
@@ -211,7 +211,7 @@ def _classified(
         gravity, verdict = Gravity.ALT, "The model favours ALT"
     else:
         gravity, verdict = Gravity.LIPOMA, "The model favours lipoma"
-    value, least, most = map(_percent, (prediction.probability, low, high))
+    value, least, most = map(percent, (prediction.probability, low, high))
     effects, region = drivers.effects(model, values), reading.region
     region = replace(
         region,
@@ -229,8 +229,3 @@ def _classified(
     )
     figure = f"the probability of ALT is {value} (95% credible interval {least} to {most})"
     return replace(reading, region=region, opinion=f"{verdict}: {figure}.", gravity=gravity)
-
-
-def _percent(share: float) -> str:
-    """Rounding never makes a certainty."""
-    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"

@@ -227,5 +227,6 @@ def test_numbers_are_rounded_for_reading(value, unit, text):
 
 def test_a_probability_never_reads_as_certain():
     probability = Probability("key", scenes.LIPOMA, 0.9991, (0.002, 1.0))
-    assert wording.probability_text(probability) == ">99% (95% interval <1% to >99%)"
+    text = wording.probability_text(probability)
+    assert text == "over 99% (95% interval under 1% to over 99%)"
     assert wording.probability_text(replace(probability, value=0.5, interval=None)) == "50%"
