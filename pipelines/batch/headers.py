@@ -23,9 +23,10 @@ class ImageFile:
     """The content of a NIfTI, NRRD or MetaImage file."""
 
     values: NDArray[Any]
-    """(slice, row, column, channel)."""
+    """(slice, row, column, channel), and perhaps read-only."""
     grid: Grid
     fields: Mapping[str, str] = field(default_factory=dict)
+    """What 3D Slicer says of its segments."""
     value_step: float = 0.0
     """Between two values that the file can store, where it scales whole numbers."""
 

@@ -1,5 +1,6 @@
 """Reads NIfTI-1 and NIfTI-2 as nibabel does: the sform places the voxels, and else the qform."""
 
+import bz2
 import math
 import zlib
 from pathlib import Path
@@ -7,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
-from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.loadsave import load
 from nibabel.nifti1 import Nifti1Pair
-from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
+from nibabel.volumeutils import apply_read_scaling
 from numpy.typing import NDArray
+from zlib_ng import gzip_ng, zlib_ng
 
 from pipelines.batch.headers import ImageFile, check_size, grid_of
 from pipelines.errors import InputError
@@ -21,6 +22,9 @@ from pipelines.imaging.grid import Grid
 
 _MM_IN_UNIT = {1: 1000.0, 3: 0.001}
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
+# Inflating a scan takes longer than its features, and zlib-ng does it in a third of zlib's time.
+_OPENERS: dict[str, Any] = {".gz": gzip_ng.open, ".bz2": bz2.open}
+_DAMAGE = ImageFileError, HeaderDataError, ValueError, EOFError, OSError, zlib.error, zlib_ng.error
 
 
 def read_nifti(path: Path, role: str) -> ImageFile:
@@ -38,7 +42,7 @@ def read_nifti(path: Path, role: str) -> ImageFile:
         grid = _grid(path, image.header, values.shape[:3], role)
     except InputError:
         raise
-    except (ImageFileError, HeaderDataError, ValueError, EOFError, zlib.error, OSError) as error:
+    except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno is not None:
             raise
         raise InputError(f"the {role} file is damaged, or not what its name says") from None
@@ -47,10 +51,13 @@ def read_nifti(path: Path, role: str) -> ImageFile:
 
 
 def _values(stored: Any) -> NDArray[Any]:
-    layout = stored.shape, stored.dtype, stored.offset, stored.slope, stored.inter
-    with ImageOpener(stored.file_like) as stream:
-        values = np.asarray(ArrayProxy(stream, layout, mmap=False))
+    path = Path(stored.file_like)
+    with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
+        stream.seek(stored.offset)
+        content = stream.read(math.prod(stored.shape) * stored.dtype.itemsize)
         stream.read(1)  # gzip compares its checksum only at the end
+    raw = np.frombuffer(content, stored.dtype).reshape(stored.shape, order="F")
+    values: NDArray[Any] = apply_read_scaling(raw, stored.slope, stored.inter)
     # Scaled values are single precision in ITK, and so in PyRadiomics.
     is_single = values.dtype.kind == "f" and stored.dtype.itemsize < 8
     return values.astype(np.float32 if is_single else values.dtype.newbyteorder("="), copy=False)

@@ -18,7 +18,7 @@ _THICKER = 1.2
 def as_scanned(volume: Volume, mask: Mask) -> tuple[Volume, Mask]:
     """An evenly spaced image and its mask as the service would have received them."""
     values, grid = _reordered(volume.values, volume.grid)
-    scanned = Volume(np.ascontiguousarray(values, np.float32), grid)
+    scanned = Volume(np.require(values, np.float32, ["C", "W"]), grid)
     return scanned, mask_as_scanned(mask)
 
 

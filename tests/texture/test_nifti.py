@@ -1,5 +1,7 @@
 """NIfTI as nibabel saves it."""
 
+import gzip
+
 import nibabel
 import numpy as np
 import pytest
@@ -109,6 +111,26 @@ def test_the_grid_is_itks_to_the_last_bit_where_itk_reads_the_file(tmp_path):
     grid, theirs = read_image(path).grid, sitk.ReadImage(path)
     assert tuple(grid.header_spacing_mm[::-1]) == theirs.GetSpacing()
     assert tuple(grid.header_axes[::-1].T.ravel()) == theirs.GetDirection()
+
+
+@pytest.mark.parametrize("dtype", [np.int16, ">i2", ">f4"])
+def test_a_file_of_several_gzip_members_has_the_values_that_nibabel_reads(tmp_path, dtype):
+    header = nibabel.Nifti1Header(endianness=">" if isinstance(dtype, str) else "<")
+    content = nibabel.Nifti1Image(VALUES / 7, OBLIQUE, header, dtype=dtype).to_bytes()
+    path = tmp_path / "a.nii.gz"
+    path.write_bytes(gzip.compress(content[:999]) + gzip.compress(content[999:]))
+    expected = np.asarray(nibabel.load(path).dataobj).astype(np.float32)
+    np.testing.assert_array_equal(read_image(path).values, expected.T)
+
+
+@pytest.mark.parametrize("place", [-6, -300], ids=["checksum", "stream"])
+def test_a_changed_byte_in_a_compressed_file_is_noticed(tmp_path, place):
+    path = save(tmp_path / "a.nii.gz", np.tile(VALUES, (3, 3, 3)))
+    content = bytearray(path.read_bytes())
+    content[place] ^= 0xFF
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        read_image(path)
 
 
 def test_what_cannot_be_measured_is_refused_by_its_cause(tmp_path):
