@@ -16,7 +16,7 @@ from pipelines.regions.annotation import Drawing, Outline
 from pipelines.regions.fields import created, items, reading, text
 from pipelines.regions.placing import PlacedMark
 from pipelines.regions.readers.annotations import read_annotations
-from pipelines.regions.readers.seg import segment_planes
+from pipelines.regions.readers.seg import Segments
 
 Source = Outline | PlacedMark
 
@@ -72,12 +72,13 @@ def _emptied(
             if not uids:
                 return ()
             dataset = instance.dataset()
+            frames = Segments(dataset)
             # A segment with no frames is not among the outlines.
             filled = {
                 own[outline.tracking_uid]
                 for outline in outlines
                 if own.get(outline.tracking_uid) in uids
-                and any(plane.pixels.size for plane in segment_planes(outline, dataset).planes)
+                and any(plane.pixels.size for plane in frames.planes(outline).planes)
             }
             gone = {uid for pair in own.items() if pair[1] in uids - filled for uid in pair}
             return tuple(_Emptied(instance, uid, created(dataset)) for uid in sorted(gone))

@@ -35,7 +35,7 @@ from pipelines.regions.marks import Mark, Shape, caliper_across
 from pipelines.regions.placing import PlacedMark
 from pipelines.regions.readers.mask_file import MaskFile
 from pipelines.regions.readers.rtstruct import structure_planes
-from pipelines.regions.readers.seg import segment_planes
+from pipelines.regions.readers.seg import Segments
 from pipelines.wording import millilitres, rounded_within
 
 ESTIMATE = "The outline is semi-automatic, grown from a mark, and its volume is an estimate."
@@ -232,8 +232,13 @@ def outline_masks(outlines: Iterable[Outline], stack: Stack) -> Iterator[tuple[O
     return ((drawn.outline, drawn.mask) for drawn in _drawn(outlines, stack))
 
 
+def _opened(instance: Instance) -> Dataset | Segments:
+    dataset = instance.dataset()
+    return dataset if instance.sop_class_uid == RTStructureSetStorage else Segments(dataset)
+
+
 def outline_planes(
-    outline: Outline, stack: Stack, read: Callable[[Instance], Dataset] = Instance.dataset
+    outline: Outline, stack: Stack, read: Callable[[Instance], Dataset | Segments] = _opened
 ) -> Planes:
     """The whole outline, before it is cut to `stack`."""
     if reason := why_not_in_frame(outline, stack):
@@ -243,13 +248,14 @@ def outline_planes(
     with reading(outline.instance):
         if outline.contours_mm:
             return planes_of_contours(outline.contours_mm, stack.grid)
-        if outline.instance.sop_class_uid == RTStructureSetStorage:
-            return structure_planes(outline, read(outline.instance), stack.grid)
-        return segment_planes(outline, read(outline.instance))
+        opened = read(outline.instance)
+        if isinstance(opened, Segments):
+            return opened.planes(outline)
+        return structure_planes(outline, opened, stack.grid)
 
 
 def _drawn(outlines: Iterable[Outline], stack: Stack) -> Iterator[_Drawn]:
-    read = lru_cache(maxsize=1)(Instance.dataset)
+    read = lru_cache(maxsize=1)(_opened)
     for outline in outlines:
         planes = outline_planes(outline, stack, read)
         parts = [planes] if planes.step_mm else parts_of(planes, stack.grid, outline.drawn_on)

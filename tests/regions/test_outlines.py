@@ -13,7 +13,7 @@ from pipelines.phantoms.annotations import write_rtstruct, write_seg
 from pipelines.regions.geometry.planes import onto
 from pipelines.regions.lesions import all_outlines
 from pipelines.regions.outlining import outline_masks
-from pipelines.regions.readers.seg import read_segmentation, segment_planes
+from pipelines.regions.readers.seg import Segments, read_segmentation
 from testbed.itk import from_image
 from testbed.lesions import dice
 from tests.support.regions import AXIAL, CORONAL, RIGHT, Scene, ball, edited
@@ -153,10 +153,10 @@ def test_highdicom_samples_hold_the_voxels_that_pydicom_decodes(data):
         frames = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
         inside = frames >= dataset.get("MaximumFractionalValue", 1) / 2
         outlines = read_segmentation(None, dataset).outlines
-        planes = [plane for item in outlines for plane in segment_planes(item, dataset).planes]
+        planes = [plane for item in outlines for plane in Segments(dataset).planes(item).planes]
         assert sum(plane.pixels.sum() for plane in planes) == inside.sum()
         far = Grid.axial((2, 2, 2), (1, 1, 1), (5000, 5000, 5000))
-        assert onto(segment_planes(outlines[0], dataset), far).is_empty
+        assert onto(Segments(dataset).planes(outlines[0]), far).is_empty
 
 
 @pytest.mark.parametrize("patient", ["STS_002", "STS_003", "STS_008", "STS_012"])

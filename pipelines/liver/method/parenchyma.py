@@ -72,8 +72,10 @@ def lies_in_liver(survey: Survey, region: Flags) -> bool:
     """Whether the liver holds most of a region, or surrounds it and it is not the gallbladder."""
     if not region.any() or survey.gallbladder[region].mean() > 1 / 3:
         return False
+    if survey.liver[region].mean() >= 0.5:
+        return True
     shell = ndimage.maximum_filter(region, (1, 7, 7)) & ~ndimage.maximum_filter(region, (1, 3, 3))
-    return bool(survey.liver[region].mean() >= 0.5 or survey.liver[shell].sum() > shell.sum() / 2)
+    return bool(survey.liver[shell].sum() > shell.sum() / 2)
 
 
 def _inner(organ: Flags) -> Flags:

@@ -94,22 +94,30 @@ def read_segmentation(instance: Instance, header: Dataset) -> Annotation:
     return Annotation(outlines=outlines)
 
 
-def segment_planes(outline: Outline, dataset: Dataset) -> Planes:
-    """Decodes the frames of one segment."""
-    frames = {
-        frame.index: frame for frame in _frames(dataset) if frame.segment in (None, outline.number)
-    }
-    lowest = _lowest_inside(dataset, list(frames))
-    planes = []
-    for index, pixels in zip(frames, decode_segment_frames(dataset, list(frames)), strict=True):
-        inside = pixels == outline.number if frames[index].segment is None else pixels >= lowest
-        planes.append(FilledPlane.cropped(np.asarray(frames[index].position_mm), inside))
-    found = Planes(tuple(planes), *_geometry(dataset))
-    # Slice Thickness is often all that is given, and slices may overlap or leave gaps.
-    spaced = _measures(dataset).get("SpacingBetweenSlices")
-    if not spaced and outline.drawn_on and found.has_pixels_of(outline.drawn_on):
-        return replace(found, step_mm=found.slice_mm_on(outline.drawn_on))
-    return found
+class Segments:
+    """A segmentation's frames, listed once so that many segments cost no more than their frames."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, self._geometry = dataset, _geometry(dataset)
+        self._frames: dict[int | None, list[_Frame]] = defaultdict(list)
+        for frame in _frames(dataset):
+            self._frames[frame.segment].append(frame)
+
+    def planes(self, outline: Outline) -> Planes:
+        """Decodes the frames of one segment."""
+        dataset, frames = self._dataset, self._frames[None] or self._frames[outline.number]
+        indices = [frame.index for frame in frames]
+        lowest = _lowest_inside(dataset, indices)
+        planes = []
+        for frame, pixels in zip(frames, decode_segment_frames(dataset, indices), strict=True):
+            inside = pixels == outline.number if frame.segment is None else pixels >= lowest
+            planes.append(FilledPlane.cropped(np.asarray(frame.position_mm), inside))
+        found = Planes(tuple(planes), *self._geometry)
+        # Slice Thickness is often all that is given, and slices may overlap or leave gaps.
+        spaced = _measures(dataset).get("SpacingBetweenSlices")
+        if not spaced and outline.drawn_on and found.has_pixels_of(outline.drawn_on):
+            return replace(found, step_mm=found.slice_mm_on(outline.drawn_on))
+        return found
 
 
 def _lowest_inside(dataset: Dataset, indices: list[int]) -> float:
