@@ -1,6 +1,5 @@
 """Result objects in the spool. They are on disk before the ledger names them."""
 
-import zlib
 from collections.abc import Iterable
 from copy import deepcopy
 from io import BytesIO
@@ -9,6 +8,7 @@ from pydicom import Dataset, dcmread
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_file_meta_info
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian
+from zlib_ng import zlib_ng
 
 from node.config import Settings
 from node.ledger.schema.jobs import ResultRow
@@ -62,7 +62,7 @@ def _encoded(dataset: Dataset) -> bytes:
     meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
     whole = encoded.getbuffer()
     meta_bytes = int.from_bytes(whole[_META_LENGTH], "little")
-    body = zlib.compress(whole[_META_LENGTH.stop + meta_bytes :], wbits=-zlib.MAX_WBITS)
+    body = zlib_ng.compress(whole[_META_LENGTH.stop + meta_bytes :], wbits=-zlib_ng.MAX_WBITS)
     head = DicomBytesIO()
     write_file_meta_info(head, meta)
     return b"".join([whole[:_PREFIX_BYTES], head.getvalue(), body, b"\0" * (len(body) % 2)])
