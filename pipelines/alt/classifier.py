@@ -124,7 +124,7 @@ def _examined(
     if lesion.growth_problem:
         return reading, Doubt(lesion.growth_problem)
     scope = scope_of(measured.corrected, lesion.mask, suppressed)
-    place = place_of(reading.item, measured.corrected, scope.surroundings, reading.place.side)
+    place = place_of(reading.item, measured.corrected, scope, reading.place.side)
     doubt = scope.doubt or (Doubt(item.why_no_class) if item.why_no_class else None)
     region = _with_fat(place.added_to(reading.region), scope, is_fatty=doubt is None)
     nodule = None

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipelines import codes
-from pipelines.alt.method.fat import muscle_and_fat
+from pipelines.alt.method.scope import Scope
 from pipelines.alt.method.skin import air_in, line_to_skin, side_in_image
 from pipelines.alt.method.surroundings import Surroundings, middle_slices
-from pipelines.arrays import Floats
+from pipelines.arrays import Flags, Floats
 from pipelines.findings import Evaluation, Line, Measurement, Region
 from pipelines.imaging import Volume
 from pipelines.measuring import SizedLesion
 from pipelines.measuring.diameters import length_mm
 from pipelines.measuring.sites import Side
+from pipelines.parallel import in_threads
 
 DEPTH = codes.private_code("depth-under-skin", "Depth under the skin")
 LAYER = codes.private_code("tissue-layer", "Layer")
@@ -57,25 +58,24 @@ class Place:
         return replace(region, side=self.side, measurements=measurements, evaluations=evaluations)
 
 
-def place_of(
-    item: SizedLesion, corrected: Volume, around: Surroundings | None, stated: Side | None
-) -> Place:
+def place_of(item: SizedLesion, corrected: Volume, scope: Scope, stated: Side | None) -> Place:
     """Locate a lesion; only an axial slice shows the nearest skin. `stated` is by the headers."""
     mask, grid = item.lesion.mask, corrected.grid
-    levels = muscle_and_fat(corrected, mask) if around and grid.plane == "axial" else None
-    if around is None or levels is None:
+    around, levels = scope.surroundings, scope.composition.levels
+    if around is None or levels is None or grid.plane != "axial":
         return Place(stated)
     whole, pixel_mm = mask.full(), grid.spacing_mm[1:]
-    slices = dict.fromkeys((item.index, *middle_slices(mask)))
-    airs = {at: air_in(corrected.values[at], levels[0], pixel_mm) for at in slices}
-    lines = {
-        at: grid.to_patient(np.insert(ends, 0, at, axis=1))
-        for at, air in airs.items()
-        if (ends := line_to_skin(whole[at], air, pixel_mm)) is not None
-    }
+
+    def air_and_line(at: int) -> tuple[Flags, Floats | None]:
+        air = air_in(corrected.values[at], levels[0], pixel_mm)
+        ends = line_to_skin(whole[at], air, pixel_mm)
+        return air, None if ends is None else grid.to_patient(np.insert(ends, 0, at, axis=1))
+
+    slices = in_threads(air_and_line, dict.fromkeys((item.index, *middle_slices(mask))))
+    lines = [line for _, line in slices if line is not None]
     # Where most slices hide the skin, the others may not show the nearest.
-    to_skin = min(lines.values(), key=length_mm) if 2 * len(lines) > len(slices) else None
-    sides = {stated, side_in_image(mask, airs[item.index], grid)} - {None}
+    to_skin = min(lines, key=length_mm) if 2 * len(lines) > len(slices) else None
+    sides = {stated, side_in_image(mask, slices[0][0], grid)} - {None}
     return Place(sides.pop() if len(sides) == 1 else None, to_skin, _layer(around))
 
 

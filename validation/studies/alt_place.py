@@ -38,7 +38,7 @@ def run() -> Iterator[Figure]:
         item = SizedLesion(lesion, SimpleNamespace(grid=volume.grid), volume)
         errors_mm.append(item.diameters.lengths_mm[0] - _feret_mm(mask))
         corrected = correct_bias(volume)
-        place = place_of(item, corrected, scope_of(corrected, mask).surroundings, None)
+        place = place_of(item, corrected, scope_of(corrected, mask), None)
         layers += [place.layer == LAYERS.get(path.name[4:7])] * bool(place.layer)
         depths.append(place.to_skin is not None)
         sides.append(place.side is not None)

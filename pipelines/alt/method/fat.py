@@ -32,6 +32,8 @@ class Composition:
     fat_share: float | None
     """Of the lesion's voxels, those nearer to fat than to muscle. None with no reference."""
     nodules: Mask | None = None
+    levels: tuple[float, float] | None = None
+    """The signal of the muscle and the fat that it was judged against."""
 
     @property
     def why_no_class(self) -> str | None:
@@ -63,10 +65,10 @@ def composition_of(corrected: Volume, lesion: Mask) -> Composition:
     fatty = lesion.voxels & (values > (muscle + fat) / 2)
     share = np.count_nonzero(fatty) / np.count_nonzero(lesion.voxels)
     if share <= _MOSTLY:
-        return Composition(share)
+        return Composition(share, None, levels)
     # Within the lesion its own fat is the better reference, being under the same coil.
     solid = lesion.voxels & (values < (muscle + np.median(values[fatty])) / 2)
-    return Composition(share, _nodules(solid, lesion))
+    return Composition(share, _nodules(solid, lesion), levels)
 
 
 def muscle_and_fat(corrected: Volume, lesion: Mask) -> tuple[float, float] | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipelines.alt.method.fat import Composition, composition_of, muscle_and_fat
+from pipelines.alt.method.fat import Composition, composition_of
 from pipelines.alt.method.suppression import Suppression, suppression_of
 from pipelines.alt.method.surroundings import Surroundings, surroundings_of
 from pipelines.imaging import Mask, Volume
@@ -72,7 +72,7 @@ def _most_unexplained(around: Surroundings) -> float:
 def scope_of(corrected: Volume, lesion: Mask, suppressed: Volume | None = None) -> Scope:
     """Judge a lesion on T1 after N4, and on a fat-suppressed series if the study has one."""
     composition = composition_of(corrected, lesion)
-    if (levels := muscle_and_fat(corrected, lesion)) is None:
+    if (levels := composition.levels) is None:
         return Scope(composition)
     muscle, fat = levels
     own = float(np.median(corrected.values[lesion.box][lesion.voxels]))
