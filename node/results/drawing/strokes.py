@@ -11,6 +11,8 @@ from pipelines.findings import Colour, Line
 
 _SUPERSAMPLING = 3
 _TICK = 5
+_SMOOTH_POINTS = 100
+"""A path with this many has no corners that need rounding."""
 
 
 def stroke(
@@ -29,7 +31,8 @@ def stroke(
     pen = ImageDraw.Draw(coverage)
     for path in paths:
         large = ((path - start) * _SUPERSAMPLING).ravel().tolist()
-        pen.line(large, fill=255, width=line_width * _SUPERSAMPLING, joint="curve")
+        joint = "curve" if len(path) < _SMOOTH_POINTS else None
+        pen.line(large, fill=255, width=line_width * _SUPERSAMPLING, joint=joint)
     picture.paste(colour, (int(start[0]), int(start[1])), coverage.reduce(_SUPERSAMPLING))
 
 
