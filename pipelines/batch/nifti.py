@@ -24,7 +24,8 @@ _MM_IN_UNIT = {1: 1000.0, 3: 0.001}
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 # Inflating a scan takes longer than its features, and zlib-ng does it in a third of zlib's time.
 _OPENERS: dict[str, Any] = {".gz": gzip_ng.open, ".bz2": bz2.open}
-_DAMAGE = ImageFileError, HeaderDataError, ValueError, EOFError, OSError, zlib.error, zlib_ng.error
+_ZLIB_ERRORS: tuple[Any, Any] = zlib.error, zlib_ng.error
+_DAMAGE = ImageFileError, HeaderDataError, ValueError, EOFError, OSError, *_ZLIB_ERRORS
 
 
 def read_nifti(path: Path, role: str) -> ImageFile:
