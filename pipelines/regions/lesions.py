@@ -218,7 +218,7 @@ def _named_after_lesions(
     )
     if labels:
         listed = ", ".join(list(labels)[:5]) + " and others" * (len(labels) > 5)
-        yield f"Left out, as named after a lesion but not as one: {listed}."
+        yield f"Left out, because the name suggests tissue beside a lesion: {listed}."
 
 
 def _holds(traced: Outline, marks: list[PlacedMark]) -> bool:
