@@ -21,7 +21,7 @@ from pipelines.wording import counted, millilitres, sentence
 
 _NOT_SEARCHED = "Unmarked oedema is not searched for, and may be present at any size or brightness."
 _ASK = "Mark each lesion with a caliper or ellipse to have it measured."
-_MAY_BE_BOWEL = "an unmarked change in the trunk cannot be told from bowel"
+_MAY_BE_BOWEL = "bowel or bladder has changed, and an unmarked change near them may be bowel too"
 _MENTIONED_ML = {
     Mimic.FLUID: rule.SURE_VOLUME_ML,
     Mimic.GAS: rule.SURE_VOLUME_ML,

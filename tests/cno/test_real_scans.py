@@ -1,7 +1,5 @@
 """What the pipeline says of real oedema, spinal fluid and a tumour."""
 
-import re
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -27,16 +25,9 @@ def test_bands_of_oedema_are_followed_with_and_without_marks(tmp_path):
     again = write_visit(tmp_path, 1, case.stir, seed=1)
     well = write_visit(tmp_path, 2, case.painted_out(np.random.default_rng(0)), seed=2)
     assert not run(ill).regions
-    study = with_marks(tmp_path, ill, case.lesions(1))
-    answers = [run(*pair).conclusion for pair in ((again, study), (well, study), (study, well))]
-    assert answers == ["stable", "improved", "worse"]
-    assert run(again, ill).conclusion == "stable"
-    assert re.search(
-        r": signal fell in \d+ places \([\d.]+ mL\)\. An unmarked", run(well, ill).summary
-    )
-    assert re.search(
-        r": signal rose in \d+ places \([\d.]+ mL\)\. An unmarked", run(ill, well).summary
-    )
+    for study in (ill, with_marks(tmp_path, ill, case.lesions(1))):
+        answers = [run(*pair).conclusion for pair in ((again, study), (well, study), (study, well))]
+        assert answers == ["stable", "improved", "worse"]
 
 
 def test_organs_as_bright_as_oedema_do_not_decide_the_response(tmp_path):

@@ -167,11 +167,17 @@ def test_a_bladder_and_moving_bowel_are_not_disease(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("centres_mm", "half_axes_mm", "conclusion"),
-    [([0], (62, 105), "indeterminate"), ([-62, 62], (62, 60), "worse")],
-    ids=["a small child's trunk", "knees that touch"],
+    ("centres_mm", "half_axes_mm", "fluid", "conclusion"),
+    [
+        ([0], (62, 105), True, "indeterminate"),
+        ([0], (62, 105), False, "worse"),
+        ([-62, 62], (62, 60), True, "worse"),
+    ],
+    ids=["a small child's trunk", "a trunk with still organs", "knees that touch"],
 )
-def test_an_unmarked_change_decides_only_in_a_limb(tmp_path, centres_mm, half_axes_mm, conclusion):
+def test_an_unmarked_change_does_not_decide_among_organs_that_changed(
+    tmp_path, centres_mm, half_axes_mm, fluid, conclusion
+):
     rng = np.random.default_rng(3)
     grid = Grid.axial((24, 90, 150), (5, 2, 2), (-150, -90, -60))
     x, y, z = np.moveaxis(grid.to_patient(np.moveaxis(np.indices(grid.shape), 0, -1)), -1, 0)
@@ -179,6 +185,7 @@ def test_an_unmarked_change_decides_only_in_a_limb(tmp_path, centres_mm, half_ax
     anatomy = ndimage.gaussian_filter(rng.standard_normal(grid.shape), (1, 2, 2))
     before = 100 * body * np.exp(0.15 * anatomy / anatomy.std())
     now = np.where(np.sqrt((x - 60) ** 2 + y**2 + z**2) < 12, 230, before)
+    now[fluid & (np.sqrt((x + 50) ** 2 + y**2 + z**2) < 14)] = 600
     volumes = (np.abs(rng.normal(one, 4)).astype(np.float32) for one in (before, now))
     findings = run(*reversed(write_scans(tmp_path, *(Volume(one, grid) for one in volumes))))
     assert (findings.conclusion, len(findings.regions)) == (conclusion, 1)

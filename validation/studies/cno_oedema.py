@@ -6,11 +6,10 @@ by program, on lesions of 0.2 mL or more. The figures are optimistic, because on
 levels were chosen with each patient left out, and the intervals treat lesions as independent.
 Response is under phantoms: its second visit is the same scan moved and resampled, with the oedema
 kept or painted over, or with its fluid, bowel or other bright organs repainted, and no change in
-vessels. These scans show the trunk, where an unmarked change is listed and gives no response.
+vessels. The rule for bright organs was set on these pairs.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +22,6 @@ from pipelines.cno.analysis import analyse
 from pipelines.cno.method import rule
 from pipelines.cno.method.changes import find_changes
 from pipelines.cno.method.marks import Levels, outline_mark
-from pipelines.cno.method.response import response_of
 from pipelines.cno.method.stations import Pairing
 from pipelines.cno.pipeline import CnoSettings
 from pipelines.cno.selection import CnoInputs, choose_inputs
@@ -91,8 +89,7 @@ def _response() -> Iterator[Figure]:
     pairs = [pair for name, seed in product(PATIENTS, SEEDS) for pair in _pairs(name, seed)]
     for marked, changed in product((False, True), repeat=2):
         own = [pair for pair in pairs if (pair.marked, pair.changed) == (marked, changed)]
-        how = "improved or worse" if marked else "with the change listed the right way"
-        kind = f"painted pairs {how}" if changed else "unchanged pairs stable"
+        kind = "painted pairs improved or worse" if changed else "unchanged pairs stable"
         what = f"CNO: {len(own)} {'marked' if marked else 'unmarked'} {kind}"
         count = len({pair.name for pair in own})
         yield Figure(what, share([pair.right for pair in own]), RESCANS, count, Used.YES, ".0%")
@@ -100,7 +97,7 @@ def _response() -> Iterator[Figure]:
     names = np.array([pair.name for pair in unmarked])
     right = np.array([pair.right_at for pair in unmarked])
     held = [right[at, right[names != name].sum(axis=0).argmax()] for at, name in enumerate(names)]
-    what = f"CNO: {len(held)} unmarked pairs listed rightly, limit chosen without the patient"
+    what = f"CNO: {len(held)} unmarked pairs right, least change chosen without the patient"
     yield Figure(what, share(held), RESCANS, len(PATIENTS), Used.YES, ".0%")
 
 
@@ -116,7 +113,7 @@ def _organs() -> Iterator[Figure]:
             bowel.append(_judged(name, filled, scanned, "stable").right)
             dull = write_visit(Path(path), 3, case.without_organs(rng), seed=int(name))
             organs.append(analyse(_inputs(scanned, dull)).response in ("stable", "indeterminate"))
-    what = "CNO: unmarked pairs not worse or improved where organs turn as bright as oedema"
+    what = "CNO: unmarked pairs stable or indeterminate where organs turn as bright as oedema"
     yield Figure(what, share(organs), RESCANS, len(PATIENTS), Used.YES, ".0%")
     for what, right in (("real fluid appears", fluid), ("dark bowel fills", bowel)):
         what = f"CNO: unmarked pairs stable where {what}, with no T1"
@@ -159,10 +156,7 @@ def _judged(name: str, study: Study, prior: Study, truth: str) -> Judged:
             gain = any(one.brighter != later_is_fixed for one in found)
             right_at.append(truth == ("worse" if gain else "improved" if found else "stable"))
 
-    analysis = analyse(inputs, watch=None if marked else try_each_floor)
-    right = analysis.response == truth
-    if not marked and truth != "stable":
-        right = response_of(replace(one, in_trunk=False) for one in analysis.followed) == truth
+    right = analyse(inputs, watch=None if marked else try_each_floor).response == truth
     return Judged(
         name, marked, truth != "stable", right, right_at or [False] * len(FLOORS) * (not marked)
     )

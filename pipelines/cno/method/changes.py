@@ -36,6 +36,7 @@ _AROUND_MM = 22.0
 _MANY_SHARE = 0.08
 _DEEP_LOSS = 0.35
 _DEEP_SHARE = 0.05
+_SMALLEST_ORGAN_ML = 5.0
 
 _FAT_MM = 9.0
 _FAT_SHEET_ML = 4.0
@@ -63,6 +64,12 @@ class SignalChange:
     brighter: int
     """0 for the fixed scan, 1 for the moving one."""
     mimic: Mimic | None
+
+    @property
+    def is_of_an_organ(self) -> bool:
+        """Whether it shows that bowel or bladder has filled, emptied or moved."""
+        is_contents = self.mimic in (Mimic.FLUID, Mimic.GAS, Mimic.MOTION)
+        return is_contents and self.patch.volume_ml > _SMALLEST_ORGAN_ML
 
 
 def find_changes(pair: Difference) -> list[SignalChange]:

@@ -71,7 +71,7 @@ def compare(
         pair, ours = pairing.difference, 0 if pairing.stations[0] in now else 1
         station, prior = pairing.stations[ours], pairing.stations[1 - ours]
         changes = [_checked_for_contents(one, pairing) for one in find_changes(pair)]
-        lesions += _lesions_in(pairing, ours, known, [one for one in changes if not one.mimic])
+        lesions += _lesions_in(pairing, ours, known, changes)
         set_aside += [
             SetAside(one.mimic, station, one.patch.volume_ml) for one in changes if one.mimic
         ]
@@ -145,7 +145,7 @@ def _lesions_in(
     for item, patch in earlier:
         if item.marked and not any(_coincide(patch, taken) for _, _, taken in anchors):
             anchors.append((1 - ours, item, patch))
-    left = list(changes)
+    left = [one for one in changes if not one.mimic]
     for side, item, patch in anchors:
         beside = [one for one in left if one.patch.touches(patch)]
         gains = [one for one in beside if one.brighter != side]
@@ -157,6 +157,7 @@ def _lesions_in(
             same_way = lesion.change in (GAINS if side == ours else LOSSES)
             left = [one for one in left if one not in (beside if same_way else gains)]
             yield lesion
+    organs_changed = any(one.is_of_an_organ for one in changes)
     for change in left:
         side, station = change.brighter, pairing.stations[change.brighter]
         place = pairing.from_fixed(side, change.patch).on(station.stack.grid)
@@ -167,7 +168,8 @@ def _lesions_in(
             name = _earlier_at(change.patch, [one for one in earlier if not one[0].marked])
             lesion = _followed(seen, other, side == ours, None, name)
             if lesion.change in (GAINS if side == ours else LOSSES):
-                yield replace(lesion, in_trunk=is_in_trunk(station, seen.centre_mm))
+                in_doubt = organs_changed and is_in_trunk(station, seen.centre_mm)
+                yield replace(lesion, among_changed_organs=in_doubt)
 
 
 def _followed(

@@ -42,7 +42,8 @@ class FollowedLesion:
     mark: Known | None = None
     """The reader's, on this study."""
     earlier: Known | None = None
-    in_trunk: bool = False
+    among_changed_organs: bool = False
+    """It lies in a trunk whose bowel or bladder has changed too."""
 
     @property
     def source(self) -> Known | None:
@@ -56,7 +57,7 @@ class FollowedLesion:
     @property
     def may_be_bowel(self) -> bool:
         """A loop that fills has the signal and size of oedema, so only a mark tells them apart."""
-        return self.in_trunk and not self.source
+        return self.among_changed_organs and not self.source
 
     @property
     def change(self) -> Change:
