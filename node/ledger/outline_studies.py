@@ -7,12 +7,12 @@ from node.ledger.database import Transaction
 from node.ledger.schema.studies import StudyRow
 
 _OUTLINES = ("SEG", "RTSTRUCT")
-_SCANS = ("CT", "MR")
+SCANS = ("CT", "MR")
 
 
 def outline_studies_beside(tx: Transaction, study: StudyRow) -> list[StudyRow]:
     """List the studies of a scan's patient that hold only outlines."""
-    if set(study.modalities.split()).isdisjoint(_SCANS):
+    if set(study.modalities.split()).isdisjoint(SCANS):
         return []
     others = select(StudyRow).filter_by(patient_id=study.patient_id).where(_holds_only_outlines())
     return [
@@ -26,7 +26,7 @@ def scans_beside(tx: Transaction, study: StudyRow) -> list[int]:
     """List the patient's scans, in the order to lock them in, if this study holds only outlines."""
     if not tx.scalar(select(StudyRow.id).filter_by(id=study.id).where(_holds_only_outlines())):
         return []
-    scans = select(StudyRow.id).filter_by(patient_id=study.patient_id).where(_holds(_SCANS))
+    scans = select(StudyRow.id).filter_by(patient_id=study.patient_id).where(_holds(SCANS))
     return list(tx.scalars(scans.order_by(StudyRow.id)))
 
 
@@ -37,12 +37,12 @@ def may_serve_a_scan() -> ColumnElement[bool]:
         scan.patient_id == StudyRow.patient_id,
         scan.patient_id != "",
         scan.instance_count > 0,
-        _holds(_SCANS, scan),
+        _holds(SCANS, scan),
     )
 
 
 def _holds_only_outlines() -> ColumnElement[bool]:
-    return _holds(_OUTLINES) & ~_holds(_SCANS)
+    return _holds(_OUTLINES) & ~_holds(SCANS)
 
 
 def _holds(modalities: tuple[str, ...], study: type[StudyRow] = StudyRow) -> ColumnElement[bool]:

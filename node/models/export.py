@@ -20,6 +20,7 @@ from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.monitor import OutcomeRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
 from node.ledger.studies.holdings import patient_of
+from node.ledger.studies.marks import DORMANT
 from node.models.outcomes import OTHER, TAKEN_BACK
 from node.spool.scratch import scratch_dir
 from pipelines.errors import InputError
@@ -74,6 +75,8 @@ class _Images:
                 raise NeverWorksError("It was erased meanwhile.")
             counting = select(InstanceRow.path).filter_by(study_id=study.id, set_aside=None)
             paths = tx.scalars(counting).all()
+            dormant = select(InstanceRow.path).filter_by(study_id=study.id).where(DORMANT)
+            marks = [settings.spool_dir / path for path in tx.scalars(dormant)]
         if paths:
             return pseudonymiser.export([settings.spool_dir / path for path in paths], folder)
         if not (pacs := settings.queried_pacs) or self._failures >= FAILURES_IN_A_ROW:
@@ -84,7 +87,7 @@ class _Images:
         self._failures += 1
         with self._source.study_files(study.uid) as fetched:
             self._failures = 0
-            return pseudonymiser.export(fetched.paths, folder)
+            return pseudonymiser.export([*fetched.paths, *marks], folder)
 
 
 def _zipped(ledger: Ledger, cases: Cases, withdrawn: Sequence[StudyRow]) -> Iterator[bytes]:

@@ -13,7 +13,8 @@ from node.ledger.database import Ledger
 from node.ledger.jobs.upsert import current_job
 from node.ledger.routing.priors import record_prior_busy, record_search
 from node.ledger.schema.jobs import JobRow, JobState
-from node.ledger.schema.studies import PriorRow, StudyRow
+from node.ledger.schema.studies import InstanceRow, PriorRow, StudyRow
+from node.ledger.studies.marks import DORMANT
 from node.logs import describe, log_failure
 from node.net.archive import archive_for
 from node.net.query_retrieve import Archive
@@ -87,6 +88,8 @@ def earlier_studies(ledger: Ledger, study: Study, archive: Archive | None) -> li
     with ledger.read() as tx:
         same_id = select(StudyRow).filter_by(patient_id=study.patient.id)
         rows = tx.scalars(same_id.where(StudyRow.instance_count > 0)).all()
+        with_dormant = same_id.with_only_columns(StudyRow.uid).join(InstanceRow).where(DORMANT)
+        marked_here = set(tx.scalars(with_dormant)) if archive else set()
     candidates = {
         row.uid: Candidate(
             row.uid,
@@ -102,6 +105,8 @@ def earlier_studies(ledger: Ledger, study: Study, archive: Archive | None) -> li
         # The PACS may hold no more of a study than our own results.
         held = candidates.get(found.uid)
         modalities = frozenset(found.modalities).union(held.modalities if held else ())
+        if modalities and found.uid in marked_here:
+            modalities |= {"PR"}
         started = held.started if held else found.started
         candidates[found.uid] = Candidate(
             found.uid, found.patient, started, modalities, found.description, on_pacs=True
@@ -135,6 +140,8 @@ def _search(
         candidates = [candidate for candidate in candidates if candidate.uid == wanted_uid]
         if not candidates:
             return NoPrior("The study chosen for comparison is not an earlier one of this patient.")
+    if not candidates:
+        return none_comparable(())
     request = request_on(ledger.settings, study, job.pipeline, asked=job.asked)
     marked_only, passed_over = _is_optional(ledger, job, stored), []
     tries_left = ledger.settings.routing.priors_tried

@@ -1,11 +1,15 @@
 """Pipelines whose summary differs whenever what they read does."""
 
-from pipelines.contract import Need, NoPrior, Pipeline, PipelineSettings, Ready, Waiting
+from pipelines.contract import Need, NoPrior, Pipeline, PipelineSettings, Prior, Ready, Waiting
 from pipelines.findings import Findings
 from pipelines.regions.lesions import LesionSources, find_lesions
 from pipelines.regions.outlining import outline_lesions
 
-ENTRY_POINTS = f"[coread.pipelines]\nsum = {__name__}:Sum\nchange = {__name__}:Change\n"
+ENTRY_POINTS = f"""[coread.pipelines]
+sum = {__name__}:Sum
+change = {__name__}:Change
+marks = {__name__}:Marks
+"""
 MARKER = "Checksum"
 
 
@@ -55,3 +59,25 @@ class Change(Sum):
 
     def run(self, request, inputs):
         return Findings(summary=f"{MARKER} of change: {' after '.join(map(_checksum, inputs))}.")
+
+
+class Marks(Sum):
+    """Counts the marks of this study and, if there is a marked one, of the one before."""
+
+    name, title = "marks", "Marks"
+
+    def select(self, request):
+        if not request.study.stacks:
+            return Waiting(Need.SERIES, "The study has no series.")
+        studies = [request.study]
+        if isinstance(request.prior, Prior):
+            studies.append(request.prior.study)
+        read = tuple(one for study in studies for one in study.instances)
+        return Ready(studies, read, wants_prior=True)
+
+    def why_not_comparable(self, request, earlier):
+        return None if earlier.stacks and earlier.annotations else "it has no mark"
+
+    def run(self, request, inputs):
+        counts = (str(len(study.annotations)) for study in inputs)
+        return Findings(summary=f"Marks: {' after '.join(counts)}.")

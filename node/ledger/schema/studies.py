@@ -82,6 +82,8 @@ class SetAside(StrEnum):
     """A mark or outline that the PACS had and no longer has."""
     NOTE = "note"
     """It is a rejection note."""
+    DORMANT = "dormant"
+    """A mark drawn in the monitor, until its images return. The study's size leaves it out."""
 
 
 class InstanceRow(Base):

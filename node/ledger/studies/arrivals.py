@@ -13,11 +13,13 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from node.config import Settings
 from node.ledger.database import Transaction
+from node.ledger.outline_studies import SCANS
 from node.ledger.schema.jobs import JobRow
 from node.ledger.schema.operations import EventRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, QuarantineRow, StudyRow
 from node.ledger.studies import holdings
 from node.ledger.studies.copies import keep_spare
+from node.ledger.studies.marks import wake_marks
 from node.ledger.studies.rejection_notes import read_rejection_note
 from node.spool.files import Spool, make_dir_durably, sync_dir
 from node.spool.incoming import IncomingInstance, InstanceOrigin
@@ -72,6 +74,8 @@ def record_arrivals(
     """
     study = open_study(tx, arrivals[0].study_uid)
     actions = _store(tx, Spool(settings.spool_dir), study, arrivals)
+    if study.revision and any(one.modality in SCANS for one in arrivals):
+        wake_marks(tx, study)
     notes = {one.sop_uid: note for one in arrivals if (note := read_rejection_note(one))}
     changed = False
     tally: Counter[tuple[str, InstanceOrigin]] = Counter()

@@ -11,7 +11,13 @@ from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.jobs import FindingsRow, Flaw, JobRow, ResultRow
 from node.ledger.schema.monitor import OPEN_WITHDRAWAL, WithdrawalRow
 from node.ledger.schema.operations import EventRow
-from node.ledger.schema.studies import InstanceRow, OtherPatientRow, QuarantineRow, StudyRow
+from node.ledger.schema.studies import (
+    InstanceRow,
+    OtherPatientRow,
+    QuarantineRow,
+    SetAside,
+    StudyRow,
+)
 from node.ledger.studies.holdings import recount, storable
 from node.messages.content import ResultContent
 from node.results.kinds import MESSAGE_KINDS
@@ -128,7 +134,8 @@ def _forget_files(tx: Transaction, study: StudyRow, patient_id: str, paths: set[
     ]
     for row in rows:
         if row.path in paths:
-            study.size_bytes -= row.size_bytes
+            if not (isinstance(row, InstanceRow) and row.set_aside is SetAside.DORMANT):
+                study.size_bytes -= row.size_bytes
             tx.delete(row)
     tx.execute(delete(OtherPatientRow).filter_by(study_id=study.id, patient_id=patient_id))
     recount(tx, study)

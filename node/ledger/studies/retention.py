@@ -10,15 +10,17 @@ from node.ledger.schema.copies import CopyRow
 from node.ledger.schema.deliveries import DeliveryRow, DeliveryState
 from node.ledger.schema.jobs import UNFINISHED, JobRow, JobState, Release, ResultRow
 from node.ledger.schema.operations import UNSENT, EventRow
-from node.ledger.schema.studies import InstanceRow, PriorRow, QuarantineRow, StudyRow
+from node.ledger.schema.studies import InstanceRow, PriorRow, QuarantineRow, SetAside, StudyRow
 from node.ledger.studies.copies import forget_spare_files, retire
 from node.ledger.studies.erasure import erase_study
+from node.ledger.studies.marks import make_dormant
 from node.ledger.studies.recognising import recognise_copies
 from node.ledger.studies.unrecorded import account_for_files
 from node.logs import log
 from node.spool.files import Spool
 
 _DAY_S = 86_400
+_AWAKE = InstanceRow.set_aside.is_distinct_from(SetAside.DORMANT)
 
 
 def apply_retention(ledger: Ledger, *, search_spool: bool = True) -> None:
@@ -73,7 +75,9 @@ def _remove_images(ledger: Ledger, study_id: int, expired: ColumnElement[bool]) 
         study = _lock_if(tx, study_id, expired)
         if study is None:
             return
-        retire(tx, study, tx.scalars(select(InstanceRow).filter_by(study_id=study_id)).all())
+        make_dormant(tx, study)
+        held = select(InstanceRow).filter_by(study_id=study_id)
+        retire(tx, study, tx.scalars(held.where(_AWAKE)).all())
         study.instance_count = 0
         log.info("Retention removed the images of study %d, %d bytes", study_id, study.size_bytes)
         study.revision += 1
@@ -83,13 +87,13 @@ def _remove_images(ledger: Ledger, study_id: int, expired: ColumnElement[bool]) 
         study = tx.lock_study(study_id)
         if study is None:
             return
-        arrived_since = set(tx.scalars(select(InstanceRow.path).filter_by(study_id=study_id)))
+        kept = set(tx.scalars(select(InstanceRow.path).filter_by(study_id=study_id)))
         for path in spool.study_dir(study.uid).glob("*.dcm"):
-            if spool.relative(path) not in arrived_since:
+            if spool.relative(path) not in kept:
                 path.unlink()
         forget_spare_files(tx, study)
         size = select(func.sum(InstanceRow.size_bytes)).filter_by(study_id=study_id)
-        study.size_bytes = int(tx.scalar(size) or 0)
+        study.size_bytes = int(tx.scalar(size.where(_AWAKE)) or 0)
 
 
 def _removable(ledger: Ledger, expired: ColumnElement[bool]) -> list[int]:
