@@ -6,13 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
+from pipelines.alt.method.fat import muscle_and_fat
 from pipelines.batch.dicom_cases import load_outlined_series
 from pipelines.batch.picking import StructureQuery
 from pipelines.imaging.grid import Mask, Volume
 from pipelines.regions.growing.estimate import MR, Method
+from pipelines.regions.marks import Mark
 from pipelines.texture.lattice import HeaderGrid
 from testbed import DATA
+from testbed.fat import calipers_on_bright
 from testbed.itk import from_image
 
 THIGH = DATA / "sarcoma-thigh"
@@ -38,6 +42,14 @@ def read_sarcomas() -> Iterator[Case]:
 def blind_to(number: int) -> Method:
     """Growing on MR by the one network that never saw this one of `read_sarcomas`."""
     return replace(MR, networks=(MR.networks[number % len(MR.networks)],))
+
+
+def calipers_on_muscle(volume: Volume, tumour: Mask) -> Iterator[Mark]:
+    """Across the three thickest muscles round a tumour on T1."""
+    muscle, _ = muscle_and_fat(volume, tumour)
+    lean = np.abs(ndimage.uniform_filter(volume.values, (1, 3, 3)) / muscle - 1) < 0.35
+    clear = ~ndimage.binary_dilation(tumour.full(), iterations=5)
+    return calipers_on_bright(volume, lean & clear, 0, 3)
 
 
 def thigh() -> tuple[sitk.Image, sitk.Image]:

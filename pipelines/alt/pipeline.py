@@ -29,7 +29,7 @@ class Alt(Pipeline[AltSettings, MarkedStack]):
 
     name = NAME
     title = "Soft-tissue mass on T1"
-    version = "2"
+    version = "3"
     settings_type = AltSettings
     measures_unasked = frozenset({"MR"})
     outcomes = OUTCOMES

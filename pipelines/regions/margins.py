@@ -37,7 +37,7 @@ def _margins(*factors: float) -> Margins:
 
 
 # The studies `growing` and `growing_ct` fit these, and check them on patients left out.
-MR_ONE_PLANE = _margins(1.58, 1.13, 1.26, 1.32)
-MR_TWO_PLANES = _margins(1.32, 1.12, 1.24, 1.22)
+MR_ONE_PLANE = _margins(1.52, 1.12, 1.25, 1.31)
+MR_TWO_PLANES = _margins(1.32, 1.12, 1.22, 1.23)
 CT_ONE_PLANE = _margins(1.74, 1.19, 1.31, 1.57)
 CT_TWO_PLANES = _margins(1.51, 1.19, 1.31, 1.23)

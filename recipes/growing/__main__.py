@@ -7,6 +7,7 @@ tumours set in muscle.
 """
 
 from copy import deepcopy
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import torch
 from numpy.random import Generator
 
 from pipelines.regions.growing import network
-from recipes.growing import examples
+from recipes.growing import examples, presence
 from recipes.growing.unet import Example, UNet, fit, save
 from testbed import DATA
 from testbed.itk import from_image
@@ -25,6 +26,7 @@ FOLDER = Path(network.__file__).parent / "networks"
 IMPLANTS_IN_EACH_SCAN, CT_STEPS = 80, 1200
 MR_ROUNDS = ((3200, 8e-3), (1100, 5e-3))
 """The steps and the peak learning rate of each."""
+PRESENCE_EXAMPLES = 500
 
 
 def implants(random: Generator) -> list[examples.Case]:
@@ -50,17 +52,22 @@ def train_ct(cases: list[examples.Case], random: Generator) -> UNet:
     return trained
 
 
-def train_mr(trained: UNet, fold: int) -> None:
-    """Trains and saves one MR network. A third of the patients are kept to test it."""
-    torch.manual_seed(fold)
-    random, name = np.random.default_rng(fold), network.MR_NETWORKS[fold]
-    cases = [
+def sarcomas_for(name: str) -> list[examples.Case]:
+    """The patients that one MR network learns from. A third are kept to test it."""
+    return [
         examples.uncropped(
             examples.sarcoma(volume.values, truth.full(), np.array(volume.grid.spacing_mm))
         )
         for number, (volume, truth) in enumerate(read_sarcomas())
         if name not in blind_to(number).networks
     ]
+
+
+def train_mr(trained: UNet, fold: int) -> None:
+    """Trains and saves one MR network."""
+    torch.manual_seed(fold)
+    random, name = np.random.default_rng(fold), network.MR_NETWORKS[fold]
+    cases = sarcomas_for(name)
 
     def example() -> Example:
         return examples.mr_example(cases[random.integers(len(cases))], random)
@@ -70,9 +77,20 @@ def train_mr(trained: UNet, fold: int) -> None:
     save(trained, example(), FOLDER / f"{name}.onnx")
 
 
+def refit_presence(fold: int) -> None:
+    """Teaches a saved MR network that normal muscle is no lesion, which its strays seldom show."""
+    random, name = np.random.default_rng(fold), network.MR_NETWORKS[fold]
+    cases = sarcomas_for(name)
+    usual = (examples.mr_example(case, random) for case in cycle(cases))
+    muscle = filter(None, (examples.muscle_example(case, random) for case in cycle(cases)))
+    both = chain(islice(usual, PRESENCE_EXAMPLES), islice(muscle, PRESENCE_EXAMPLES // 2))
+    presence.refit(FOLDER / f"{name}.onnx", both)
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     generator = np.random.default_rng(0)
     on_ct = train_ct(implants(generator), generator)
     for index in range(len(network.MR_NETWORKS)):
         train_mr(deepcopy(on_ct), index)
+        refit_presence(index)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from pipelines.arrays import Flags, Floats, Values, row_ends
 from pipelines.regions.geometry.polygons import farthest_pair
 from pipelines.regions.growing.lattice import COARSE, DEPTHS, MARKED_DEPTH
-from pipelines.regions.growing.network import CT_WINDOW_HU, SEEN, channels
+from pipelines.regions.growing.network import CORE, CT_WINDOW_HU, SEEN, channels
 from recipes.growing.unet import Example
 
 _LATTICE = torch.from_numpy(
@@ -147,6 +147,16 @@ def mr_example(case: Case, random: Generator) -> Example:
         kept = np.arange(len(DEPTHS)).clip(MARKED_DEPTH - before, MARKED_DEPTH + after)
         image, lesion = image[kept], lesion[kept]
     return channels(image, axial), lesion
+
+
+def muscle_example(case: Case, random: Generator) -> Example | None:
+    """A caliper on normal muscle, which is all that an unseen tumour shows. None if it missed."""
+    (image, lesion), axial = seen(case, random, stretch=0.14, stray=True)
+    is_muscle = np.abs(image[MARKED_DEPTH][CORE] - 0.9) < 0.4
+    if lesion[MARKED_DEPTH].mean() > 0.02 or is_muscle.mean() < 0.75:
+        return None
+    image += random.uniform(0, 0.06) * _noise(image.shape, 1, random)
+    return channels(image, axial), np.zeros_like(lesion)
 
 
 def _in_muscle(image: Values, lesion: Values, random: Generator) -> Values:

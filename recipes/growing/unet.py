@@ -16,6 +16,7 @@ from pipelines.regions.growing.network import SEEN
 Example = tuple[Values, Values]
 """A network's channels, and the share of each voxel that is lesion: none, for a stray mark."""
 
+PRESENCE_OFFSET, PRESENCE_SCALE = 2, 2
 _CHANNELS, _BATCH = 6, 4
 _KEPT = 400
 """Making an example costs as much as learning from it, so each is shown about four times."""
@@ -60,7 +61,8 @@ class UNet(nn.Module):
         odds = 3 * self.head(fine).float() - 3
         with torch.autocast("cpu", enabled=False):
             odds = _ACROSS @ (_WITHIN @ odds[:, 0] @ _WITHIN.T).flatten(2)
-        return odds.unflatten(2, (len(_WITHIN), -1)), 2 + 2 * self.presence(pooled).float()[:, 0]
+        presence = PRESENCE_OFFSET + PRESENCE_SCALE * self.presence(pooled).float()[:, 0]
+        return odds.unflatten(2, (len(_WITHIN), -1)), presence
 
 
 def fit(network: UNet, example: Callable[[], Example], steps: int, rate: float) -> None:

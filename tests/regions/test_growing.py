@@ -8,10 +8,10 @@ from pipelines.imaging.grid import Grid, Mask, Volume
 from pipelines.phantoms.anatomy import ellipsoid
 from pipelines.regions.growing import grow as growing
 from pipelines.regions.growing.estimate import CT, MR
-from pipelines.regions.growing.grow import grow
+from pipelines.regions.growing.grow import NOTHING_SEEN, grow
 from pipelines.regions.marks import Mark, Shape, caliper_across
 from testbed.lesions import KINDS, careless, dice, edge_to_edge, mark_on, painted_lesion
-from testbed.sarcomas import blind_to, read_sarcomas
+from testbed.sarcomas import blind_to, calipers_on_muscle, read_sarcomas
 
 GRID = Grid.axial((60, 80, 80), (4, 1, 1), (-40, -40, -120))
 
@@ -64,6 +64,15 @@ def test_real_sarcomas_that_the_network_has_not_seen(data):
     assert np.median(ratios) == pytest.approx(1, abs=0.05)
     margin = MR.one_plane.volume
     assert np.mean((margin.low < ratios) & (ratios < margin.high)) >= 0.9
+    assert not any(growth.problem for growth, _ in grown)
+
+
+def test_a_caliper_on_normal_muscle_grows_no_tumour(data):
+    number, (volume, truth) = 16, list(read_sarcomas())[16]
+    problems = [
+        grow(mark, volume, blind_to(number)).problem for mark in calipers_on_muscle(volume, truth)
+    ]
+    assert problems == [NOTHING_SEEN] * 3
 
 
 def test_a_caliper_in_another_plane_fixes_the_length():

@@ -86,7 +86,9 @@ def test_a_caliper_saved_only_in_the_pacs_starts_the_analysis(data, tmp_path):
         (job,) = service.settled(study_uid)
         _, seg, _ = results_in(pacs, study_uid)
     assert seg.SegmentSequence[0].SegmentAlgorithmType == "SEMIAUTOMATIC"
-    low_ml, high_ml = service.findings(job)["regions"][0]["intervals"]["volume_ml"]
+    region = service.findings(job)["regions"][0]
+    assert region["measurements"]["volume_ml"] == pytest.approx(365, rel=0.35)
+    low_ml, high_ml = region["intervals"]["volume_ml"]
     assert low_ml < 365 < high_ml < 3 * low_ml
 
 

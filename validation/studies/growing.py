@@ -4,7 +4,8 @@ A careful line is the published outline's longest diameter. A careless one is a 
 end astray by 5% of its length. A second caliper runs end to end on a coronal view, 3% astray. Each
 sarcoma is grown by the one network of three that never saw it, and its threshold and 90% intervals
 (factors in brackets) are fitted on the other patients. Dice is still optimistic: the random walk
-was tuned on 12 of the 18, and their images are cropped. The thigh is not, and uses all three.
+was tuned on 12 of the 18, the limits for refusing a mark and for distrusting the networks were set
+with all of these patients in view, and the 18 are cropped. The thigh is not, and uses all three.
 """
 
 from collections.abc import Iterator
@@ -18,11 +19,11 @@ from pipelines.regions.lesions import all_outlines
 from pipelines.regions.outlining import outline_masks
 from testbed import DATA
 from testbed.lesions import careless, edge_to_edge, lengthwise
-from testbed.sarcomas import blind_to, read_sarcomas
-from validation.figures import SARCOMAS, THIGH, Figure, Used, single
+from testbed.sarcomas import blind_to, calipers_on_muscle, read_sarcomas
+from validation.figures import SARCOMAS, THIGH, Figure, Used, share, single
 from validation.studies._growths import Outcome, accuracy, coverage, least_biased
 
-_OFFSETS = (0.0, 0.15, 0.3)
+_OFFSETS = (-0.15, 0.0, 0.15)
 
 
 def run() -> Iterator[Figure]:
@@ -50,6 +51,13 @@ def run() -> Iterator[Figure]:
         ("from either and a second caliper", twice),
     ):
         yield from accuracy(how, outcomes, SARCOMAS, Used.YES)
+    refused = [
+        bool(grow(mark, volume, blind_to(number)).problem)
+        for number, (volume, truth) in cases
+        for mark in calipers_on_muscle(volume, truth)
+    ]
+    what = f"Calipers on normal muscle that give no outline, of {len(refused)}"
+    yield Figure(what, share(refused), SARCOMAS, len(cases), Used.YES, ".0%")
     yield from coverage("from one line", careful + astray, SARCOMAS)
     yield from coverage("from two", twice, SARCOMAS)
     yield from _thigh()

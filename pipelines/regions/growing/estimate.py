@@ -10,7 +10,7 @@ from pipelines.arrays import Values
 from pipelines.imaging.grid import Volume
 from pipelines.regions import margins
 from pipelines.regions.growing import network
-from pipelines.regions.growing.lattice import DEPTHS, MARKED_DEPTH
+from pipelines.regions.growing.lattice import DEPTHS, MARK_ENDS, MARKED_DEPTH
 from pipelines.regions.growing.view import GrownRegion, View
 from pipelines.regions.growing.walker import walk
 from pipelines.regions.marks import Shape
@@ -30,9 +30,11 @@ class Method:
     walk_share: float
     """The random walk's weight; the network has the rest."""
     offset: float
-    """The log odds at which the border is drawn, so that volumes are not too large."""
-    least_presence: float = -np.inf
+    """The log odds at which the border is drawn, so that volumes are unbiased."""
+    least_presence: float
     """The network's log odds of a lesion below which nothing is outlined."""
+    runs_to_fat: bool = False
+    """Whether the networks tend to run on through muscle, as most tumours they saw end at fat."""
     window: tuple[float, float] | None = None
     one_plane: margins.Margins
     two_planes: margins.Margins
@@ -41,7 +43,9 @@ class Method:
 MR = Method(
     networks=network.MR_NETWORKS,
     walk_share=0.55,
-    offset=0.15,
+    offset=-0.15,
+    least_presence=-1.0,  # Below even odds, as a reader's mark is itself evidence of a lesion.
+    runs_to_fat=True,
     one_plane=margins.MR_ONE_PLANE,
     two_planes=margins.MR_TWO_PLANES,
 )
@@ -76,15 +80,35 @@ def estimate(
         others = ()  # A fainter series would only blur the border.
     # A network that recognises no lesion, as where only texture shows it, has little say.
     trust = (1 - share) * float(special.expit(2 * presence + 1))
+    if method.runs_to_fat and not walked.clear_cut:
+        learnt, credit = _reined_in(learnt, walked.inside, view)
+        trust *= credit
     odds = (1 - trust) * 2 * special.logit(walked.inside.clip(0.03, 0.97))
     odds += trust * learnt.clip(-_SURE, _SURE)
-    odds = _held_to_area(_with_others(odds - offset, view, others, method), view)
-    seen = presence > method.least_presence or walked.clear_cut
+    odds, confirmed = _with_others(odds - offset, view, others, method)
+    odds = _held_to_area(odds, view)
+    seen = presence > method.least_presence or walked.clear_cut or confirmed
     return replace(walked, inside=special.expit(odds).astype(np.float32), stands_out=seen)
 
 
-def _with_others(odds: Values, view: View, others: Iterable[Volume], method: Method) -> Values:
-    """A series counts if it shows the same lesion on the marked slice, so has not moved."""
+def _reined_in(learnt: Values, walked: Values, view: View) -> tuple[Values, float]:
+    """The networks' odds, lowered if they pass the mark's ends, and the share of their say to keep.
+
+    That share falls steeply as their outline outgrows the walk's, which stops at a fainter border.
+    """
+    past_ends = np.mean([learnt[MARKED_DEPTH][end].mean() for end in MARK_ENDS])
+    learnt = learnt - max(float(past_ends), 0)
+    by_walk, by_networks = ((one & view.in_image).sum() for one in (walked > 0.5, learnt > 0))
+    return learnt, float(by_walk / max(by_walk, by_networks, 1)) ** 4
+
+
+def _with_others(
+    odds: Values, view: View, others: Iterable[Volume], method: Method
+) -> tuple[Values, bool]:
+    """The odds with those of the other series, and whether any counted.
+
+    A series counts if it shows the same lesion on the marked slice, so has not moved.
+    """
     total, weights, own = odds.copy(), np.ones_like(odds), odds[MARKED_DEPTH] > 0
     for other in others:
         there = replace(view, image=other.grid)
@@ -93,7 +117,7 @@ def _with_others(odds: Values, view: View, others: Iterable[Volume], method: Met
         if presence > 0 and 2 * (own & theirs).sum() > _AGREEING_DICE * (own.sum() + theirs.sum()):
             total += there.in_image * (learnt.clip(-_SURE, _SURE) - _CLEAR_CUT_OFFSET)
             weights += there.in_image
-    return total / weights
+    return total / weights, bool(weights.max() > 1)
 
 
 def _held_to_area(odds: Values, view: View) -> Values:

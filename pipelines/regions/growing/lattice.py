@@ -13,3 +13,5 @@ COARSE = (np.arange(48) - 23.5) / 30
 FINE = (np.arange(96) - 47.5) / 60
 """Where the image is sampled: 2 × 2 times for each voxel."""
 MARKED_DEPTH = 32
+MARK_ENDS = [np.hypot(COARSE[:, None], COARSE - end) < 0.03 for end in (-0.5, 0.5)]
+"""The voxels of the marked slice at each end of the mark."""

@@ -18,7 +18,8 @@ SEEN = slice(4, -4)
 """The rows and columns of the lattice that a network sees."""
 
 _Y, _X = np.ix_(COARSE[SEEN], COARSE[SEEN])
-_CORE = np.hypot(_Y / 0.2, _X / 0.38) < 1
+CORE = np.hypot(_Y / 0.2, _X / 0.38) < 1
+"""The part of the marked slice, as a network sees it, that is surely lesion."""
 _AROUND = np.abs(np.hypot(_Y, _X) - 0.59) < 0.05
 _PLACES = np.abs(np.meshgrid(DEPTHS, COARSE[SEEN], COARSE[SEEN], indexing="ij"), dtype=np.float32)
 _OUTSIDE = -12
@@ -30,7 +31,7 @@ def channels(image: Values, axial: float) -> Values:
 
     The first channel is scaled by the lesion's own spread, the second by its contrast.
     """
-    core, around = image[MARKED_DEPTH][_CORE], image[MARKED_DEPTH][_AROUND]
+    core, around = image[MARKED_DEPTH][CORE], image[MARKED_DEPTH][_AROUND]
     usual = np.median(core)
     spread, contrast = np.median(np.abs(core - usual)), np.median(around) - usual
     least = 0.1 * np.abs(around - usual).mean() + 1e-6

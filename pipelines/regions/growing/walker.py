@@ -12,7 +12,7 @@ from scipy import ndimage, special
 
 from pipelines.arrays import Flags, Indices, Values
 from pipelines.compiled import kernel
-from pipelines.regions.growing.lattice import COARSE, DEPTHS, MARKED_DEPTH
+from pipelines.regions.growing.lattice import COARSE, DEPTHS, MARK_ENDS, MARKED_DEPTH
 from pipelines.regions.growing.view import GrownRegion, View
 
 _Z, _Y, _X = (axis.astype(np.float32) for axis in np.ix_(DEPTHS, COARSE, COARSE))
@@ -20,7 +20,6 @@ _Z, _Y, _X = (axis.astype(np.float32) for axis in np.ix_(DEPTHS, COARSE, COARSE)
 _SURELY_INSIDE = (0.25, 0.22, 0.47)
 _USUAL = (0.7, 0.4, 0.5)
 _AT_MOST = (1.45, 0.72, 0.72)
-_ENDS = [np.hypot(_Y, _X - end)[0] < 0.03 for end in (-0.5, 0.5)]
 
 # Chosen on 12 of the 18 public sarcomas.
 _PRIOR_PULL = 0.004
@@ -72,7 +71,7 @@ def walk(view: View, image: Values) -> GrownRegion:
     # The walk stops at the first change of signal. The mark's ends show where its author stops.
     blur, lowest = (1.5, 0.18) if island is None else (0.9, 0.42)
     inside = ndimage.gaussian_filter(inside, blur)
-    cut = np.clip(max(inside[MARKED_DEPTH][end].mean() for end in _ENDS), lowest, 0.42)
+    cut = np.clip(max(inside[MARKED_DEPTH][end].mean() for end in MARK_ENDS), lowest, 0.42)
     return GrownRegion(
         np.interp(inside, [0, cut, 1], [0, 0.5, 1]).astype(np.float32),
         walked=(inside[MARKED_DEPTH] > cut) & view.in_image[MARKED_DEPTH],
