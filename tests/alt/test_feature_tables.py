@@ -79,6 +79,16 @@ def test_evaluation_runs_every_scheme_and_names_no_patient(tmp_path):
     assert "P0-" not in html + json.dumps(metrics)
 
 
+def test_a_cohort_that_is_balanced_already_is_not_fitted_again(tmp_path, capsys):
+    table = cohort(tmp_path / "cases.csv", 0, cases=48)
+    fitted, _ = evaluate(table, *BRIEF, "--subsamples", 2)
+    assert "Balanced subsamples" in capsys.readouterr().err
+    reused, _ = evaluate(table, *BRIEF, "--subsamples", 2, "--repeats", 3)
+    assert "Balanced subsamples" not in capsys.readouterr().err
+    first, second = reused["balanced_subsamples"]
+    assert [first, second] == fitted["balanced_subsamples"] and first != second
+
+
 def test_nothing_leaks_through_selection_or_a_patients_second_lesion(tmp_path):
     """Pure noise, each patient twice: either leak would put the AUC far above one half."""
     noise = np.repeat(np.random.default_rng(0).normal(size=(300, 60)), 2, axis=1)

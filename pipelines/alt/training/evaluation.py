@@ -59,6 +59,9 @@ class HeldOut:
         share = self.calls.mean(axis=0)
         return np.asarray(np.where(share == 0.5, self.calls[0], share > 0.5))
 
+    def repeat(self, number: int) -> HeldOut:
+        return HeldOut(self.probabilities[[number]], self.calls[[number]])
+
 
 Results = dict[str, HeldOut]
 
@@ -115,11 +118,20 @@ def leave_sites_out(
     }
 
 
-def balance_prevalence(cases: AltCohort, task: Task[AltOptions]) -> list[tuple[AltCohort, Results]]:
-    """Cross-validation on subsamples in which half of every site's cases are ALT."""
-    rounds = []
-    for number in range(task.options.subsamples):
+def balance_prevalence(
+    cases: AltCohort, task: Task[AltOptions], whole: Results
+) -> list[tuple[AltCohort, Results]]:
+    """Cross-validation on subsamples in which half of every site's cases are ALT.
+
+    `whole` is the cross-validation of all the cases.
+    """
+    numbers, rounds = range(task.options.subsamples), []
+    for number in numbers:
         rows = balanced_subsample(cases.is_positive, cases.sites.tolist(), seed=task.seed + number)
+        if len(rows) == len(cases) and len(numbers) <= len(whole[BART].calls):
+            # The rounds of a cohort that is balanced already have its repeats' folds and seeds.
+            names = [name for name in (BART, VOLUME) if name in whole]
+            return [(cases, {name: whole[name].repeat(at) for name in names}) for at in numbers]
         if len(rows) >= 2 * _MIN_IN_CLASS:
             kept = cases.take(rows)
             rounds.append(_Round(kept, _folds(kept, task, number), (_volume,)))

@@ -63,7 +63,7 @@ def assess(
         "calibration": _calibration(report, cases, results),
         "thresholds": _thresholds(report, cases, results[BART]),
         "leave_one_site_out": _sites(report, cases, task),
-        "balanced_subsamples": _balanced(report, cases, task),
+        "balanced_subsamples": _balanced(report, cases, task, results),
         "selection": _selection(report, cases, task),
     }, _held_out(cases, results)
 
@@ -264,10 +264,12 @@ def _sites(report: Report, cases: AltCohort, task: Task[AltOptions]) -> dict[str
     return sites
 
 
-def _balanced(report: Report, cases: AltCohort, task: Task[AltOptions]) -> list[Any]:
+def _balanced(
+    report: Report, cases: AltCohort, task: Task[AltOptions], whole: Results
+) -> list[Any]:
     rounds = [
         {name: figures(part, one) for name, one in results.items()}
-        for part, results in evaluation.balance_prevalence(cases, task)
+        for part, results in evaluation.balance_prevalence(cases, task, whole)
     ]
     if rounds:
         report.heading("Balanced prevalence")
