@@ -86,7 +86,8 @@ def check_again(ledger: Ledger, study_id: int) -> None:
     with suppress(_UnsettledError):
         if check_study(ledger, study_id, archive_for(ledger.settings), marks=marks):
             reopen_failed_searches(ledger, study_id)
-    watch_for_marks(ledger, study_id)
+    if marks:
+        watch_for_marks(ledger, study_id)
 
 
 def watch_for_marks(ledger: Ledger, study_id: int) -> None:
@@ -247,12 +248,18 @@ def _has_set_aside(ledger: Ledger, study_id: int, *reasons: SetAside) -> bool:
 
 
 def _in_doubt(ledger: Ledger, study_id: int) -> bool:
+    row = _study(ledger, study_id)
+    if row.undoubted_revision == row.revision:
+        return False
     if _has_set_aside(ledger, study_id, *holdings.STRAYS):
         return True
-    if not (row := _study(ledger, study_id)).instance_count:
+    if not row.instance_count:
         return False
     study = load_study(ledger, study_id).study
-    return bool(study.conflict) or study.patient.id not in ("", row.patient_id)
+    if study.conflict or study.patient.id not in ("", row.patient_id):
+        return True
+    checks.record_undoubted(ledger, row)
+    return False
 
 
 def _study(ledger: Ledger, study_id: int) -> StudyRow:

@@ -15,6 +15,7 @@ from node.ledger.schema.jobs import FindingsRow, JobRow, Release
 from node.ledger.schema.monitor import WithdrawalRow
 from node.ledger.schema.studies import InstanceRow, OriginRow, StudyRow
 from node.ledger.studies.holdings import dismiss_strays
+from node.route import stored
 from pipelines.alt.phantom import write_phantom
 from pipelines.errors import InputError
 from pipelines.identity import is_result_uid
@@ -288,3 +289,18 @@ def test_a_mistaken_caliper_is_taken_back_from_a_real_pipeline(new_site, how, tm
         send(site, [seg])
     site.service.run_for(130, *SOON)
     assert ["2 lesions" in one for one in summaries(site)] == [False]
+
+
+def test_checks_read_no_header_until_the_study_changes(new_site, monkeypatch):
+    site, reads = answered(new_site), []
+    monkeypatch.setattr(
+        stored, "read_study", lambda *a, **k: reads.append(a) or read_study(*a, **k)
+    )
+    stored.forget_studies()
+    (before,) = rows(site.ledger, StudyRow)
+    site.service.run_for(300, 2000)
+    (after,) = rows(site.ledger, StudyRow)
+    assert after.check_at > before.check_at and not reads
+    site.stray(same_series=True)
+    site.service.run_for(*SOON)
+    assert len(rows(site.ledger, InstanceRow, set_aside="stray")) == 1

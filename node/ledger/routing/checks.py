@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import exists, select
+from sqlalchemy import exists, select, update
 
 from node.ledger.database import Ledger
 from node.ledger.routing.ownership import Claim, PacsWord, owner_of
@@ -65,6 +65,12 @@ def record_refetch(ledger: Ledger, study_id: int, named: Collection[Patient]) ->
     with ledger.write() as tx:
         if study := tx.lock_study(study_id):
             study.refetched_for = _occasion(study, named)
+
+
+def record_undoubted(ledger: Ledger, read: StudyRow) -> None:
+    """Record that a study's objects, at the revision that was read, all name its patient."""
+    with ledger.write() as tx:
+        tx.execute(update(StudyRow).filter_by(id=read.id).values(undoubted_revision=read.revision))
 
 
 def settle_patient(ledger: Ledger, study_id: int, word: PacsWord | None) -> None:

@@ -60,6 +60,8 @@ class StudyRow(Base):
     """When the PACS is next asked what the study holds and whose it is."""
     refetched_for: Mapped[str | None]
     """A digest of the revision and the PACS's answer at the last refetch, which is not repeated."""
+    undoubted_revision: Mapped[int | None]
+    """The last revision whose headers all named its patient, so that checks need not read them."""
 
     @validates("patient_name")
     def _keep_search_name(self, _column: str, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Results that the PACS lists and the ledger has no job for."""
+"""Results that the PACS lists and the ledger has no job for, and studies that are in no doubt."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0008"
 
 
 def upgrade() -> None:
+    op.add_column("studies", sa.Column("undoubted_revision", sa.Integer()))
     op.create_table(
         "forgotten_results",
         sa.Column("study_id", sa.Integer(), nullable=False),
