@@ -1,5 +1,7 @@
 """Studies that hold outlines and no scan, as some editors save an outline under a new Study UID."""
 
+from functools import cache
+
 from sqlalchemy import ColumnElement, exists, or_, select
 from sqlalchemy.orm import aliased
 
@@ -41,6 +43,7 @@ def may_serve_a_scan() -> ColumnElement[bool]:
     )
 
 
+@cache
 def _holds_only_outlines() -> ColumnElement[bool]:
     return _holds(_OUTLINES) & ~_holds(SCANS)
 

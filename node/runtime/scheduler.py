@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Double, Executable, bindparam, func, select
 
 from node.config import Settings
 from node.errors import TryAgainError
@@ -34,7 +35,8 @@ _SWEEP_S = 3
 _RETENTION_S = 600
 _SEARCH_SPOOL_S = 86_400
 
-_ROUTABLE = StudyRow.routing_until <= bindparam("now")
+_NOW = bindparam("now", type_=Double[float]())
+_ROUTABLE = StudyRow.routing_until <= _NOW
 _AT_REST = StudyRow.route_at.is_(None)
 _WAITING = JobRow.state == JobState.WAITING
 _NEXT_DUE = select(
@@ -46,6 +48,26 @@ _NEXT_DUE = select(
     select(func.min(StudyRow.check_at))
     .where(StudyRow.check_at.is_not(None), _AT_REST)
     .scalar_subquery(),
+)
+_SETTLED = (
+    select(StudyRow.id)
+    .where(StudyRow.route_at <= _NOW, _ROUTABLE)
+    # By arrival, so that one whose prior has just been found does not queue a second time.
+    .order_by(StudyRow.urgent.desc(), StudyRow.last_received_at)
+    .limit(4)
+)
+_TO_ROUTE, _TO_REROUTE = _SETTLED.where(~HAS_JOB), _SETTLED.where(HAS_JOB)
+_TO_CHECK = (
+    select(StudyRow.id)
+    .where(StudyRow.check_at <= _NOW, _AT_REST)
+    .order_by(StudyRow.check_at)
+    .limit(1)
+)
+_TO_POLL = (
+    select(JobRow.id, JobRow.need)
+    .where(_WAITING, JobRow.due_at <= _NOW)
+    .order_by(JobRow.urgent.desc(), JobRow.due_at)
+    .limit(500)
 )
 
 
@@ -95,8 +117,7 @@ class Scheduler:
         """Returns how long to sleep."""
         self._clock_watch.look()
         ledger, now = self._ledger, self._ledger.clock()
-        with ledger.engine.connect() as connection:
-            due = connection.execute(_NEXT_DUE, {"now": now}).one()
+        (due,) = self._rows(_NEXT_DUE, now)
         route, publish, poll, check = (at is not None and at <= now for at in due)
         if route:
             self._route_settled(now)
@@ -121,29 +142,23 @@ class Scheduler:
         return min([_LOOK_S, *(at - now for at in due if at is not None and at > now)])
 
     def _route_settled(self, now: float) -> None:
-        settled = select(StudyRow.id).where(StudyRow.route_at <= now, _ROUTABLE)
-        # By arrival, so that one whose prior has just been found does not queue a second time.
-        first = settled.order_by(StudyRow.urgent.desc(), StudyRow.last_received_at)
-        for lane, which in ((self._routing, ~HAS_JOB), (self._rerouting, HAS_JOB)):
-            with self._ledger.read() as tx:
-                study_ids = tx.scalars(first.where(which).limit(4), {"now": now}).all()
-            for study_id in study_ids:
+        for lane, settled in ((self._routing, _TO_ROUTE), (self._rerouting, _TO_REROUTE)):
+            for (study_id,) in self._rows(settled, now):
                 lane.start(("route", study_id), partial(route_study, self._ledger, study_id))
 
     def _check_next(self, now: float) -> None:
-        due = select(StudyRow.id).where(StudyRow.check_at <= now, _AT_REST)
-        with self._ledger.read() as tx:
-            study_id = tx.scalar(due.order_by(StudyRow.check_at).limit(1))
-        if study_id:
+        for (study_id,) in self._rows(_TO_CHECK, now):
             self._checking.start(("check", study_id), partial(check_again, self._ledger, study_id))
 
     def _poll_for_waiting(self, now: float) -> None:
-        due = select(JobRow.id, JobRow.need).where(_WAITING, JobRow.due_at <= now)
-        with self._ledger.read() as tx:
-            jobs = tx.execute(due.order_by(JobRow.urgent.desc(), JobRow.due_at).limit(500)).all()
-        for job_id, need in jobs:
+        for job_id, need in self._rows(_TO_POLL, now):
             lane = self._priors if need is Need.PRIOR else self._polling
             lane.start(("poll", job_id), partial(poll_pacs, self._ledger, job_id))
+
+    def _rows(self, query: Executable, now: float) -> Sequence[Any]:
+        # Without a session, which would cost more than the query.
+        with self._ledger.engine.connect() as connection:
+            return connection.execute(query, {"now": now}).all()
 
     def _with_broker(self, task: Callable[[Ledger, Broker], None]) -> None:
         last_error = ""

@@ -51,8 +51,7 @@ class DeliveryAttempts:
     def record_status(self, delivery: LeasedDelivery, status: DimseStatus) -> bool:
         """Record the destination's answer. True if the object is stored, and still wanted."""
         with self._ledger.write() as tx:
-            outbox.record_receipt(tx, delivery, stored=status.stored)
-            if (row := outbox.hand_back(tx, delivery)) is None:
+            if (row := outbox.hand_back_answered(tx, delivery, stored=status.stored)) is None:
                 return False
             row.status = status.code
             if status.stored:
@@ -72,8 +71,7 @@ class DeliveryAttempts:
     def record_answer(self, delivery: LeasedDelivery, refusal: Refusal | None) -> None:
         """Record that a message was accepted, or why it was not."""
         with self._ledger.write() as tx:
-            outbox.record_receipt(tx, delivery, stored=refusal is None)
-            if (row := outbox.hand_back(tx, delivery)) is None:
+            if (row := outbox.hand_back_answered(tx, delivery, stored=refusal is None)) is None:
                 return
             if refusal:
                 reason, final = f"It was refused with {refusal.words}.", refusal.final

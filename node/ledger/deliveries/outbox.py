@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 
-from sqlalchemy import ColumnElement, Select, exists, select, update
+from sqlalchemy import ColumnElement, Double, Select, bindparam, exists, select, update
 from sqlalchemy.orm import aliased
 
 from node.config import Settings
@@ -22,6 +23,17 @@ BATCH_OBJECTS = 32
 ATTEMPTS_BEFORE_FAILING = 3
 """Even a final refusal is tried again, since some systems answer so when they are busy."""
 ATTEMPTS_BEFORE_ALARM = 7
+
+_NOW = bindparam("now", type_=Double[float]())
+_PENDING = (
+    DeliveryRow.state == DeliveryState.PENDING,
+    DeliveryRow.destination == bindparam("destination"),
+)
+_SUBJECT = (
+    select(ResultRow.kind, JobRow.id, JobRow.study_id)
+    .join(JobRow)
+    .where(ResultRow.id == bindparam("result"))
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,23 +59,11 @@ def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
 
     In the order queued, and nothing while another deliverer is sending to the destination.
     """
-    pending = (DeliveryRow.state == DeliveryState.PENDING, DeliveryRow.destination == destination)
-    if tx.scalar(select(exists().where(*pending, DeliveryRow.leased_until > tx.now))):
+    values = {"destination": destination, "now": tx.now}
+    if tx.scalar(select(exists().where(*_PENDING, DeliveryRow.leased_until > _NOW)), values):
         return []
-    due = (
-        select(DeliveryRow, ResultRow, JobRow.study_id)
-        .select_from(DeliveryRow)
-        .join(ResultRow)
-        .join(JobRow)
-        .where(*pending, DeliveryRow.due_at <= tx.now, DeliveryRow.leased_until <= tx.now)
-        .where(DeliveryRow.destination.not_in(paused(Pausable.DESTINATION)))
-        .where(ResultRow.kind.not_in(MESSAGE_KINDS) | ~_follows_unsent(tx.now))
-        .order_by(DeliveryRow.id)
-        .limit(BATCH_OBJECTS)
-        .with_for_update(of=DeliveryRow, skip_locked=True)
-    )
     deliveries = []
-    for row, result, study_id in tx.execute(due).all():
+    for row, result, study_id in tx.execute(_due(), values).all():
         row.attempts += 1
         row.leased_until = tx.now + LEASE_S
         deliveries.append(
@@ -79,7 +79,24 @@ def claim(tx: Transaction, destination: str) -> list[LeasedDelivery]:
     return deliveries
 
 
-def _follows_unsent(now: float) -> ColumnElement[bool]:
+@cache
+def _due() -> Select[DeliveryRow, ResultRow, int]:
+    """Built once, since that takes longer than running it."""
+    return (
+        select(DeliveryRow, ResultRow, JobRow.study_id)
+        .select_from(DeliveryRow)
+        .join(ResultRow)
+        .join(JobRow)
+        .where(*_PENDING, DeliveryRow.due_at <= _NOW, DeliveryRow.leased_until <= _NOW)
+        .where(DeliveryRow.destination.not_in(paused(Pausable.DESTINATION)))
+        .where(ResultRow.kind.not_in(MESSAGE_KINDS) | ~_follows_unsent())
+        .order_by(DeliveryRow.id)
+        .limit(BATCH_OBJECTS)
+        .with_for_update(of=DeliveryRow, skip_locked=True)
+    )
+
+
+def _follows_unsent() -> ColumnElement[bool]:
     """A message must not overtake an earlier one about the same study and pipeline."""
     earlier, result, job = aliased(DeliveryRow), aliased(ResultRow), aliased(JobRow)
     return exists().where(
@@ -89,7 +106,7 @@ def _follows_unsent(now: float) -> ColumnElement[bool]:
         earlier.result_id == result.id,
         earlier.destination == DeliveryRow.destination,
         earlier.id < DeliveryRow.id,
-        (earlier.state == DeliveryState.PENDING) | (earlier.leased_until > now),
+        (earlier.state == DeliveryState.PENDING) | (earlier.leased_until > _NOW),
     )
 
 
@@ -115,18 +132,35 @@ def begin_sending(tx: Transaction, delivery: LeasedDelivery) -> bool:
     return row is not None
 
 
-def record_receipt(tx: Transaction, delivery: LeasedDelivery, *, stored: bool) -> None:
+def record_receipt(
+    tx: Transaction, delivery: LeasedDelivery, *, stored: bool
+) -> DeliveryRow | None:
     """Record whether the destination has the object, once it answered or was never reached."""
-    tx.lock_study(delivery.study_id)
-    ours = update(DeliveryRow).filter_by(id=delivery.id, attempts=delivery.attempt)
-    tx.execute(ours.values(receipt=Receipt.STORED if stored else delivery.receipt))
+    if row := _lock_if_ours(tx, delivery):
+        row.receipt = Receipt.STORED if stored else delivery.receipt
+    return row
 
 
 def hand_back(tx: Transaction, delivery: LeasedDelivery) -> DeliveryRow | None:
     """End the lease, and give the row if its outcome is still ours to record."""
+    return _end_lease(_lock_if_ours(tx, delivery))
+
+
+def hand_back_answered(
+    tx: Transaction, delivery: LeasedDelivery, *, stored: bool
+) -> DeliveryRow | None:
+    """As `hand_back`, and record whether the destination has the object."""
+    return _end_lease(record_receipt(tx, delivery, stored=stored))
+
+
+def _lock_if_ours(tx: Transaction, delivery: LeasedDelivery) -> DeliveryRow | None:
     tx.lock_study(delivery.study_id)
     row = tx.get(DeliveryRow, delivery.id, with_for_update=True)
-    if row is None or row.attempts != delivery.attempt:
+    return row if row and row.attempts == delivery.attempt else None
+
+
+def _end_lease(row: DeliveryRow | None) -> DeliveryRow | None:
+    if row is None:
         return None
     row.leased_until = 0
     return row if row.state is DeliveryState.PENDING else None
@@ -175,11 +209,10 @@ def fail_unconfigured(ledger: Ledger, destination: str) -> None:
 
 
 def _note(tx: Transaction, row: DeliveryRow, action: str, detail: str) -> None:
-    result = tx.get_one(ResultRow, row.result_id)
-    job = tx.get_one(JobRow, result.job_id)
-    tx.note(action, f"{result.kind} {detail}", study_id=job.study_id, job_id=job.id)
+    kind, job_id, study_id = tx.execute(_SUBJECT, {"result": row.result_id}).one()
+    tx.note(action, f"{kind} {detail}", study_id=study_id, job_id=job_id)
     level = logging.INFO if row.state is DeliveryState.DELIVERED else logging.WARNING
-    log.log(level, "Job %d, %s: %s %s", job.id, action, result.kind, detail)
+    log.log(level, "Job %d, %s: %s %s", job_id, action, kind, detail)
 
 
 def _notify(tx: Transaction, settings: Settings, row: DeliveryRow, event: str) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import ColumnElement, exists, or_, select
@@ -124,6 +124,7 @@ def withdrawn_results(tx: Transaction, task: WithdrawalRow) -> Sequence[ResultRo
     return tx.scalars(rows.where(received, *taken_back)).all()
 
 
+@cache
 def _must_go() -> ColumnElement[bool]:
     successor = aliased(JobRow)
     paused = select(PauseRow.name).filter_by(kind=Pausable.PIPELINE)
