@@ -22,12 +22,7 @@ from pipelines.wording import counted, millilitres, sentence
 _NOT_SEARCHED = "Unmarked oedema is not searched for, and may be present at any size or brightness."
 _ASK = "Mark each lesion with a caliper or ellipse to have it measured."
 _MAY_BE_BOWEL = "bowel or bladder has changed, and an unmarked change near them may be bowel too"
-_MENTIONED_ML = {
-    Mimic.FLUID: rule.SURE_VOLUME_ML,
-    Mimic.GAS: rule.SURE_VOLUME_ML,
-    Mimic.MOTION: 10.0,
-    Mimic.SUPPRESSION: 10.0,
-}
+_MENTIONED = (Mimic.FLUID, Mimic.GAS, Mimic.MOTION, Mimic.SUPPRESSION)
 
 
 def findings_of(analysis: ResponseAnalysis, study: Study, prior: Prior | NoPrior) -> Findings:
@@ -117,7 +112,7 @@ def _put_down(analysis: ResponseAnalysis) -> Iterator[str]:
     if large_ml := [
         one.volume_ml
         for one in analysis.comparison.set_aside
-        if one.mimic in _MENTIONED_ML and one.volume_ml > _MENTIONED_ML[one.mimic]
+        if one.mimic in _MENTIONED and one.volume_ml > rule.SURE_VOLUME_ML
     ]:
         yield (
             f"Differences of up to {millilitres(max(large_ml))} were put down to fluid, bowel, "

@@ -18,7 +18,7 @@ from pipelines.cno.method.response import response_of
 from pipelines.cno.method.stations import Station, load_stations
 from validation.figures import DataSet, Figure, Used, share
 
-SEEDS = range(40_000, 40_012)
+SEEDS = range(40_000, 40_048)
 LEGS = DataSet("Phantom legs, two stations", is_phantom=True)
 RATIOS = ((1.2, 1.6), (1.6, 2.4))
 

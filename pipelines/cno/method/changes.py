@@ -26,6 +26,7 @@ _THINNEST_MM = 5.0
 _NARROWEST_MM = 9.0
 _SHEET_MM = 11.0
 _WIDEST_VESSEL_MM = 14.0
+_VEIN_DEPTH_MM = 20.0
 _TUBE_RATIO = 3.2
 _MIN_SOLIDITY = 0.55
 _BULKY_SHARE = 0.05
@@ -37,6 +38,7 @@ _MANY_SHARE = 0.08
 _DEEP_LOSS = 0.35
 _DEEP_SHARE = 0.05
 _SMALLEST_ORGAN_ML = 5.0
+_LUMP_SOLIDITY, _LUMP_ELONGATION = 0.85, 1.5
 
 _FAT_MM = 9.0
 _FAT_SHEET_ML = 4.0
@@ -64,6 +66,13 @@ class SignalChange:
     brighter: int
     """0 for the fixed scan, 1 for the moving one."""
     mimic: Mimic | None
+
+    @property
+    def is_lump(self) -> bool:
+        """Whether it is solid and round, unlike a vessel's ghost or the edge of a muscle."""
+        patch, (_, width_mm, length_mm) = self.patch, self.patch.extents_mm
+        is_round = patch.solidity > _LUMP_SOLIDITY and length_mm < _LUMP_ELONGATION * width_mm
+        return bool(is_round and rule.SURE_VOLUME_ML < patch.volume_ml < rule.LARGEST_VOLUME_ML)
 
     @property
     def is_of_an_organ(self) -> bool:
@@ -143,8 +152,15 @@ def _is_thin(pair: Difference, brighter: int, box: Box, core: Flags, patch: Patc
     one_slice_mm = max(1.35 * raster.spacing_mm[0], _THINNEST_MM)
     if thickness_mm < (_WIDEST_VESSEL_MM if tube else _SHEET_MM if was_bright else one_slice_mm):
         return True
-    # A curved sheet or a web has large extents, and fills little of them.
-    hollow = patch.volume_ml < _MIN_SOLIDITY * np.pi / 6000 * patch.extents_mm.prod()
+    # Where veins wind or cross, a short stretch is too wide for a tube.
+    shallow = np.median(pair.depth_mm[box][core]) < _VEIN_DEPTH_MM
+    if (
+        shallow
+        and thickness_mm < 2 * raster.spacing_mm[0]
+        and patch.volume_ml < rule.SURE_VOLUME_ML
+    ):
+        return True
+    hollow = patch.solidity < _MIN_SOLIDITY
     inner = ndimage.minimum_filter(core, np.maximum(window(raster, _SHEET_MM), 3))
     fluid = np.percentile(raster.values[box][core], 90) > _FLUID_SIGNAL
     return bool(

@@ -116,6 +116,10 @@ def _ahead(pairings: Iterator[Pairing]) -> Iterator[Pairing]:
 
 def _checked_for_contents(change: SignalChange, pairing: Pairing) -> SignalChange:
     """A place is no marrow if it holds fluid when it is bright, or gas when it is dark."""
+    # A limb has no organs, so a lump there has not moved, whatever changed beside it.
+    is_moving_lump = change.mimic is Mimic.MOTION and change.is_lump
+    if is_moving_lump and not is_in_trunk(pairing.stations[0], change.patch.centre_mm):
+        change = replace(change, mimic=None)
     if change.mimic:
         return change
     for side, holds, mimic in (

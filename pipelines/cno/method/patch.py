@@ -58,6 +58,11 @@ class Patch:
         moments = offsets.T @ offsets / len(offsets) + steps @ steps.T / 12
         return np.asarray(np.sqrt(20 * np.linalg.eigvalsh(moments)))
 
+    @property
+    def solidity(self) -> float:
+        """How much of that ellipsoid it fills. A curved sheet or a web fills little."""
+        return float(self.volume_ml / (np.pi / 6000 * self.extents_mm.prod()))
+
     def moved(self, transform: Floats) -> Patch:
         return replace(self, to_mm=transform @ self.to_mm)
 
