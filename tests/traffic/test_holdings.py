@@ -264,7 +264,7 @@ def test_a_mistaken_caliper_is_taken_back_from_a_real_pipeline(new_site, how, tm
     site = new_site()
     write_phantom(tmp_path / "thigh", 1, drawn="mark", matrix=96)
     (stack,) = read_study([tmp_path / "thigh"]).stacks
-    ends = [[50, 27], [50, 35]]  # across the marrow, which can be outlined
+    ends = [[8, 48], [15, 48]]  # across the subcutaneous fat, which can be outlined
     mistaken = Mark.on_slice(stack.grid, 2, Shape.LINE, np.array(ends), "coread alt")
     write_presentation_state(tmp_path / "wrong.dcm", stack, [mistaken])
     datasets = [
