@@ -50,6 +50,15 @@ IS_DRAWN = """({images, segment}) => {
     return !segment || shown.filter(id => id.startsWith('derived:'))
         .some(id => cornerstone.cache.getImage(id)?.getPixelData().some(Boolean));
 }"""
+# OHIF may paint a report's image before it has listed the report's regions for that viewport, and
+# then paints no outline until a reader scrolls. So each look asks for another paint.
+IS_OUTLINED = """() => {
+    const viewport = services.cornerstoneViewportService.getCornerstoneViewport('default');
+    if (viewport?.viewportStatus !== 'rendered') return false;
+    if (viewport.element.querySelector('svg text')) return true;
+    viewport.render();
+    return false;
+}"""
 TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
@@ -161,7 +170,7 @@ def show(page, series):
     elif first.Modality == "OT":
         wait_until_drawn(page, images=[one.SOPInstanceUID for one in series])
     elif first.ConceptNameCodeSequence[0].CodeValue == MEASUREMENT_REPORT.value:
-        page.locator('[data-cy="viewport-pane"] svg text').first.wait_for()
+        page.wait_for_function(IS_OUTLINED, polling=500)
     else:
         page.get_by_text(RESEARCH_NOTICE).wait_for()
     page.evaluate(TWO_FRAMES)
