@@ -5,7 +5,7 @@ from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 
 PRODUCT = "coread"
-VERSION = "0.2.0"
+VERSION = "0.2.1"
 
 # A UUID-derived arc (PS3.5 B.2), so it needs no registration.
 UID_ROOT = "2.25.42779802570653242126944461509234533"
