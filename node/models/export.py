@@ -17,8 +17,9 @@ from node.collect.source import StudyRetriever, open_source
 from node.errors import NeverWorksError, TryAgainError
 from node.ledger.database import Ledger
 from node.ledger.schema.jobs import JobRow
-from node.ledger.schema.monitor import OutcomeRow
+from node.ledger.schema.monitor import MarkRow, OutcomeRow
 from node.ledger.schema.studies import InstanceRow, StudyRow
+from node.ledger.studies.copies import has_lost_objects
 from node.ledger.studies.holdings import patient_of
 from node.ledger.studies.marks import DORMANT
 from node.models.outcomes import OTHER, TAKEN_BACK
@@ -73,11 +74,14 @@ class _Images:
         with self._ledger.read() as tx:
             if tx.get(StudyRow, study.id) is None:
                 raise NeverWorksError("It was erased meanwhile.")
-            counting = select(InstanceRow.path).filter_by(study_id=study.id, set_aside=None)
-            paths = tx.scalars(counting).all()
-            dormant = select(InstanceRow.path).filter_by(study_id=study.id).where(DORMANT)
-            marks = [settings.spool_dir / path for path in tx.scalars(dormant)]
-        if paths:
+            held = select(InstanceRow.path).filter_by(study_id=study.id)
+            paths = tx.scalars(held.filter_by(set_aside=None)).all()
+            drawn = InstanceRow.sop_uid.in_(select(MarkRow.sop_uid).filter_by(study_id=study.id))
+            kept = held.where(drawn, DORMANT | InstanceRow.set_aside.is_(None))
+            marks = [settings.spool_dir / path for path in tx.scalars(kept)]
+            # After expiry a late report, or one series, may have come alone.
+            is_partial = has_lost_objects(tx, study.id)
+        if paths and not (is_partial and settings.queried_pacs):
             return pseudonymiser.export([settings.spool_dir / path for path in paths], folder)
         if not (pacs := settings.queried_pacs) or self._failures >= FAILURES_IN_A_ROW:
             raise NeverWorksError("Its images are no longer here, and no PACS answers.")

@@ -77,6 +77,7 @@ def _attempt(ledger: Ledger, job: JobRow) -> None:
         if isinstance(selection, Waiting) and job.answer_at is not None:
             selection = _still_waiting(settings, selection)
     done = _analyse_in_place_of_earlier(ledger, job, request, selection)
+    done = replace(done, masks=())  # a liver's mask can outweigh all the files to be written
     if failed:
         done = replace(done, entry=done.entry | {"status": JobState.FAILED, "reason": job.reason})
     elif basis and done.entry["status"] != JobState.DONE:

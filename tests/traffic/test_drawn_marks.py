@@ -86,7 +86,9 @@ def test_images_that_are_sent_again_meet_their_mark_and_keep_their_result(site):
     assert [job.id for job in rows(site.ledger, JobRow) if job.release] == released
 
 
-def test_an_export_has_the_mark_beside_the_fetched_images(site):
+@pytest.mark.parametrize("returned", [0, 1])
+def test_an_export_has_the_mark_beside_the_fetched_images(site, returned):
+    site._forward(site._ids("prior")[:returned])
     outcome = {"pipeline": "marks", "label": "a", "entered_by": "ann", "entered_at": 0}
     with site.ledger.write() as tx:
         tx.add(OutcomeRow(study_id=prior_of(site).id, **outcome))
@@ -97,7 +99,8 @@ def test_an_export_has_the_mark_beside_the_fetched_images(site):
     (drawn_on,) = mark.GraphicAnnotationSequence[0].ReferencedImageSequence
     assert len(images) == 8 and drawn_on.ReferencedSOPInstanceUID in images
     assert site.patient_id not in str(mark)
-    assert_dormant(site)
+    if not returned:
+        assert_dormant(site)
 
 
 def test_a_mark_that_is_removed_meanwhile_does_not_return(site):

@@ -52,6 +52,13 @@ def copies_of(tx: Transaction, study_id: int) -> Sequence[CopyRow]:
     return tx.scalars(select(CopyRow).filter_by(study_id=study_id).order_by(CopyRow.id)).all()
 
 
+def has_lost_objects(tx: Transaction, study_id: int) -> bool:
+    """Whether any object has left the spool and not returned."""
+    held = select(InstanceRow.sop_uid).filter_by(study_id=study_id)
+    lost = exists().where(CopyRow.study_id == study_id, CopyRow.sop_uid.not_in(held))
+    return bool(tx.scalar(select(lost)))
+
+
 def restore_originals(tx: Transaction, spool: Spool, study: StudyRow) -> None:
     """Where a lossy copy has replaced its original, put the original back."""
     copies = copies_of(tx, study.id)
