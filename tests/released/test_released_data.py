@@ -2,7 +2,7 @@
 
 Each holds a phantom whose ALT results await the destination `pacs`, eight acknowledged images that
 the ledger lacks, and an installed model. From 0.2.0, an HL7 message awaits `ris` and there is a
-reader's account.
+reader's account. That of 0.2.1 is 0.2.0's, upgraded, with a liver result that only the PACS has.
 """
 
 import sqlite3
@@ -15,6 +15,7 @@ from pydicom import dcmread
 
 from node.admin.accounts import verified_user
 from node.analysis.model_store import SHIPPED, ModelStore
+from node.ledger.results.forgotten import next_edition, unrecalled
 from node.ledger.schema.jobs import FindingsRow, JobRow, ResultRow
 from node.ledger.schema.studies import QuarantineRow, StudyRow
 from node.route.stored import load_study
@@ -24,7 +25,7 @@ from testbed.service import eventually
 from tests.support.parts import delivering, new_ledger, receiving, rows
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0", "0.2.1"])
 def folder(request, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -55,7 +56,7 @@ def test_results_that_were_waiting_go_out_unchanged(folder):
     assert findings.entry["regions"][0]["measurements"]["volume_ml"] == 3.648
 
 
-@pytest.mark.parametrize("folder", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("folder", ["0.2.0", "0.2.1"], indirect=True)
 def test_a_waiting_message_goes_out_and_a_reader_logs_in(folder):
     with Ris() as ris:
         ledger = new_ledger(folder, destinations=[{"name": "ris", "address": ris.address}])
@@ -64,6 +65,14 @@ def test_a_waiting_message_goes_out_and_a_reader_logs_in(folder):
     (message,) = ris.messages
     assert "PID|1||DONE" in str(message) and "|3.6" in str(message)
     assert verified_user(ledger, "reader", "a released password", "::1").access == "reader"
+
+
+@pytest.mark.parametrize("folder", ["0.2.1"], indirect=True)
+def test_a_result_that_only_the_pacs_has_is_still_to_be_replaced(folder):
+    (study,) = rows(ledger := new_ledger(folder), StudyRow)
+    with ledger.read() as tx:
+        assert [row.series_number for row in unrecalled(tx, study.id, "liver")] == [9102]
+        assert next_edition(tx, study.id, "liver") == 3
 
 
 @pytest.mark.parametrize("folder", ["0.1.0"], indirect=True)
