@@ -40,6 +40,15 @@ def calipers_on_bright(
         yield caliper_across(Mask.of((parts == parts[centre[1:]])[None], grid, (centre[0], 0, 0)))
 
 
+def in_fat(volume: Volume, tumour: Mask, fat: float, capsule: float) -> Volume:
+    """The tumour's shape within 25 mm of fat. `capsule` is its border's share of fat's signal."""
+    inside, values = tumour.full(), volume.values.copy()
+    values[ndimage.distance_transform_edt(~inside, volume.grid.spacing_mm) < 25] = fat
+    values[ndimage.binary_dilation(inside, np.ones((1, 3, 3))) & ~inside] = capsule * fat
+    noise = np.random.default_rng(0).normal(0, 0.03 * fat, inside.shape).astype(np.float32)
+    return Volume(ndimage.gaussian_filter(values, (0, 0.6, 0.6)) + noise, volume.grid)
+
+
 def as_fatty(volume: Volume, tumour: Mask, fat: float, muscle: float) -> Volume:
     """The tumour with the signal of fat and a capsule 1 mm thick, in its real surroundings."""
     spacing_mm, box = volume.grid.spacing_mm, tumour.box_with(6)

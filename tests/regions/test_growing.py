@@ -10,6 +10,7 @@ from pipelines.regions.growing import grow as growing
 from pipelines.regions.growing.estimate import CT, MR
 from pipelines.regions.growing.grow import NOTHING_SEEN, grow
 from pipelines.regions.marks import Mark, Shape, caliper_across
+from testbed.fat import in_fat
 from testbed.lesions import KINDS, careless, dice, edge_to_edge, mark_on, painted_lesion
 from testbed.sarcomas import blind_to, calipers_on_muscle, read_sarcomas
 
@@ -65,6 +66,16 @@ def test_real_sarcomas_that_the_network_has_not_seen(data):
     margin = MR.one_plane.volume
     assert np.mean((margin.low < ratios) & (ratios < margin.high)) >= 0.9
     assert not any(growth.problem for growth, _ in grown)
+
+
+def test_a_lipoma_in_fat_is_outlined_by_its_capsule_alone(data):
+    volume, truth = next(read_sarcomas())
+    bordered, plain = (
+        grow(edge_to_edge(truth), in_fat(volume, truth, 1000, capsule), blind_to(0))
+        for capsule in (0.7, 1)
+    )
+    assert not bordered.problem and dice(bordered.mask, truth) > 0.9
+    assert plain.problem == NOTHING_SEEN
 
 
 def test_a_caliper_on_normal_muscle_grows_no_tumour(data):

@@ -33,6 +33,8 @@ class Method:
     """The log odds at which the border is drawn, so that volumes are unbiased."""
     least_presence: float
     """The network's log odds of a lesion below which nothing is outlined."""
+    sure_presence: float = np.inf
+    """Those above which it is outlined though only a capsule sets it apart, as a lipoma in fat."""
     runs_to_fat: bool = False
     """Whether the networks tend to run on through muscle, as most tumours they saw end at fat."""
     window: tuple[float, float] | None = None
@@ -45,6 +47,7 @@ MR = Method(
     walk_share=0.55,
     offset=-0.15,
     least_presence=-1.0,  # Below even odds, as a reader's mark is itself evidence of a lesion.
+    sure_presence=1.0,
     runs_to_fat=True,
     one_plane=margins.MR_ONE_PLANE,
     two_planes=margins.MR_TWO_PLANES,
@@ -71,9 +74,9 @@ def estimate(
     """Segments the lesion in a view."""
     image = view.sample(volume, method.window)
     walked = walk(view, image)
-    if not walked.stands_out:
-        return walked
     learnt, presence = network.predict(image, view.is_axial, method.networks)
+    if not walked.stands_out and presence < method.sure_presence:
+        return walked
     share, offset = method.walk_share, method.offset
     if walked.clear_cut:  # The walk takes in oedema, and the network blurs a sharp edge.
         share, offset = _CLEAR_CUT_WALK, _CLEAR_CUT_OFFSET
