@@ -14,6 +14,20 @@ if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${debian[@]}" 2>&1 | sort -u)"
         apt-get install -qq --yes --no-install-recommends "${debian[@]}" >/dev/null
 fi
 
+# pymc-bart's fast sampler needs Python 3.12, so its test has an environment of its own.
+if [ ! -x .venv-pymc/bin/python ]; then
+    if PYENV_VERSION=3.12 python3.12 --version >/dev/null 2>&1; then
+        PYENV_VERSION=3.12 python3.12 -m venv .venv-pymc
+    elif command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$PWD/.venv-pymc" -c conda-forge python=3.12 pip
+    else
+        echo "The tests need python3.12, from the system or pyenv, or micromamba to fetch it." >&2
+        exit 1
+    fi
+fi
+.venv-pymc/bin/python -m pip install --quiet --no-compile pymc-bart==0.13.1 &
+pymc=$!
+
 # The OpenID Connect provider that single sign-on is tested against.
 npm install --prefix .venv/npm --silent --no-audit --no-fund --ignore-scripts oidc-provider@9.16.1
 
@@ -26,15 +40,4 @@ install=(.venv/bin/pip install --quiet --no-compile --constraint constraints.txt
 "${install[@]}" torch==2.13.0 onnx safetensors huggingface_hub pyyaml requests
 "${install[@]}" --no-deps timm torchvision==0.16.2
 
-# pymc-bart's fast sampler needs Python 3.12, so its test has an environment of its own.
-if [ ! -x .venv-pymc/bin/python ]; then
-    if PYENV_VERSION=3.12 python3.12 --version >/dev/null 2>&1; then
-        PYENV_VERSION=3.12 python3.12 -m venv .venv-pymc
-    elif command -v micromamba >/dev/null; then
-        micromamba create --quiet --yes --prefix "$PWD/.venv-pymc" -c conda-forge python=3.12 pip
-    else
-        echo "The tests need python3.12, from the system or pyenv, or micromamba to fetch it." >&2
-        exit 1
-    fi
-fi
-.venv-pymc/bin/python -m pip install --quiet --no-compile pymc-bart==0.13.1
+wait "$pymc"
